@@ -1,0 +1,3 @@
+"""The release, which files and batch records state."""
+
+VERSION = "0.1.0"

@@ -1,0 +1,195 @@
+"""The SSA graph, in TFLite's vocabulary. Only `Graph` edits edges."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from converter.errors import ConverterError
+from converter.ir.constant import Constant
+from converter.ir.dims import Shape
+from converter.ir.types import Array, DType, Type
+
+# The op of the node that ends each graph and uses its outputs.
+RETURN = "RETURN"
+# The op of every custom and Flex node. Its options are `custom_code` and `custom_options` (bytes).
+CUSTOM = "CUSTOM"
+
+
+class Value:
+    """A tensor: a graph's input, a constant, or one output of a node."""
+
+    __slots__ = ("constant", "contents", "is_variable", "name", "producer", "type", "uses")
+
+    def __init__(self, type: Type, name: str = "", constant: Constant | None = None) -> None:
+        self.type = type
+        self.name = name
+        self.constant = constant
+        self.producer: Node | None = None
+        # An ordered set of (node, input position). A constant's uses span the program's graphs.
+        self.uses: dict[tuple[Node, int], None] = {}
+        # Of a small integer tensor: an object array of int, Sym, or None for an unknown element.
+        self.contents: Array | None = None
+        # State that starts as zeros and that its one user, such as a fused LSTM, updates in place.
+        self.is_variable = False
+
+    @property
+    def dtype(self) -> DType:
+        return self.type.dtype
+
+    @property
+    def shape(self) -> Shape:
+        return self.type.shape
+
+    @property
+    def rank(self) -> int:
+        return len(self.type.shape)
+
+    @property
+    def users(self) -> list[Node]:
+        return list(dict.fromkeys(node for node, _ in self.uses))
+
+    def array(self, role: str = "an operand") -> Array:
+        """The data of a value that must be constant. `role` names it in the refusal."""
+        if self.constant is None:
+            raise ConverterError(
+                f"{role} must be a constant, but is computed at run time",
+                "Make it a constant in the model or, if it depends on an input's size, "
+                "pin that with --input-shape or --batch-size.",
+            )
+        return self.constant.load()
+
+    def ints(self, role: str = "an operand") -> list[int]:
+        """The elements of a value that must be constant, as a flat list."""
+        return [int(element) for element in self.array(role).flat]
+
+    def __repr__(self) -> str:
+        return f"<{self.name or ('constant' if self.constant else 'value')} {self.type}>"
+
+
+class Node:
+    """One operator. Its options have the schema's field names; subgraphs are `Graph` objects."""
+
+    __slots__ = ("_next", "_previous", "graph", "inputs", "op", "options", "outputs", "source")
+
+    def __init__(
+        self,
+        op: str,
+        inputs: Sequence[Value | None],
+        outputs: Sequence[Value],
+        options: dict[str, Any],
+        source: str = "",
+    ) -> None:
+        self.op = op
+        # An optional operand that is absent is None.
+        self.inputs = tuple(inputs)
+        self.outputs = tuple(outputs)
+        self.options = options
+        # The TensorFlow node that this one came from.
+        self.source = source
+        # None until the node is inserted, and after it is removed.
+        self.graph: Graph | None = None
+        self._previous = self._next = self
+        for output in outputs:
+            output.producer = self
+
+    @property
+    def out(self) -> Value:
+        return self.outputs[0]
+
+    @property
+    def operands(self) -> list[Value]:
+        """The inputs that are present."""
+        return [value for value in self.inputs if value is not None]
+
+    @property
+    def subgraphs(self) -> list[Graph]:
+        return [option for option in self.options.values() if isinstance(option, Graph)]
+
+    def __repr__(self) -> str:
+        return f"<{self.op} from {self.source}>"
+
+
+class Graph:
+    """Nodes in the order in which they run, which is also the order of their effects."""
+
+    def __init__(self, name: str, inputs: Sequence[Value] = ()) -> None:
+        self.name = name
+        self.inputs = list(inputs)
+        self.end = Node(RETURN, (), (), {})
+        self.end.graph = self
+
+    @property
+    def outputs(self) -> list[Value]:
+        return self.end.operands
+
+    @outputs.setter
+    def outputs(self, values: Sequence[Value]) -> None:
+        self.set_inputs(self.end, values)
+
+    @property
+    def nodes(self) -> list[Node]:
+        """A snapshot, so the graph may be edited while it is walked."""
+        return list(self._walk())
+
+    def _walk(self) -> Iterator[Node]:
+        node = self.end._next
+        while node is not self.end:
+            yield node
+            node = node._next
+
+    def insert(self, node: Node, before: Node | None = None) -> None:
+        following = before or self.end
+        node._previous, node._next = following._previous, following
+        following._previous._next = node
+        following._previous = node
+        node.graph = self
+        _add_uses(node)
+
+    def remove(self, node: Node) -> None:
+        node._previous._next = node._next
+        node._next._previous = node._previous
+        node.graph = None
+        _drop_uses(node)
+
+    def set_inputs(self, node: Node, inputs: Sequence[Value | None]) -> None:
+        _drop_uses(node)
+        node.inputs = tuple(inputs)
+        _add_uses(node)
+
+    def set_input(self, node: Node, position: int, value: Value | None) -> None:
+        self.set_inputs(node, (*node.inputs[:position], value, *node.inputs[position + 1 :]))
+
+    def replace_uses(self, old: Value, new: Value) -> None:
+        """Make this graph's nodes and outputs read `new` wherever they read `old`."""
+        for user in old.users:
+            if user.graph is self:
+                self.set_inputs(user, [new if value is old else value for value in user.inputs])
+
+    def prune(self, has_effect: Callable[[Node], bool]) -> None:
+        """Remove the nodes that neither the outputs nor an effect need."""
+        for node in reversed(self.nodes):
+            if not any(output.uses for output in node.outputs) and not has_effect(node):
+                self.remove(node)
+                for subgraph in node.subgraphs:
+                    subgraph.discard()
+
+    def discard(self) -> None:
+        """Empty a graph that is no longer wanted, so that constants forget their uses in it."""
+        self.outputs = []
+        self.prune(lambda _: False)
+
+    def __repr__(self) -> str:
+        return f"<graph {self.name}>"
+
+
+def _add_uses(node: Node) -> None:
+    for position, value in enumerate(node.inputs):
+        if value is not None:
+            value.uses[node, position] = None
+
+
+def _drop_uses(node: Node) -> None:
+    for position, value in enumerate(node.inputs):
+        if value is not None:
+            del value.uses[node, position]

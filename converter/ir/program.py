@@ -1,0 +1,65 @@
+"""A whole model: its signatures, their graphs, and the constants that they share."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator
+from typing import NamedTuple
+
+from converter.ir.constant import Constant
+from converter.ir.graph import Graph, Node, Value
+from converter.ir.types import Quantization, Type
+
+
+class Port(NamedTuple):
+    """The two names of an input or output: its key in the signature, and its tensor's name."""
+
+    key: str
+    tensor_name: str
+
+
+class Signature(NamedTuple):
+    """An entry point. Its ports run parallel to its graph's inputs and outputs."""
+
+    key: str
+    graph: Graph
+    inputs: list[Port]
+    outputs: list[Port]
+
+
+class Program:
+    """Every subgraph belongs to one node. The first signature's graph is the file's first."""
+
+    def __init__(self) -> None:
+        self.signatures: list[Signature] = []
+        self.warnings: list[str] = []
+        self._constants: dict[Hashable, Value] = {}
+
+    def constant(self, data: Constant, quantization: Quantization | None = None) -> Value:
+        """The one value for this data, whose uses therefore show whether it is shared."""
+        key = (data.key, quantization)
+        value = self._constants.get(key)
+        if value is None:
+            value = Value(Type(data.dtype, data.shape, quantization), constant=data)
+            self._constants[key] = value
+        return value
+
+    def warn(self, message: str) -> None:
+        if message not in self.warnings:
+            self.warnings.append(message)
+
+    @property
+    def graphs(self) -> list[Graph]:
+        """The signatures' graphs, then every graph that they call."""
+        graphs = list(dict.fromkeys(signature.graph for signature in self.signatures))
+        seen = set(graphs)
+        for graph in graphs:
+            for node in graph.nodes:
+                for subgraph in node.subgraphs:
+                    if subgraph not in seen:
+                        seen.add(subgraph)
+                        graphs.append(subgraph)
+        return graphs
+
+    @property
+    def nodes(self) -> Iterator[Node]:
+        return (node for graph in self.graphs for node in graph.nodes)
