@@ -72,6 +72,15 @@ class Constant:
         is_cheap = recipe.size <= SMALL or recipe._steps > _MOST_STEPS
         return cls.of(load()) if is_cheap else recipe
 
+    def reshaped(self, shape: Sequence[int]) -> Constant:
+        """The same elements in another shape, which can still be streamed."""
+        sizes = tuple(shape)
+        if sizes == self.shape:
+            return self
+        recipe = Constant.derived(sizes, [self], self.dtype, sizes, lambda x: x.reshape(sizes))
+        recipe._stream = self._stream if recipe.parents else None
+        return recipe
+
     @property
     def size(self) -> int:
         return math.prod(self.shape)

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from converter.errors import ConverterError
 from converter.ir.constant import Constant
 from converter.ir.dims import Shape
@@ -62,6 +64,19 @@ class Value:
     def ints(self, role: str = "an operand") -> list[int]:
         """The elements of a value that must be constant, as a flat list."""
         return [int(element) for element in self.array(role).flat]
+
+    def elements(self) -> Array:
+        """Of an integer tensor such as a shape: each element as an int, a Sym or None."""
+        if self.constant:
+            return self.array().astype(object)
+        if self.contents is not None:
+            return self.contents
+        if not self.type.is_static:
+            raise ConverterError(
+                "the length of a list of sizes or axes is unknown",
+                "Give the input's shape with --input-shape.",
+            )
+        return np.full(self.type.sizes or (), None)
 
     def __repr__(self) -> str:
         return f"<{self.name or ('constant' if self.constant else 'value')} {self.type}>"

@@ -1,0 +1,186 @@
+"""What is known about one builtin op, in one place, and the registry of all of them.
+
+`infer` takes the operands as values and `run` takes them as arrays; an absent optional operand
+is None. Each also gets those of the node's options that it names as keyword-only parameters,
+and may name `node` for the node itself. A kernel may name `state`, the interpreter's dictionary
+of variables and tables, and gets a subgraph option as a function from arrays to a list of arrays.
+Kernels never change their operands, and leave the fused activation to the spec.
+"""
+
+from __future__ import annotations
+
+import enum
+import functools
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from converter.errors import ConverterError
+from converter.ir import Array, DType, Node, Type, Value
+
+Kernel = Callable[..., Any]
+Definition = TypeVar("Definition")
+
+ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
+    "RELU": lambda x: np.maximum(x, 0),
+    "RELU_N1_TO_1": lambda x: np.clip(x, -1, 1),
+    "RELU6": lambda x: np.clip(x, 0, 6),
+    "TANH": np.tanh,
+}
+
+
+class Trait(enum.Flag):
+    """What passes ask about an op, so that none keeps a list of ops."""
+
+    NONE = 0
+    # Each output element depends on the same position of the operands, after broadcasting.
+    ELEMENTWISE = enum.auto()
+    COMMUTATIVE = enum.auto()
+    # Each output element is a copy of an element of a data operand.
+    MOVES_DATA = enum.auto()
+    # Keeps the elements and their order.
+    RESHAPES = enum.auto()
+    # (x, weights, bias): a layer whose output channels are its last axis.
+    AFFINE = enum.auto()
+    # A window over the height and width of each channel.
+    POOL = enum.auto()
+    # (x, axes), with the option `keep_dims`.
+    REDUCTION = enum.auto()
+    # The kernel also works on object arrays of dimensions, and its results are dimensions.
+    SHAPE_ARITHMETIC = enum.auto()
+    # Stays in the graph even where its operands are constant.
+    NEVER_FOLDS = enum.auto()
+    # The result depends on more than the operands, so the op neither folds nor merges.
+    IMPURE = enum.auto()
+    # Changes state, so the op stays even where nothing reads its result.
+    EFFECT = enum.auto()
+
+
+class Quant(enum.Enum):
+    """How an op's quantized output relates to its inputs."""
+
+    FLOAT_ONLY = enum.auto()
+    # Data operands and outputs share one scale and zero point.
+    SAME_SCALE = enum.auto()
+    # The output has a scale of its own.
+    RESCALES = enum.auto()
+    # The kernel dictates the output's scale, from the range `OpSpec.fixed_range`.
+    FIXED_SCALE = enum.auto()
+
+
+class OpSpec(NamedTuple):
+    name: str
+    infer: Callable[..., Type | Sequence[Type]]
+    run: Kernel
+    traits: Trait = Trait.NONE
+    # The operands that hold elements of the op's type, as opposed to axes, indices and sizes.
+    data: slice = slice(0, 1)
+    # The types of data that LiteRT's kernel takes unquantized, and its highest rank. None is any.
+    dtypes: frozenset[DType] | None = None
+    max_rank: int | None = None
+    # The op's version: by the first data operand's type where that decides it, and otherwise 1.
+    versions: Mapping[DType, int] | Callable[[Node], int] | None = None
+    quant: Quant = Quant.FLOAT_ONLY
+    fixed_range: tuple[float, float] | None = None
+    # The output's elements as dimensions, from types alone. Called like `infer`.
+    contents: Callable[..., Array | None] | None = None
+    # Called like `infer`, once for each node. May return a faster stand-in for `run`, which takes
+    # only the arrays.
+    prepare: Callable[..., Kernel | None] | None = None
+
+    def has(self, traits: Trait) -> bool:
+        """Whether the op has any of these traits."""
+        return bool(self.traits & traits)
+
+    def data_positions(self, node: Node) -> range:
+        return range(len(node.inputs))[self.data]
+
+    def data_operands(self, node: Node) -> list[Value]:
+        return [value for value in node.inputs[self.data] if value is not None]
+
+    def output_types(self, node: Node) -> Sequence[Type]:
+        types = bind(self.infer, node)(*node.inputs)
+        return [types] if isinstance(types, Type) else types
+
+    def version(self, node: Node) -> int:
+        if callable(self.versions):
+            return self.versions(node)
+        data = self.data_operands(node) or node.outputs
+        return self.versions.get(data[0].dtype, 1) if self.versions else 1
+
+    def kernel(self, node: Node, **context: object) -> Callable[..., list[Array]]:
+        """A function from the node's input arrays to its output arrays."""
+        prepared = self.prepare and bind(self.prepare, node, context)(*node.inputs)
+        run = prepared or bind(self.run, node, context)
+        # An op that names the option, such as an LSTM, applies it somewhere inside.
+        is_fused = "fused_activation_function" not in _keywords(self.run)
+        activation = ACTIVATIONS.get(node.options.get("fused_activation_function", ""))
+
+        def evaluate(*arrays: Array | None) -> list[Array]:
+            result = run(*arrays)
+            if isinstance(result, list | tuple):
+                return [np.asarray(part) for part in result]
+            return [np.asarray(activation(result) if activation and is_fused else result)]
+
+        return evaluate
+
+
+SPECS: dict[str, OpSpec] = {}
+
+
+def define(name: str, infer: Callable[..., Any], run: Kernel, **facts: Any) -> None:
+    """Register an op. Families of ops call this for each row of a table."""
+    SPECS[name] = OpSpec(name, infer, run, **facts)
+
+
+def op(name: str, **facts: Any) -> Callable[[Definition], Definition]:
+    """Register a class whose static methods are `infer`, `run`, and any of the optional hooks."""
+
+    def register(definition: Definition) -> Definition:
+        hooks = ("infer", "run", "contents", "prepare", "versions")
+        found = {hook: getattr(definition, hook) for hook in hooks if hasattr(definition, hook)}
+        define(name, **found, **facts)
+        return definition
+
+    return register
+
+
+def spec_of(name: str) -> OpSpec:
+    if name not in SPECS:
+        raise ConverterError(
+            f"the bundled interpreter has no kernel for {name}",
+            "Run the model on LiteRT, with --runtime litert.",
+        )
+    return SPECS[name]
+
+
+def has_trait(node: Node, traits: Trait) -> bool:
+    """Whether the node, or any node of a graph that it calls, has any of these traits."""
+    if node.op in SPECS and SPECS[node.op].has(traits):
+        return True
+    return any(has_trait(inner, traits) for graph in node.subgraphs for inner in graph.nodes)
+
+
+def has_effect(node: Node) -> bool:
+    return has_trait(node, Trait.EFFECT)
+
+
+def bind(
+    function: Callable[..., Any], node: Node, context: Mapping[str, object] | None = None
+) -> Callable[..., Any]:
+    """The function with the options and context that it names filled in."""
+    names = _keywords(function)
+    if not names:
+        return function
+    known = {**node.options, "node": node, **(context or {})}
+    return functools.partial(function, **{name: known[name] for name in names if name in known})
+
+
+@functools.cache
+def _keywords(function: Callable[..., Any]) -> tuple[str, ...]:
+    if isinstance(function, np.ufunc):
+        return ()
+    parameters = inspect.signature(function).parameters.values()
+    return tuple(each.name for each in parameters if each.kind is each.KEYWORD_ONLY)

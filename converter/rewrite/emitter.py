@@ -1,0 +1,95 @@
+"""Adding nodes to a graph, with their types inferred and their constants folded on the way."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+
+from converter._schema.tflite import option_defaults
+from converter.ir import Array, Constant, DType, Graph, Node, Program, Type, Value
+from converter.ir.types import F32, I32, STRING
+from converter.ops import OpSpec, spec_of
+from converter.rewrite.folding import fold, follow_contents
+
+# A plain number or list takes the type of the op's data, or else int32 or float32.
+Operand: TypeAlias = "Value | Array | np.generic | float | complex | bytes | Sequence[Any]"
+
+
+class Emitter:
+    """Emits ops in any dtype and rank: `b.ADD(x, 1)` is `b.emit("ADD", x, 1)`."""
+
+    def __init__(
+        self, program: Program, graph: Graph, before: Node | None = None, source: str = ""
+    ) -> None:
+        self.program = program
+        self.graph = graph
+        # New nodes go ahead of this one, or at the end.
+        self.before = before
+        self.source = source
+
+    @classmethod
+    def at(cls, program: Program, node: Node) -> Self:
+        """For code that replaces `node`."""
+        assert node.graph is not None
+        return cls(program, node.graph, node, node.source)
+
+    def __getattr__(self, op: str) -> Callable[..., Value]:
+        if not op.isupper():
+            raise AttributeError(op)
+        return functools.partial(self.emit, op)
+
+    def const(self, data: Operand | Constant, dtype: DType | None = None) -> Value:
+        if isinstance(data, Value):
+            return data
+        if isinstance(data, Constant):
+            return self.program.constant(data)
+        with np.errstate(over="ignore"):
+            array = np.asarray(data, dtype)
+        if dtype is None and not isinstance(data, np.ndarray | np.generic):
+            plain = {"i": I32, "f": F32 if array.size else I32, "S": STRING}
+            array = np.asarray(data, plain.get(array.dtype.kind))
+        return self.program.constant(Constant.of(array))
+
+    def emit(self, op: str, *inputs: Operand | None, out: Type | None = None, **options: Any) -> Value:
+        """The op's first result. `out` states its type where the operands do not imply it."""
+        return self.emit_all(op, *inputs, out=out and [out], **options)[0]
+
+    def emit_all(
+        self, op: str, *inputs: Operand | None, out: Sequence[Type] | None = None, **options: Any
+    ) -> list[Value]:
+        spec = spec_of(op)
+        node = Node(op, self._operands(spec, inputs), (), _complete(op, options), self.source)
+        types = spec.output_types(node) if out is None else out
+        node = Node(op, node.inputs, [Value(type) for type in types], node.options, self.source)
+        if constants := fold(spec, node):
+            return [self.program.constant(constant) for constant in constants]
+        results = list(node.outputs)
+        for index, contents in enumerate(follow_contents(spec, node) or ()):
+            results[index].contents = contents
+            if all(isinstance(element, int) for element in contents.flat):
+                results[index] = self.const(contents, results[index].dtype)
+        if not results or any(result.producer for result in results):
+            self.graph.insert(node, self.before)
+        return results
+
+    def like(self, node: Node, *inputs: Operand | None, **changes: Any) -> Value:
+        """The same op on other operands, with some options changed."""
+        return self.emit(node.op, *inputs, **(node.options | changes))
+
+    def _operands(self, spec: OpSpec, inputs: Sequence[Operand | None]) -> list[Value | None]:
+        positions = range(len(inputs))[spec.data]
+        dtype = next((x.dtype for x in inputs[spec.data] if isinstance(x, Value)), None)
+        return [
+            None if x is None else self.const(x, dtype if position in positions else None)
+            for position, x in enumerate(inputs)
+        ]
+
+
+def _complete(op: str, options: dict[str, Any]) -> dict[str, Any]:
+    defaults = option_defaults(op)
+    if unknown := options.keys() - defaults.keys():
+        raise TypeError(f"{op} has no option {', '.join(unknown)}")
+    return {**defaults, **options}

@@ -1,0 +1,96 @@
+"""Computing a node's results ahead of time, with the interpreter's kernels."""
+
+from __future__ import annotations
+
+import functools
+
+import numpy as np
+
+from converter.errors import ConverterError
+from converter.ir import Array, Constant, Node, Value
+from converter.ir.types import I32, I64
+from converter.ops.spec import OpSpec, Trait, bind
+
+# A fold may yield this many elements, or as many as it consumes.
+_MOST_NEW_ELEMENTS = 2**16
+# Longer integer tensors are not shapes, so their elements are not followed.
+_MOST_CONTENTS = 64
+_UNFOLDABLE = Trait.NEVER_FOLDS | Trait.IMPURE | Trait.EFFECT
+
+
+def fold(spec: OpSpec, node: Node) -> list[Constant] | None:
+    """The node's results as constants, or None if it has to run on the device."""
+    operands = node.operands
+    parents = [value.constant for value in operands if value.constant]
+    if len(parents) < len(operands) or spec.has(_UNFOLDABLE) or node.subgraphs:
+        return None
+    if any(value.type.quantization for value in (*operands, *node.outputs)):
+        return None
+
+    def compute(*arrays: Array) -> list[Array]:
+        present = iter(arrays)
+        return _evaluate(spec, node, [value and next(present) for value in node.inputs])
+
+    if not all(output.type.is_static for output in node.outputs):
+        return [Constant.of(array) for array in compute(*(parent.load() for parent in parents))]
+    yielded = sum(output.type.size or 0 for output in node.outputs)
+    if yielded > max(_MOST_NEW_ELEMENTS, sum(parent.size for parent in parents)):
+        return None
+    if spec.has(Trait.RESHAPES):
+        return [parents[0].reshaped(node.out.type.sizes or ())]
+
+    def result(index: int, *arrays: Array) -> Array:
+        return compute(*arrays)[index]
+
+    step = (node.op, *node.options.items(), *(value is None for value in node.inputs))
+    return [
+        Constant.derived(
+            (step, index, output.dtype),
+            parents,
+            output.dtype,
+            output.type.sizes or (),
+            functools.partial(result, index),
+        )
+        for index, output in enumerate(node.outputs)
+    ]
+
+
+def follow_contents(spec: OpSpec, node: Node) -> list[Array] | None:
+    """The elements of small integer results as dimensions, so that shape arithmetic collapses."""
+    if not all(_is_shape_like(output) for output in node.outputs):
+        return None
+    if spec.contents:
+        stated = bind(spec.contents, node)(*node.inputs)
+        return None if stated is None else [stated]
+    if not spec.has(Trait.MOVES_DATA | Trait.SHAPE_ARITHMETIC):
+        return None
+    if not any(value.constant or value.contents is not None for value in spec.data_operands(node)):
+        return None
+    arrays = []
+    for position, value in enumerate(node.inputs):
+        if value is not None and position in spec.data_positions(node) and _is_shape_like(value):
+            arrays.append(value.elements())
+            if not spec.has(Trait.MOVES_DATA) and not _are_dimensions(arrays[-1]):
+                return None
+        elif value is not None and value.constant and position not in spec.data_positions(node):
+            arrays.append(value.array())
+        else:
+            return None
+    return [result.astype(object) for result in _evaluate(spec, node, list(arrays))]
+
+
+def _is_shape_like(value: Value) -> bool:
+    is_small = value.type.is_static and (value.type.size or 0) <= _MOST_CONTENTS
+    return value.dtype in (I32, I64) and is_small
+
+
+def _are_dimensions(array: Array) -> bool:
+    return not any(item is None or (isinstance(item, int) and item < 0) for item in array.flat)
+
+
+def _evaluate(spec: OpSpec, node: Node, arrays: list[Array | None]) -> list[Array]:
+    try:
+        with np.errstate(all="ignore"):
+            return spec._replace(prepare=None).kernel(node)(*arrays)
+    except (IndexError, ValueError) as error:
+        raise ConverterError(f"its constant operands are invalid: {error}", node=node.source) from error
