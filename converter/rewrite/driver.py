@@ -1,0 +1,148 @@
+"""Applying rules to a program until none fires."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from converter.errors import listing, located
+from converter.ir import Graph, Node, Program, Sym, Value
+from converter.ops import has_effect
+from converter.rewrite.builder import Builder
+from converter.rewrite.emitter import Operand
+from converter.rewrite.patterns import Decline, Op, Rule
+
+# Rules that fire more often than this for each node of a graph undo one another.
+_MOST_HITS_PER_NODE = 200
+
+
+class RuleLog:
+    """Which rules fired and why others declined, each with the source nodes concerned."""
+
+    def __init__(self) -> None:
+        self.fired: Counter[str] = Counter()
+        self.declined: defaultdict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+
+    def __str__(self) -> str:
+        lines = [f"fired     {name}: {count}" for name, count in sorted(self.fired.items())]
+        for (name, reason), sources in sorted(self.declined.items()):
+            lines.append(f"declined  {name}: {reason} ({listing(sources, most=3)})")
+        return "".join(f"{line}\n" for line in lines)
+
+
+def apply_rules(program: Program, rules: Iterable[Rule], log: RuleLog | None = None) -> None:
+    """Rewrite every graph. Of the rules that match a node, the first that does not decline wins."""
+    driver = _Driver(program, list(rules), log or RuleLog())
+    graphs = list(dict.fromkeys(signature.graph for signature in program.signatures))
+    for graph in graphs:
+        driver.rewrite(graph)
+        graphs.extend(subgraph for node in graph.nodes for subgraph in node.subgraphs)
+
+
+class _Recorder(Builder):
+    """A builder that remembers the nodes that it adds."""
+
+    def __init__(self, program: Program, graph: Graph) -> None:
+        super().__init__(program, graph)
+        self.added: list[Node] = []
+
+    def emit_all(self, op: str, *inputs: Operand | None, **options: Any) -> list[Value]:
+        results = super().emit_all(op, *inputs, **options)
+        self.added.extend({result.producer for result in results if result.producer})
+        return results
+
+
+class _Driver:
+    def __init__(self, program: Program, rules: Sequence[Rule], log: RuleLog) -> None:
+        self._program = program
+        self._rules = rules
+        self._log = log
+        self._buckets: dict[str, list[tuple[Rule, Op]]] = {}
+        # An ordered set that is used as a stack, so a hit's new nodes come before later ones.
+        self._pending: dict[Node, None] = {}
+
+    def rewrite(self, graph: Graph) -> None:
+        builder = _Recorder(self._program, graph)
+        self._pending = dict.fromkeys(reversed(graph.nodes))
+        hits_left = _MOST_HITS_PER_NODE * (len(self._pending) + 10)
+        while self._pending:
+            node, _ = self._pending.popitem()
+            if (
+                node.graph is graph
+                and node is not graph.end
+                and (hit := self._visit(builder, node))
+            ):
+                self._log.fired[hit.name] += 1
+                hits_left -= 1
+                assert hits_left, f"{hit.name} never stops firing"
+
+    def _bucket(self, op: str) -> list[tuple[Rule, Op]]:
+        if op not in self._buckets:
+            self._buckets[op] = [
+                (rule, root) for rule in self._rules for root in rule.patterns if root.covers(op)
+            ]
+        return self._buckets[op]
+
+    def _visit(self, b: _Recorder, node: Node) -> Rule | None:
+        b.before, b.source = node, node.source
+        for rule, root in self._bucket(node.op):
+            for bindings in root.match_node(node, {}):
+                b.added = []
+                with located(node=node.source):
+                    result = rule.rewrite(b, node, **bindings)
+                if isinstance(result, Decline):
+                    self._log.declined[rule.name, result.reason][node.source] = None
+                elif result is not None:
+                    self._replace(b, rule, node, [result] if isinstance(result, Value) else result)
+                    return rule
+                for abandoned in reversed(b.added):
+                    b.graph.remove(abandoned)
+        return None
+
+    def _replace(self, b: _Recorder, rule: Rule, node: Node, results: Sequence[Value]) -> None:
+        neighbours = list(b.added)
+        for old, new in zip(node.outputs, results, strict=True):
+            assert new.type.admits(old.type), f"{rule.name} turns {old.type} into {new.type}"
+            if new.producer in b.added:
+                _inherit(new, old)
+            neighbours += old.users
+            b.graph.replace_uses(old, new)
+        reused = [subgraph for added in b.added for subgraph in added.subgraphs]
+        for subgraph in node.subgraphs:
+            if subgraph not in reused:
+                subgraph.discard()
+        b.graph.remove(node)
+        freed = [*node.operands, *(added.out for added in b.added)]
+        neighbours += _remove_unused(b.graph, freed)
+        self._pending.update(dict.fromkeys(reversed(neighbours)))
+
+
+def _inherit(new: Value, old: Value) -> None:
+    """Keep what was known of a value, since its users' types were inferred from that."""
+    new.name = new.name or old.name
+    if new.contents is None:
+        new.contents = old.contents
+    if new.type.dims is None:
+        new.type = new.type.with_shape(old.type.dims)
+    elif old.type.dims is not None:
+        pairs = zip(new.shape, old.shape, strict=True)
+        new.type = new.type.with_shape(was if isinstance(dim, Sym) else dim for dim, was in pairs)
+
+
+def _remove_unused(graph: Graph, values: list[Value]) -> list[Node]:
+    """Remove what only these values needed. Returns the nodes that became a value's sole user."""
+    sole_users = []
+    while values:
+        value = values.pop()
+        node = value.producer
+        if node is None or node.graph is not graph:
+            continue
+        if len(value.uses) == 1:
+            sole_users += value.users
+        if not any(output.uses for output in node.outputs) and not has_effect(node):
+            graph.remove(node)
+            values += node.operands
+            for subgraph in node.subgraphs:
+                subgraph.discard()
+    return sole_users
