@@ -27,7 +27,7 @@ class Signature(NamedTuple):
 
 
 class Program:
-    """Every subgraph belongs to one node. The first signature's graph is the file's first."""
+    """The first signature's graph is the file's first. Only initializers have several callers."""
 
     def __init__(self) -> None:
         self.signatures: list[Signature] = []
