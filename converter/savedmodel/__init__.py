@@ -3,5 +3,16 @@
 from converter.savedmodel.attrs import FunctionRef
 from converter.savedmodel.graph import Endpoint, Entry, Function, Ref, TfNode
 from converter.savedmodel.model import SavedModel, load
+from converter.savedmodel.objects import Trace
 
-__all__ = ["Endpoint", "Entry", "Function", "FunctionRef", "Ref", "SavedModel", "TfNode", "load"]
+__all__ = [
+    "Endpoint",
+    "Entry",
+    "Function",
+    "FunctionRef",
+    "Ref",
+    "SavedModel",
+    "TfNode",
+    "Trace",
+    "load",
+]

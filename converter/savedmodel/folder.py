@@ -32,6 +32,8 @@ _OTHER_FORMATS = {
     ".tflite": ("a model that is already converted", _GIVE_FOLDER),
     ".cpb": ("a chunked graph", "Export it without experimental_image_format."),
 }
+# Files that lie beside a graph, and say nothing of what is there in its place.
+_COMPANIONS = ("fingerprint.", "keras_metadata.", "variables.", ".")
 # Folders that are searched for a model to suggest.
 _MOST_SEARCHED = 200
 
@@ -113,22 +115,22 @@ def _other_format(name: str, known: tuple[str, str]) -> ConverterError:
 
 def _not_a_model(path: Path) -> ConverterError:
     if not path.exists():
-        return ConverterError("the folder does not exist", _suggestion(path.parent))
+        return ConverterError("the folder does not exist", _nearby(path.parent) or _GIVE_FOLDER)
     is_folder = path.is_dir()
-    if (
-        suggestion := _suggestion(path if is_folder else path.parent)
-    ) != _GIVE_FOLDER and is_folder:
-        return ConverterError("the folder has no saved_model.pb of its own", suggestion)
+    nearby = _nearby(path if is_folder else path.parent)
+    if is_folder and nearby:
+        return ConverterError("the folder has no saved_model.pb of its own", nearby)
     for file in sorted(path.iterdir()) if is_folder else [path]:
-        if known := _OTHER_FORMATS.get(file.suffix.lower() or file.name):
-            if not file.name.startswith(("fingerprint.", "keras_metadata.", "variables.", ".")):
-                return _other_format(file.name, known)
+        known = _OTHER_FORMATS.get(file.suffix.lower() or file.name)
+        if known and not file.name.startswith(_COMPANIONS):
+            return _other_format(file.name, known)
     if is_folder:
-        return ConverterError("saved_model.pb is missing from the folder", _GIVE_FOLDER)
-    return ConverterError("this is a file, not a SavedModel's folder", suggestion)
+        remedy = _nearby(path.parent) or _GIVE_FOLDER
+        return ConverterError("saved_model.pb is missing from the folder", remedy)
+    return ConverterError("this is a file, not a SavedModel's folder", nearby or _GIVE_FOLDER)
 
 
-def _suggestion(folder: Path) -> str:
+def _nearby(folder: Path) -> str | None:
     """A remedy that lists the models at or below the folder."""
     found = []
     for parent, children, files in itertools.islice(os.walk(folder), _MOST_SEARCHED):
@@ -137,4 +139,4 @@ def _suggestion(folder: Path) -> str:
             found.append(parent)
         if len(Path(parent).parts) - len(folder.parts) >= 2:
             children.clear()
-    return f"SavedModels nearby: {listing(found, most=5)}." if found else _GIVE_FOLDER
+    return f"SavedModels nearby: {listing(found, most=5)}." if found else None

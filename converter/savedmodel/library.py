@@ -98,7 +98,7 @@ def _params(proto: Proto) -> list[TfNode]:
     params = []
     for index, arg in enumerate(proto.signature.input_arg):
         stored = proto.arg_attr[index].attr
-        stored["T"].type = arg.type
+        stored["T"].type, stored["index"].i = arg.type, index
         known = index < len(shapes) and "_output_shapes" not in stored
         attrs = Attrs(stored, values={"_output_shapes": [shapes[index]]} if known else None)
         params.append(TfNode(arg.name, "_Arg", (), (), attrs))

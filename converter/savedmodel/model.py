@@ -13,8 +13,10 @@ from converter.ir.constant import Constant
 from converter.ir.types import DType, Type
 from converter.savedmodel import folder
 from converter.savedmodel.checkpoint import Checkpoint, foreign
+from converter.savedmodel.exported import Exporter
 from converter.savedmodel.graph import Endpoint, Entry, Function
 from converter.savedmodel.library import Library, resolve
+from converter.savedmodel.objects import ObjectGraph, Trace
 from converter.savedmodel.protos import Proto, parse
 from converter.savedmodel.saver import Saver
 from converter.savedmodel.tensors import Sizes, decode_shape, element_type
@@ -54,6 +56,7 @@ class SavedModel:
         self.tensorflow_version: str = self._meta.meta_info_def.tensorflow_version
         self._library = Library(self._meta)
         self.graph = self._library.top_level()
+        self._exported: dict[str, Entry] = {}
 
     def function(self, name: str) -> Function:
         return self._library.function(name)
@@ -85,6 +88,23 @@ class SavedModel:
             for key in sorted(infos)
             for name, info in _dense_parts(key, infos[key])
         }
+
+    @cached_property
+    def _objects(self) -> ObjectGraph:
+        return ObjectGraph(self._meta.object_graph_def, self.graph, lambda: self._checkpoint)
+
+    @property
+    def exported_names(self) -> dict[str, list[Trace]]:
+        """The functions that were saved on the model's objects, with their traces."""
+        return self._objects.functions
+
+    def exported(self, name: str) -> Entry:
+        """Add a call of the function `NAME` or `NAME@N` to the top-level graph."""
+        if name not in self._exported:
+            assets = self._meta.asset_file_def
+            exporter = Exporter(self.graph, self._library, self._objects, self._saver, assets)
+            self._exported[name] = exporter.entry(*self._objects.choose(name))
+        return self._exported[name]
 
     @property
     def init_nodes(self) -> list[str]:
@@ -132,10 +152,20 @@ class SavedModel:
     def _restored(self, node: str) -> list[Constant]:
         return [self._checkpoint.tensor(*source) for source in self._saver.sources(node)]
 
+    def _tracked(self, node: str) -> list[Constant]:
+        """A Keras 3 variable can be saved as two nodes: the saver's, and the signatures'."""
+        position = self._objects.captured_variables.get(node)
+        keys = [] if position is None else self._objects.checkpoint_keys(position)
+        return [self._checkpoint.tensor(key) for key in keys]
+
     @property
     def variables(self) -> list[VariableInfo]:
-        """The variables that the saver restores."""
+        """The variables that the checkpoint holds, without reading it."""
+        saved = [saved.variable for saved in self._objects.objects if saved.HasField("variable")]
         return [
+            VariableInfo(each.name, element_type(each.dtype).dtype, decode_shape(each.shape))
+            for each in saved
+        ] or [
             VariableInfo(node.name, node.attrs["dtype"], node.attrs["shape"])
             for node in self.graph.nodes.values()
             if node.op in VARIABLE_OPS and self._saver.sources(node.name)
@@ -147,7 +177,7 @@ class SavedModel:
         if variable is None or variable.op not in VARIABLE_OPS:
             return None
         with located(node=node, op=variable.op):
-            if not (restored := self._restored(node)):
+            if not (restored := self._restored(node) or self._tracked(node)):
                 return None
             value, shape = restored[0], variable.attrs["shape"]
             # The oldest variable op cannot tell a scalar from an unknown shape.

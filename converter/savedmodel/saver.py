@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from converter import limits
@@ -56,8 +57,7 @@ class Tracer:
             if node.op in ("Identity", "IdentityN") and ref.index < len(node.inputs):
                 ref = node.inputs[ref.index]
             elif node.op == "_Arg" and frame.call and frame.caller:
-                position = frame.function.params.index(node.name)
-                ref, frame = frame.call.inputs[position], frame.caller
+                ref, frame = frame.call.inputs[node.attrs["index"]], frame.caller
             elif node.op in CALL_OPS:
                 frame = self._enter(node, frame)
                 if ref.index >= len(frame.function.results):
@@ -105,20 +105,27 @@ class Saver:
 
     def __init__(self, graph: Function, library: Library, restore_op: str | None) -> None:
         self._tracer = Tracer(graph, library)
-        # By resource: the restoring node, and where it runs.
-        self._restores: dict[tuple[str, ...], tuple[TfNode, _Frame]] = {}
+        self._restores: list[tuple[Origin, list[Origin]]] = []
         for node, frame in self._tracer.executed(restore_op) if restore_op else ():
             if node.op in _RESTORING_OPS and len(node.inputs) > 1:
-                resource = self._tracer.origin(node.inputs[0], frame).node
-                self._restores[resource_identity(resource)] = node, frame
+                resource, *values = (self._tracer.origin(ref, frame) for ref in node.inputs)
+                self._restores.append((resource, values))
+        self._values = {resource_identity(to.node): values for to, values in self._restores}
 
     def sources(self, node: str) -> list[Source]:
         """What is restored into a top-level node: a value, keys and values, or nothing."""
         resource = self._tracer.origin(Ref(node, 0), self._tracer.top).node
-        if restore := self._restores.get(resource_identity(resource)):
-            assign, frame = restore
-            return [self._source(self._tracer.origin(ref, frame)) for ref in assign.inputs[1:]]
-        return []
+        return [self._source(value) for value in self._values.get(resource_identity(resource), ())]
+
+    @cached_property
+    def targets(self) -> dict[str, str]:
+        """The top-level node that each checkpoint entry is restored into."""
+        return {
+            self._source(value).key: resource.node.name
+            for resource, values in self._restores
+            for value in values
+            if resource.frame is self._tracer.top and value.node.op == "RestoreV2"
+        }
 
     def _source(self, origin: Origin) -> Source:
         node = origin.node
