@@ -1,0 +1,186 @@
+"""What a case is written with: the registry of cases, and the seeded source of their choices.
+
+A case is a function `(d: Draw) -> tensor or list of tensors`. It runs inside a TensorFlow graph,
+and the tensors that it gets from `d` become the model's inputs or constants.
+"""
+
+import importlib
+import zlib
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+CASES = {}
+# Ops that no case can draw, each with the test file that covers it.
+TESTED_ELSEWHERE = {}
+
+
+class Case(NamedTuple):
+    # The name of its file.
+    family: str
+    build: Callable
+
+
+class _Deferred:
+    """Part of TensorFlow, which is imported only once a case runs."""
+
+    def __init__(self, find):
+        self._find = find
+
+    def __getattr__(self, name):
+        return getattr(self._find(importlib.import_module("tensorflow")), name)
+
+
+tf = _Deferred(lambda module: module)
+raw = _Deferred(lambda module: module.raw_ops)
+
+
+def case(function):
+    """Register a case under its function's name."""
+    _register(function.__name__, function)
+    return function
+
+
+def cases(names):
+    """Register `function(d, name)` once for each of these names, which have spaces between them."""
+
+    def register(function):
+        for name in names.split():
+            _register(name, function, name)
+        return function
+
+    return register
+
+
+def _register(name, function, *arguments):
+    assert name not in CASES, f"two cases are called {name}"
+    CASES[name] = Case(function.__module__.rpartition(".")[2], lambda d: function(d, *arguments))
+
+
+def call(op, *inputs, **attributes):
+    """A raw op, by name and with its inputs by position."""
+    from tensorflow.python.framework import op_def_registry
+
+    names = [argument.name for argument in op_def_registry.get(op).input_arg]
+    return getattr(raw, op)(**dict(zip(names, inputs, strict=True)), **attributes)
+
+
+class Draw:
+    """The choices of one case under one seed.
+
+    Each method that makes a tensor takes `constant` and `dynamic`: True, False, or by default a
+    draw. `dynamic` may also list the axes that are allowed to be unknown to the converter.
+    """
+
+    def __init__(self, name, seed, attempt=0):
+        self.rng = np.random.default_rng([zlib.crc32(name.encode()), seed, attempt])
+        # Each placeholder, with the function that draws its value for a call.
+        self.inputs = {}
+        self.calls = 2
+        # A float may be off by tolerance * (its size + floor). The default floor is the RMS.
+        self.tolerance = 1e-4
+        self.floor = None
+        # A pattern for the refusal that the converter must give for this draw, if any.
+        self.refusal = None
+        # Keywords for `converter.convert`.
+        self.options = {}
+        self._hides_sizes = self.chance(0.4)
+
+    def chance(self, probability=0.5):
+        return bool(self.rng.random() < probability)
+
+    def choice(self, *options):
+        return options[self.rng.integers(len(options))]
+
+    def integer(self, low, high):
+        """Both ends included."""
+        return int(self.rng.integers(low, high + 1))
+
+    def dtype(self, names):
+        """One of these names, the first as often as all others together."""
+        first, *_ = options = names.split()
+        return np.dtype(first if self.chance() else self.choice(*options))
+
+    def shape(self, rank=(0, 4), low=1, high=4, empty=0.0):
+        """`rank` is a number or a range. `empty` is the chance that one dimension is 0."""
+        rank = rank if isinstance(rank, int) else self.integer(*rank)
+        sizes = [self.integer(low, high) for _ in range(rank)]
+        if sizes and self.chance(empty):
+            sizes[self.integer(0, rank - 1)] = 0
+        return sizes
+
+    def broadcastable(self, shape):
+        """A shape that broadcasts to this one."""
+        if self.chance(0.3):
+            return list(shape)
+        return [1 if self.chance(0.3) else n for n in shape[self.integer(0, len(shape)) :]]
+
+    def axis(self, rank):
+        return self.integer(-rank, rank - 1)
+
+    def axes(self, rank):
+        """Distinct axes in any order, some of them negative."""
+        chosen = self.rng.permutation(rank)[: self.integer(0, rank)]
+        return [int(axis) - rank * self.chance() for axis in chosen]
+
+    def tensor(self, values, dtype=None, *, constant=None, dynamic=None):
+        """`values` is an array, or a function that draws one of the same shape for each call."""
+
+        def sample():
+            return np.asarray(values() if callable(values) else values, dtype)
+
+        first = sample()
+        if first.dtype == np.float16:
+            self.tolerance = max(self.tolerance, 5e-3)
+        if self.chance(0.15) if constant is None else constant:
+            return tf.constant(first)
+        sizes = [
+            None if self._is_hidden(axis, first.ndim, dynamic) else size
+            for axis, size in enumerate(first.shape)
+        ]
+        kind = tf.string if first.dtype.kind in "OS" else first.dtype
+        placeholder = tf.compat.v1.placeholder(kind, sizes, f"x{len(self.inputs)}")
+        self.inputs[placeholder] = sample
+        return placeholder
+
+    def _is_hidden(self, axis, rank, dynamic):
+        if isinstance(dynamic, bool):
+            return dynamic
+        is_allowed = dynamic is None or axis in dynamic or axis - rank in dynamic
+        return is_allowed and self._hides_sizes and self.chance()
+
+    def parameter(self, values, dtype="int32"):
+        """Sizes, axes and the like: of a known shape, and more often constant than not."""
+        return self.tensor(values, dtype, constant=self.chance(0.65), dynamic=False)
+
+    def floats(self, shape, low=-2.0, high=2.0, dtype="float32", *, special=(), **how):
+        """Uniform values, about a third of which are replaced by `special` ones."""
+
+        def sample():
+            values = self.rng.uniform(low, high, shape)
+            if np.dtype(dtype).kind == "c":
+                values = values + 1j * self.rng.uniform(low, high, shape)
+            if not len(special):
+                return values
+            return np.where(self.rng.random(shape) < 0.3, self.rng.choice(special, shape), values)
+
+        return self.tensor(sample, dtype, **how)
+
+    def ints(self, shape, low=-9, high=9, dtype="int32", **how):
+        """Both ends included."""
+        low = max(low, 0) if np.dtype(dtype).kind == "u" else low
+        return self.tensor(lambda: self.rng.integers(low, high, shape, endpoint=True), dtype, **how)
+
+    def bools(self, shape, **how):
+        return self.tensor(lambda: self.rng.random(shape) < 0.5, bool, **how)
+
+    def values(self, shape, dtype, **how):
+        """Ordinary values of any dtype."""
+        kind = np.dtype(dtype).kind
+        if kind == "O":
+            words = np.array([b"", b"a", b"bc", b"def"], object)
+            return self.tensor(lambda: self.rng.choice(words, shape), object, **how)
+        if kind == "b":
+            return self.bools(shape, **how)
+        return (self.ints if kind in "iu" else self.floats)(shape, dtype=dtype, **how)
