@@ -1,0 +1,110 @@
+"""Decoding a flatbuffer's tables into dictionaries, trusting none of its offsets and lengths."""
+
+from __future__ import annotations
+
+import mmap
+import struct
+from collections.abc import Sequence
+from typing import Any, TypeAlias, TypeVar
+
+from converter._schema.tflite import OPTIONS, TABLES, UNIONS
+from converter.errors import ConverterError
+
+Item = TypeVar("Item")
+# Every field of the schema by name. A vector of bytes is the `range` of the file that it covers.
+Table: TypeAlias = "dict[str, Any]"
+
+_DEFAULTS = {kind: {name: field[2] for name, field in TABLES[kind].items()} for kind in TABLES}
+_TAGGED = {union: {tag: kind for kind, tag in UNIONS[union].items()} for union in UNIONS}
+# Tables whose every field bears on results, so that one from a newer schema cannot be skipped.
+_CLOSED = {*OPTIONS.values(), "BlockwiseQuantization"}
+_TABLE_COST = 16
+
+
+def damaged(cause: str) -> ConverterError:
+    return ConverterError(cause, "The file is damaged or incomplete. Copy or convert it again.")
+
+
+def pick(items: Sequence[Item], index: int, what: str) -> Item:
+    """The item at an index that the file gives."""
+    if not 0 <= index < len(items):
+        raise damaged(f"{what} index {index} is out of range, as there are {len(items)}")
+    return items[index]
+
+
+class Decoder:
+    def __init__(self, data: bytes | mmap.mmap) -> None:
+        self._data = data
+        # Offsets may point at the same bytes many times, so a small file can describe a vast one.
+        self._budget = 8 * len(data) + 2**18
+        self._vtables: dict[tuple[str, int], list[tuple[str, int, str, str]]] = {}
+
+    def root(self, kind: str) -> Table:
+        return self._table(kind, self._follow(0))
+
+    def span(self, start: int, size: int) -> range:
+        if start < 0 or start + size > len(self._data):
+            raise damaged(
+                f"the file is truncated or an offset is out of range: it refers to bytes {start} "
+                f"to {start + size}, but has {len(self._data)}"
+            )
+        return range(start, start + size)
+
+    def copy(self, span: range) -> bytes:
+        self.spend(len(span))
+        return self._data[span.start : span.stop] if span else b""
+
+    def spend(self, cost: int) -> None:
+        self._budget -= cost
+        if self._budget < 0:
+            raise damaged("its tables overlap to describe far more than the file can hold")
+
+    def _scalar(self, code: str, at: int) -> Any:
+        return self._scalars(code, at, 1)[0]
+
+    def _scalars(self, code: str, at: int, count: int) -> tuple[Any, ...]:
+        self.span(at, count * struct.calcsize(code))
+        self.spend(count)
+        return struct.unpack_from(f"<{count}{code}", self._data, at)
+
+    def _follow(self, at: int) -> int:
+        return at + int(self._scalar("I", at))
+
+    def _table(self, kind: str, at: int) -> Table:
+        self.spend(_TABLE_COST)
+        key = (kind, at - self._scalar("i", at))
+        if key not in self._vtables:
+            self._vtables[key] = self._present_fields(*key)
+        table = _DEFAULTS[kind].copy()
+        for name, offset, storage, target in self._vtables[key]:
+            if len(storage) == 1:
+                table[name] = self._scalar(storage, at + offset)
+            elif storage == "table":
+                table[name] = self._table(target, self._follow(at + offset))
+            elif storage != "union":
+                table[name] = self._vector(storage, target, self._follow(at + offset))
+            elif member := _TAGGED[target].get(table[f"{name}_type"]):
+                table[name] = self._table(member, self._follow(at + offset))
+        return table
+
+    def _present_fields(self, kind: str, vtable: int) -> list[tuple[str, int, str, str]]:
+        offsets = self._scalars("H", vtable, self._scalar("H", vtable) // 2)[2:]
+        fields = TABLES[kind]
+        if kind in _CLOSED and any(offsets[1 + max(field[0] for field in fields.values()) :]):
+            raise ConverterError(f"a {kind} table has a field that is not supported")
+        return [
+            (name, offsets[slot], storage, target)
+            for name, (slot, storage, _, target) in fields.items()
+            if slot < len(offsets) and offsets[slot]
+        ]
+
+    def _vector(self, storage: str, target: str, at: int) -> object:
+        count, start = self._scalar("I", at), at + 4
+        if storage == "string":
+            return self.copy(self.span(start, count)).decode(errors="replace")
+        if storage == "[B":
+            return self.span(start, count)
+        if storage == "[table":
+            offsets = enumerate(self._scalars("I", start, count))
+            return [self._table(target, start + 4 * index + offset) for index, offset in offsets]
+        return self._scalars(storage[1], start, count)

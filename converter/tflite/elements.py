@@ -1,0 +1,60 @@
+"""How the file names element types, and how it stores those that NumPy holds differently."""
+
+from __future__ import annotations
+
+import itertools
+import struct
+
+import numpy as np
+
+from converter._schema.tflite import ENUMS
+from converter.errors import ConverterError
+from converter.ir import Array, DType, types
+
+_CODES = {name.lower(): code for code, name in enumerate(ENUMS["TensorType"])}
+_HELD = (
+    *(types.BOOL, types.F16, types.F32, types.F64, types.C64, types.C128),
+    *(types.I8, types.I16, types.I32, types.I64, types.U8, types.U16, types.U32, types.U64),
+    *(types.STRING, types.RESOURCE, types.VARIANT),
+)
+# Each dtype's value of the schema's TensorType.
+TYPE_CODES: dict[DType, int] = {dtype: _CODES[types.dtype_name(dtype)] for dtype in _HELD}
+INT4 = _CODES["int4"]
+_DTYPES = {code: dtype for dtype, code in TYPE_CODES.items()} | {INT4: types.I8}
+
+
+def dtype_of(code: int) -> DType:
+    if code not in _DTYPES:
+        name = next((name for name in _CODES if _CODES[name] == code), f"number {code}")
+        raise ConverterError(f"the element type {name} is not supported")
+    return _DTYPES[code]
+
+
+def pack_int4(values: Array) -> Array:
+    """Two values to a byte, the first in the low half."""
+    flat = values.reshape(-1).view(np.uint8)
+    packed: Array = flat[0::2] & 0x0F
+    packed[: flat.size // 2] |= flat[1::2] << 4
+    return packed
+
+
+def unpack_int4(packed: Array, count: int) -> Array:
+    signed = packed.view(np.int8)
+    return np.stack([signed << 4 >> 4, signed >> 4], axis=-1).reshape(-1)[:count]
+
+
+def pack_strings(strings: Array) -> bytes:
+    """The count, where each string starts and the last ends, and then their bytes."""
+    items = strings.reshape(-1).tolist()
+    offsets = np.cumsum([4 * (len(items) + 2), *map(len, items)])
+    return b"".join([struct.pack(f"<{len(items) + 2}i", len(items), *offsets), *items])
+
+
+def unpack_strings(data: bytes, count: int) -> Array:
+    if len(data) < 4 * (count + 2) or struct.unpack_from("<i", data) != (count,):
+        raise ConverterError(f"its buffer does not hold the {count} strings that its shape needs")
+    offsets = struct.unpack_from(f"<{count + 1}i", data, 4)
+    spans = list(itertools.pairwise(offsets))
+    if not all(0 <= start <= end <= len(data) for start, end in spans):
+        raise ConverterError("the offset of a string in its buffer is out of range")
+    return np.array([data[start:end] for start, end in spans], types.STRING)

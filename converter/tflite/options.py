@@ -1,0 +1,66 @@
+"""An op's options, between the form that nodes hold and the fields of the schema's tables."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from converter._schema.tflite import ENUMS, OPTIONS, TABLES, UNIONS, option_defaults
+from converter.ir import Graph, Node, Value
+from converter.tflite.decoder import pick
+from converter.tflite.elements import TYPE_CODES, dtype_of
+
+# The option in which a fully quantized LSTM holds the Types of its inner results.
+INTERMEDIATES = "intermediates"
+
+# For each table of options: the Operator's field that holds it, and its tag in that union.
+PLACES = {
+    table: (field, tag)
+    for field, (_, storage, _, union) in TABLES["Operator"].items()
+    if storage == "union"
+    for table, tag in UNIONS[union].items()
+}
+
+# Options that repeat the type of the last output. Tools leave them out, and runtimes ignore them.
+_OUTPUT_TYPES = ("out_data_type", "out_type", "output_type", "idx_out_type")
+
+
+def to_fields(node: Node, graph_numbers: Mapping[Graph, int]) -> dict[str, Any]:
+    fields = {}
+    for name, (_, storage, _, enum) in TABLES[OPTIONS[node.op]].items():
+        value = node.options.get(name, option_defaults(node.op)[name])
+        if enum:
+            value = TYPE_CODES[value] if enum == "TensorType" else ENUMS[enum].index(value)
+        elif isinstance(value, Graph):
+            value = graph_numbers[value]
+        fields[name] = tuple(value) if storage[0] == "[" else value
+    return fields
+
+
+def from_fields(op: str, operator: Mapping[str, Any], graphs: Sequence[Graph]) -> dict[str, Any]:
+    """The options of a decoded Operator. As in LiteRT, another op's table counts as none."""
+    if op not in OPTIONS:
+        return {}
+    field, tag = PLACES[OPTIONS[op]]
+    stored = (operator[f"{field}_type"] == tag and operator[field]) or {}
+    options = {}
+    for name, (_, _, default, enum) in TABLES[OPTIONS[op]].items():
+        value = stored.get(name, default)
+        if enum == "TensorType":
+            value = dtype_of(value)
+        elif enum:
+            value = pick(ENUMS[enum], value, name)
+        elif name.endswith("_subgraph_index"):
+            value = pick(graphs, value, "subgraph")
+        options[name] = value
+    return options
+
+
+def fill_in_types(
+    options: dict[str, Any], inputs: Sequence[Value | None], outputs: Sequence[Value]
+) -> None:
+    if "in_data_type" in options and inputs and inputs[0]:
+        options["in_data_type"] = inputs[0].dtype
+    for name in _OUTPUT_TYPES:
+        if name in options and outputs:
+            options[name] = outputs[-1].dtype
