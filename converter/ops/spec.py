@@ -4,7 +4,8 @@
 is None. Each also gets those of the node's options that it names as keyword-only parameters,
 and may name `node` for the node itself. A kernel may name `state`, the interpreter's dictionary
 of variables and tables, and gets a subgraph option as a function from arrays to a list of arrays.
-Kernels never change their operands, and leave the fused activation to the spec.
+Kernels change no operand but those that are variables, and may return views of their operands.
+An op with a fused activation returns a new array, to which the spec applies it in place.
 """
 
 from __future__ import annotations
@@ -23,10 +24,11 @@ from converter.ir import Array, DType, Node, Type, Value
 Kernel = Callable[..., Any]
 Definition = TypeVar("Definition")
 
-ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
-    "RELU": lambda x: np.maximum(x, 0),
-    "RELU_N1_TO_1": lambda x: np.clip(x, -1, 1),
-    "RELU6": lambda x: np.clip(x, 0, 6),
+# Each takes an array and, optionally, `out`.
+ACTIVATIONS: dict[str, Callable[..., Array]] = {
+    "RELU": lambda x, out=None: np.maximum(x, 0, out=out),
+    "RELU_N1_TO_1": lambda x, out=None: np.clip(x, -1, 1, out=out),
+    "RELU6": lambda x, out=None: np.clip(x, 0, 6, out=out),
     "TANH": np.tanh,
 }
 
@@ -84,6 +86,8 @@ class OpSpec(NamedTuple):
     versions: Mapping[DType, int] | Callable[[Node], int] | None = None
     quant: Quant = Quant.FLOAT_ONLY
     fixed_range: tuple[float, float] | None = None
+    # Of an op with weights as its second operand: their axis that runs over the output channels.
+    channel_axis: int | None = None
     # The output's elements as dimensions, from types alone. Called like `infer`.
     contents: Callable[..., Array | None] | None = None
     # Called like `infer`, once for each node. May return a faster stand-in for `run`, which takes
@@ -121,10 +125,16 @@ class OpSpec(NamedTuple):
         def evaluate(*arrays: Array | None) -> list[Array]:
             result = run(*arrays)
             if isinstance(result, list | tuple):
-                return [np.asarray(part) for part in result]
-            return [np.asarray(activation(result) if activation and is_fused else result)]
+                return [_as_array(part) for part in result]
+            array = _as_array(result)
+            return [activation(array, out=array) if activation and is_fused else array]
 
         return evaluate
+
+
+def _as_array(result: object) -> Array:
+    """NumPy unwraps scalars, and would take a lone string for an array of fixed width."""
+    return np.asarray(result, object if isinstance(result, bytes) else None)
 
 
 SPECS: dict[str, OpSpec] = {}

@@ -1,0 +1,191 @@
+"""Elementwise ops of several operands, which broadcast."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from converter.ir import Array, DType, Shape, Type, Value
+from converter.ir.dims import broadcast
+from converter.ir.types import BOOL, C64, F64, I8, I16, I32, I64, STRING, U8, U16, U32
+from converter.ops.common import (
+    EVERY,
+    FIRST_TWO,
+    FLOAT,
+    INDEX,
+    NARROW,
+    NUMERIC,
+    PLAIN,
+    common_dtype,
+    common_shape,
+    require,
+    versions_by_rank,
+)
+from converter.ops.spec import Kernel, Quant, Trait, define, op
+
+
+def _broadcast_shape(*operands: Value) -> Shape | None:
+    if any(operand.type.dims is None for operand in operands):
+        return None
+    return broadcast(*(operand.shape for operand in operands))
+
+
+def _binary(
+    name: str,
+    run: Kernel,
+    traits: Trait = Trait.NONE,
+    result: DType | None = None,
+    **facts: Any,
+) -> None:
+    def infer(x: Value, y: Value) -> Type:
+        dtype = common_dtype(x, y)
+        return Type(dtype if result is None else result, _broadcast_shape(x, y))
+
+    define(name, infer, run, traits=traits | Trait.ELEMENTWISE, data=FIRST_TWO, **facts)
+
+
+def _check_divisor(y: Array) -> None:
+    if y.dtype.kind in "iuO" and (y == 0).any():
+        raise ValueError("integer division by zero")
+
+
+def _divide(x: Array, y: Array) -> Array:
+    """Integers are truncated toward zero."""
+    _check_divisor(y)
+    return np.asarray((x - np.fmod(x, y)) // y if x.dtype.kind in "iu" else x / y)
+
+
+def _floor_divide(x: Array, y: Array) -> Array:
+    _check_divisor(y)
+    # NumPy floors the exact quotient, and LiteRT the rounded one: 1 // 0.1 is 9 or 10.
+    return np.asarray(np.floor(x / y) if x.dtype.kind == "f" else x // y)
+
+
+def _floor_mod(x: Array, y: Array) -> Array:
+    _check_divisor(y)
+    return np.asarray(x % y)
+
+
+def _right_shift(x: Array, y: Array) -> Array:
+    return np.asarray(x >> np.clip(y, 0, 8 * x.itemsize - 1))
+
+
+def _prelu(x: Array, alpha: Array) -> Array:
+    return np.asarray(np.minimum(x, 0) * alpha + np.maximum(x, 0))
+
+
+_SWAPS, _SIZES = Trait.COMMUTATIVE, Trait.SHAPE_ARITHMETIC
+_RESCALES = Quant.RESCALES
+_BITS = NARROW | {I32, U16, U32}
+
+_binary(
+    "ADD",
+    np.add,
+    _SWAPS | _SIZES,
+    dtypes=FLOAT | INDEX | {I16},
+    versions={I8: 2, I16: 5, I64: 4},
+    quant=_RESCALES,
+)
+_binary(
+    "SUB",
+    np.subtract,
+    dtypes=FLOAT | INDEX,
+    versions=versions_by_rank({I8: 2, I16: 5, I64: 4}, 4, 3),
+    quant=_RESCALES,
+)
+_binary(
+    "MUL",
+    np.multiply,
+    _SWAPS | _SIZES,
+    dtypes=FLOAT | INDEX | {I16, U32, C64},
+    versions={I8: 2, I16: 4, I64: 5, C64: 6, U32: 7},
+    quant=_RESCALES,
+)
+_binary("DIV", _divide, dtypes=FLOAT | {I32}, versions=versions_by_rank({}, 4, 2))
+_binary(
+    "FLOOR_DIV",
+    _floor_divide,
+    _SIZES,
+    dtypes=FLOAT | {I8, I16, I32},
+    versions={np.dtype(np.float32): 2, I8: 3, I16: 3},
+)
+_binary("FLOOR_MOD", _floor_mod, dtypes=NUMERIC - {U8}, versions={I8: 2, I16: 2})
+_binary("POW", np.power, dtypes=FLOAT | {I32})
+_binary("ATAN2", np.arctan2, dtypes=FLOAT | {F64})
+_binary(
+    "SQUARED_DIFFERENCE",
+    lambda x, y: np.square(x - y),
+    _SWAPS,
+    dtypes=FLOAT | {I32},
+    versions={I8: 2},
+    quant=_RESCALES,
+)
+_binary("PRELU", _prelu, dtypes=FLOAT, quant=_RESCALES)
+_binary("BITWISE_XOR", np.bitwise_xor, _SWAPS, dtypes=_BITS)
+_binary("RIGHT_SHIFT", _right_shift, dtypes=_BITS)
+
+for _name, _run in {"MAXIMUM": np.maximum, "MINIMUM": np.minimum}.items():
+    _versions = versions_by_rank({I8: 2, I16: 4}, 4, 3)
+    _binary(_name, _run, _SWAPS, dtypes=NUMERIC, versions=_versions, quant=Quant.SAME_SCALE)
+
+for _name, _run in {"LOGICAL_AND": np.logical_and, "LOGICAL_OR": np.logical_or}.items():
+    _binary(_name, _run, _SWAPS, BOOL, dtypes=frozenset({BOOL}))
+
+
+def _comparison(name: str, run: Kernel, traits: Trait = Trait.NONE, **facts: Any) -> None:
+    _binary(name, run, traits, BOOL, quant=_RESCALES, **facts)
+
+
+_comparison("EQUAL", np.equal, _SWAPS, dtypes=PLAIN | {STRING}, versions={I8: 2, STRING: 3, I16: 4})
+_comparison("NOT_EQUAL", np.not_equal, _SWAPS, dtypes=PLAIN | {STRING}, versions={I8: 2, STRING: 3})
+_comparison("LESS", np.less, dtypes=NUMERIC, versions={I8: 2, I16: 3})
+_comparison("LESS_EQUAL", np.less_equal, dtypes=NUMERIC, versions={I8: 2})
+_comparison("GREATER", np.greater, dtypes=NUMERIC, versions={I8: 2})
+_comparison("GREATER_EQUAL", np.greater_equal, dtypes=NUMERIC, versions={I8: 2, I16: 3})
+
+
+@op("ADD_N", traits=Trait.ELEMENTWISE, data=EVERY, dtypes=FLOAT | {I32})
+class AddN:
+    @staticmethod
+    def infer(*terms: Value) -> Type:
+        shapes = [term.shape for term in terms if term.type.dims is not None]
+        return Type(common_dtype(*terms), common_shape(shapes) if shapes else None)
+
+    @staticmethod
+    def run(*terms: Array) -> Array:
+        return functools.reduce(np.add, terms)
+
+
+def _selected_type(condition: Value, x: Value, y: Value, shape: Shape | None) -> Type:
+    require(condition.dtype == BOOL, f"the condition must be bool, but is {condition.type}")
+    return Type(common_dtype(x, y), shape, x.type.quantization)
+
+
+_SELECT = {"data": slice(1, 3), "dtypes": PLAIN | {U32}, "quant": Quant.SAME_SCALE}
+
+
+@op("SELECT_V2", traits=Trait.ELEMENTWISE | Trait.MOVES_DATA, versions={U32: 2}, **_SELECT)
+class SelectV2:
+    @staticmethod
+    def infer(condition: Value, x: Value, y: Value) -> Type:
+        return _selected_type(condition, x, y, _broadcast_shape(condition, x, y))
+
+    @staticmethod
+    def run(condition: Array, x: Array, y: Array) -> Array:
+        return np.where(condition, x, y)
+
+
+@op("SELECT", traits=Trait.MOVES_DATA, versions={I8: 2, U32: 4}, **_SELECT)
+class Select:
+    """The condition has the branches' shape, is a scalar, or chooses along their first axis."""
+
+    @staticmethod
+    def infer(condition: Value, x: Value, y: Value) -> Type:
+        shapes = [branch.shape for branch in (x, y) if branch.type.dims is not None]
+        return _selected_type(condition, x, y, common_shape(shapes) if shapes else None)
+
+    @staticmethod
+    def run(condition: Array, x: Array, y: Array) -> Array:
+        return np.where(condition[(..., *[None] * (x.ndim - condition.ndim))], x, y)

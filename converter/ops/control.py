@@ -1,0 +1,44 @@
+"""Ops that call subgraphs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from converter.ir import Array, Node
+from converter.ops.common import EVERY, NO_DATA, stated
+from converter.ops.spec import Trait, define
+
+Subgraph = Callable[..., list[Array]]
+
+
+def _if(
+    condition: Array,
+    *arguments: Array,
+    then_subgraph_index: Subgraph,
+    else_subgraph_index: Subgraph,
+) -> list[Array]:
+    return (then_subgraph_index if condition.item() else else_subgraph_index)(*arguments)
+
+
+def _while(
+    *initial: Array, cond_subgraph_index: Subgraph, body_subgraph_index: Subgraph
+) -> list[Array]:
+    carried = list(initial)
+    while cond_subgraph_index(*carried)[0].item():
+        carried = body_subgraph_index(*carried)
+    return carried
+
+
+def _call_once(*, init_subgraph_index: Subgraph, node: Node, state: dict[Any, Any]) -> list[Array]:
+    """Runs once for all the nodes that name the same subgraph."""
+    key = ("called", node.subgraphs[0])
+    if key not in state:
+        init_subgraph_index()
+        state[key] = True
+    return []
+
+
+define("IF", stated, _if, data=slice(1, None))
+define("WHILE", stated, _while, data=EVERY)
+define("CALL_ONCE", stated, _call_once, data=NO_DATA, traits=Trait.IMPURE | Trait.EFFECT)

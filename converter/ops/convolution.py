@@ -1,0 +1,198 @@
+"""Convolutions, as matrix products wherever there is one."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from converter.errors import ConverterError
+from converter.ir import Array, Dim, Node, Shape, Sym, Type, Value
+from converter.ir.dims import unify
+from converter.ir.types import I8, I16
+from converter.ops.common import FLOAT, as_shape, ranked, require, unknown_shape
+from converter.ops.dense import (
+    LAYER,
+    biased,
+    check_bias,
+    is_hybrid,
+    is_int4,
+    is_per_channel,
+    layer_dtype,
+    states_bias_type,
+)
+from converter.ops.spec import Quant, Trait, op
+from converter.ops.windows import Window
+
+_AFFINE = {"traits": Trait.AFFINE, "data": LAYER, "dtypes": FLOAT}
+
+
+def _convolved_type(
+    node: Node, x: Value, weights: Value, bias: Value | None, window: Shape, channels: Dim
+) -> Type:
+    batch, *spatial, _ = ranked(x, len(window) + 2)
+    check_bias(bias, channels)
+    sizes = [size for size in window if isinstance(size, int)]
+    if len(sizes) == len(window):
+        positions = Window.of(node, sizes).output_shape(tuple(spatial))
+    else:
+        positions = unknown_shape(len(window))
+    return Type(layer_dtype(x, weights, bias), (batch, *positions, channels))
+
+
+def _check_multiple(channels: Dim, unit: Dim) -> None:
+    if isinstance(channels, int) and isinstance(unit, int) and (not unit or channels % unit):
+        raise ConverterError(f"{channels} channels do not divide into groups of {unit}")
+
+
+def _correlate(x: Array, matrix: Array, window: Window) -> Array:
+    """`matrix` has a row for each element of a patch, and a column for each output channel."""
+    patches = window.patches(x)
+    positions = patches.shape[: x.ndim - 1]
+    result: Array = patches.reshape(math.prod(positions), len(matrix)) @ matrix
+    return result.reshape(*positions, matrix.shape[1])
+
+
+@op("CONV_2D", quant=Quant.RESCALES, channel_axis=0, **_AFFINE)
+class Conv2D:
+    """The weights are (outputs, height, width, inputs of one group)."""
+
+    @staticmethod
+    def infer(x: Value, weights: Value, bias: Value | None = None, *, node: Node) -> Type:
+        channels, height, width, depth = ranked(weights, 4, "the weights")
+        _check_multiple(ranked(x, 4)[3], depth)
+        return _convolved_type(node, x, weights, bias, (height, width), channels)
+
+    @staticmethod
+    def run(x: Array, weights: Array, bias: Array | None = None, *, node: Node) -> Array:
+        window = Window.of(node, weights.shape[1:3])
+        matrix, groups = weights.reshape(len(weights), -1).T, x.shape[3] // weights.shape[3]
+        if groups == 1:
+            return biased(_correlate(x, matrix, window), bias)
+        pairs = zip(np.split(x, groups, 3), np.split(matrix, groups, 1), strict=True)
+        return biased(np.concatenate([_correlate(*pair, window) for pair in pairs], 3), bias)
+
+    @staticmethod
+    def versions(node: Node) -> int:
+        x, weights = node.operands[:2]
+        if x.dtype == I16 and states_bias_type(node):
+            return 8
+        if is_int4(weights):
+            return 7
+        depth = ranked(x, 4)[3]
+        if not isinstance(depth, Sym) and depth != weights.shape[3]:
+            return 6
+        if is_hybrid(x, weights):
+            return 5 if is_per_channel(weights) else 2
+        return {I8: 3, I16: 4}.get(x.dtype, 1)
+
+
+@op("DEPTHWISE_CONV_2D", quant=Quant.RESCALES, channel_axis=3, **_AFFINE)
+class DepthwiseConv2D:
+    """The weights are (1, height, width, outputs). LiteRT takes the multiplier from the shapes."""
+
+    @staticmethod
+    def infer(x: Value, weights: Value, bias: Value | None = None, *, node: Node) -> Type:
+        one, height, width, channels = ranked(weights, 4, "the weights")
+        unify(one, 1)
+        _check_multiple(channels, ranked(x, 4)[3])
+        return _convolved_type(node, x, weights, bias, (height, width), channels)
+
+    @staticmethod
+    def run(x: Array, weights: Array, bias: Array | None = None, *, node: Node) -> Array:
+        if weights.shape[3] != x.shape[3]:
+            x = x.repeat(weights.shape[3] // x.shape[3], 3)
+        patches = Window.of(node, weights.shape[1:3]).patches(x)
+        return biased(np.einsum("nhwijc,ijc->nhwc", patches, weights[0]), bias)
+
+    @staticmethod
+    def versions(node: Node) -> int:
+        x, weights = node.operands[:2]
+        if is_int4(weights):
+            return 7
+        if is_hybrid(x, weights):
+            return 6 if is_per_channel(weights) else 4
+        is_dilated = max(node.options["dilation_h_factor"], node.options["dilation_w_factor"]) > 1
+        return {I8: 3, I16: 5}.get(x.dtype, 2 if is_dilated else 1)
+
+
+@op("CONV_3D", channel_axis=4, **_AFFINE)
+class Conv3D:
+    """The weights are (depth, height, width, inputs, outputs)."""
+
+    @staticmethod
+    def infer(x: Value, weights: Value, bias: Value | None = None, *, node: Node) -> Type:
+        *window, depth, channels = ranked(weights, 5, "the weights")
+        unify(ranked(x, 5)[4], depth)
+        return _convolved_type(node, x, weights, bias, tuple(window), channels)
+
+    @staticmethod
+    def run(x: Array, weights: Array, bias: Array | None = None, *, node: Node) -> Array:
+        matrix = weights.reshape(-1, weights.shape[4])
+        return biased(_correlate(x, matrix, Window.of(node, weights.shape[:3])), bias)
+
+
+def _transposed_type(sizes: Value, weights: Value, x: Value, bias: Value | None, axis: int) -> Type:
+    """`axis` is that of the weights' output channels."""
+    rank = weights.rank
+    shape, source = as_shape(sizes) or unknown_shape(rank), ranked(x, rank)
+    require(len(shape) == rank, f"the output's shape must have {rank} sizes")
+    unify(source[-1], weights.shape[-1])
+    channels = unify(shape[-1], weights.shape[axis])
+    check_bias(bias, channels)
+    return Type(layer_dtype(x, weights, bias), (unify(source[0], shape[0]), *shape[1:-1], channels))
+
+
+def _spread(x: Array, weights: Array, spatial: Sequence[int], node: Node) -> Array:
+    """The gradient of a convolution. The weights are (*window, outputs, inputs)."""
+    window, counts = Window.of(node, weights.shape[:-2]), x.shape[1:-1]
+    starts = [before for before, _ in window.paddings(spatial)]
+    axes = zip(starts, spatial, counts, window.strides, window.extents, strict=True)
+    room = [max(start + size, (n - 1) * step + extent) for start, size, n, step, extent in axes]
+    channels, depth = weights.shape[-2:]
+    result, rows = np.zeros((len(x), *room, channels), x.dtype), x.reshape(-1, depth)
+    for part, matrix in zip(window.taps(counts), weights.reshape(-1, channels, depth), strict=True):
+        result[part] += (rows @ matrix.T).reshape(*x.shape[:-1], channels)
+    kept = [slice(start, start + size) for start, size in zip(starts, spatial, strict=True)]
+    return np.ascontiguousarray(result[(slice(None), *kept)])
+
+
+@op("TRANSPOSE_CONV", data=slice(1, 4), dtypes=FLOAT, quant=Quant.RESCALES, channel_axis=0)
+class TransposeConv:
+    """The weights are (outputs, height, width, inputs)."""
+
+    @staticmethod
+    def infer(sizes: Value, weights: Value, x: Value, bias: Value | None = None) -> Type:
+        ranked(weights, 4, "the weights")
+        return _transposed_type(sizes, weights, x, bias, 0)
+
+    @staticmethod
+    def run(
+        sizes: Array, weights: Array, x: Array, bias: Array | None = None, *, node: Node
+    ) -> Array:
+        return biased(_spread(x, weights.transpose(1, 2, 0, 3), sizes[1:3].tolist(), node), bias)
+
+    @staticmethod
+    def versions(node: Node) -> int:
+        if node.operands[2].dtype == I16 and states_bias_type(node):
+            return 5
+        if node.options["fused_activation_function"] != "NONE":
+            return 4
+        return 3 if len(node.operands) == 4 else 2 if node.operands[1].dtype == I8 else 1
+
+
+@op("CONV_3D_TRANSPOSE", data=slice(1, 4), dtypes=FLOAT, channel_axis=3)
+class Conv3DTranspose:
+    """The weights are (depth, height, width, outputs, inputs)."""
+
+    @staticmethod
+    def infer(sizes: Value, weights: Value, x: Value, bias: Value | None = None) -> Type:
+        ranked(weights, 5, "the weights")
+        return _transposed_type(sizes, weights, x, bias, 3)
+
+    @staticmethod
+    def run(
+        sizes: Array, weights: Array, x: Array, bias: Array | None = None, *, node: Node
+    ) -> Array:
+        return biased(_spread(x, weights, sizes[1:4].tolist(), node), bias)

@@ -1,0 +1,128 @@
+"""Matrix products."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from converter.ir import Array, DType, Node, Sym, Type, Value
+from converter.ir.dims import broadcast, product, unify
+from converter.ir.types import F32, I8, I16
+from converter.ops.common import FIRST_TWO, FLOAT, common_dtype, ranked, require
+from converter.ops.spec import Quant, Trait, op
+
+# The operands of a layer: its input, its weights and its bias.
+LAYER = slice(0, 3)
+
+
+def layer_dtype(x: Value, weights: Value, bias: Value | None = None) -> DType:
+    """Quantized weights, and their bias, are stored in types of their own."""
+    return x.dtype if weights.type.quantization else common_dtype(x, weights, bias)
+
+
+def check_bias(bias: Value | None, channels: int | Sym) -> None:
+    if bias is not None and bias.type.dims is not None:
+        unify(product(bias.shape), channels)
+
+
+def biased(result: Array, bias: Array | None) -> Array:
+    """Add the bias in place."""
+    if bias is not None:
+        result += bias.reshape(-1)
+    return result
+
+
+def is_hybrid(x: Value, weights: Value) -> bool:
+    return x.dtype == F32 and weights.dtype != F32
+
+
+def is_per_channel(weights: Value) -> bool:
+    return weights.type.quantization is not None and len(weights.type.quantization.scales) > 1
+
+
+def is_int4(weights: Value) -> bool:
+    return weights.type.quantization is not None and weights.type.quantization.bits == 4
+
+
+def states_bias_type(node: Node) -> bool:
+    return node.options["quantized_bias_type"] not in (None, F32)
+
+
+@op(
+    "FULLY_CONNECTED",
+    traits=Trait.AFFINE,
+    data=LAYER,
+    dtypes=FLOAT,
+    quant=Quant.RESCALES,
+    channel_axis=0,
+)
+class FullyConnected:
+    """The weights are (outputs, inputs). Without `keep_num_dims`, x is cut into rows of inputs."""
+
+    @staticmethod
+    def infer(x: Value, weights: Value, bias: Value | None = None, *, keep_num_dims: bool) -> Type:
+        units, depth = ranked(weights, 2, "the weights")
+        dtype = layer_dtype(x, weights, bias)
+        check_bias(bias, units)
+        if x.type.dims is None:
+            return Type(dtype, None if keep_num_dims else (Sym(), units))
+        require(x.rank, "the input must have at least one axis")
+        if keep_num_dims:
+            unify(x.shape[-1], depth)
+            return Type(dtype, (*x.shape[:-1], units))
+        if x.shape[-1] == depth:
+            return Type(dtype, (product(x.shape[:-1]), units))
+        require(depth != 0, f"{x.type} does not fit the weights {weights.type}")
+        rows = product(x.shape) // depth
+        unify(rows * depth, product(x.shape))
+        return Type(dtype, (rows, units))
+
+    @staticmethod
+    def run(x: Array, weights: Array, bias: Array | None = None, *, keep_num_dims: bool) -> Array:
+        units, depth = weights.shape
+        rows = x.size // depth if depth else math.prod(x.shape[:-1])
+        result = biased(x.reshape(rows, depth) @ weights.T, bias)
+        return result.reshape(*x.shape[:-1], units) if keep_num_dims else result
+
+    @staticmethod
+    def versions(node: Node) -> int:
+        x, weights = node.operands[:2]
+        if x.dtype == I16:
+            return 13 if is_int4(weights) else 11 if states_bias_type(node) else 7
+        if is_hybrid(x, weights) and is_per_channel(weights):
+            return 12
+        if is_int4(weights):
+            return 10
+        if is_hybrid(x, weights) and node.options["asymmetric_quantize_inputs"]:
+            return 9
+        if len(node.inputs) == 2:
+            return 6
+        if node.options["keep_num_dims"]:
+            return 5
+        return 4 if x.dtype == I8 else 3 if is_hybrid(x, weights) else 1
+
+
+@op("BATCH_MATMUL", data=FIRST_TWO, dtypes=FLOAT, max_rank=5, quant=Quant.RESCALES)
+class BatchMatMul:
+    @staticmethod
+    def infer(x: Value, y: Value, *, adj_x: bool, adj_y: bool) -> Type:
+        dtype = layer_dtype(x, y)
+        if x.type.dims is None or y.type.dims is None:
+            return Type(dtype, None)
+        require(min(x.rank, y.rank) >= 2, f"{x.type} and {y.type} must both hold matrices")
+        rows, inner = x.shape[-2:][:: -1 if adj_x else 1]
+        depth, columns = y.shape[-2:][:: -1 if adj_y else 1]
+        unify(inner, depth)
+        return Type(dtype, (*broadcast(x.shape[:-2], y.shape[:-2]), rows, columns))
+
+    @staticmethod
+    def run(x: Array, y: Array, *, adj_x: bool, adj_y: bool) -> Array:
+        return np.asarray((x.mT if adj_x else x) @ (y.mT if adj_y else y))
+
+    @staticmethod
+    def versions(node: Node) -> int:
+        x, y = node.operands
+        if is_hybrid(x, y) and node.options["asymmetric_quantize_inputs"]:
+            return 4
+        return {I8: 2, I16: 3}.get(x.dtype, 1)

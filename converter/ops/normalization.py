@@ -1,0 +1,63 @@
+"""Ops that normalize along the last axis."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from converter.ir import Array, Type, Value
+from converter.ir.types import I8
+from converter.ops.common import FLOAT, INT8_INT16, require
+from converter.ops.layout import pad
+from converter.ops.spec import Kernel, Quant, define
+
+# LiteRT divides by no norm smaller than this.
+L2_EPSILON = 1e-6
+
+
+def _normalized_type(x: Value) -> Type:
+    require(x.type.dims != (), "the input must have at least one axis")
+    require(x.dtype.kind == "f" or x.type.quantization, f"the input must be float, not {x.type}")
+    return Type(x.dtype, x.type.dims)
+
+
+def _below_peak(x: Array) -> Array:
+    return np.asarray(x - x.max(-1, keepdims=True, initial=-np.inf))
+
+
+def _softmax(x: Array, *, beta: float) -> Array:
+    result = _below_peak(x)
+    if beta != 1:
+        result *= beta
+    np.exp(result, out=result)
+    result /= result.sum(-1, keepdims=True)
+    return result
+
+
+def _log_softmax(x: Array) -> Array:
+    result = _below_peak(x)
+    result -= np.log(np.exp(result).sum(-1, keepdims=True))
+    return result
+
+
+def _l2_normalize(x: Array) -> Array:
+    return np.asarray(x / np.maximum(np.sqrt(np.vecdot(x, x))[..., None], L2_EPSILON))
+
+
+def _local_response(x: Array, *, radius: int, bias: float, alpha: float, beta: float) -> Array:
+    reach, depth = min(radius, x.shape[-1]), x.shape[-1]
+    squares = pad(x * x, [(0, 0)] * (x.ndim - 1) + [(reach, reach)])
+    total = sum(squares[..., start : start + depth] for start in range(2 * reach + 1))
+    return np.asarray(x * (bias + alpha * total) ** -beta)
+
+
+def _fixed(name: str, run: Kernel, low: float, high: float, **facts: Any) -> None:
+    facts |= {"quant": Quant.FIXED_SCALE, "fixed_range": (low, high)}
+    define(name, _normalized_type, run, dtypes=FLOAT, **facts)
+
+
+_fixed("SOFTMAX", _softmax, 0.0, 1.0, versions=INT8_INT16)
+_fixed("LOG_SOFTMAX", _log_softmax, -16.0, 0.0, versions={I8: 2})
+_fixed("L2_NORMALIZATION", _l2_normalize, -1.0, 1.0, versions={I8: 2}, max_rank=4)
+define("LOCAL_RESPONSE_NORMALIZATION", _normalized_type, _local_response, dtypes=FLOAT, max_rank=4)

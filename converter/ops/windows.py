@@ -1,0 +1,81 @@
+"""The geometry of a window that slides over the spatial axes of a channels-last tensor."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from converter.ir import Array, Dim, Node, Shape, Sym
+from converter.ir.dims import exact_quotient
+from converter.ops.common import require
+from converter.ops.layout import pad
+
+
+class Window(NamedTuple):
+    sizes: tuple[int, ...]
+    strides: tuple[int, ...]
+    dilations: tuple[int, ...]
+    is_same: bool
+
+    @classmethod
+    def of(cls, node: Node, sizes: Sequence[int]) -> Window:
+        """A window of these sizes, with the node's strides, dilations and padding."""
+        axes = "dhw"[-len(sizes) :]
+        strides = tuple(node.options[f"stride_{axis}"] for axis in axes)
+        dilations = tuple(node.options.get(f"dilation_{axis}_factor", 1) for axis in axes)
+        is_valid = min(*sizes, *strides, *dilations) > 0
+        require(is_valid, "window sizes, strides and dilations must be positive")
+        return cls(tuple(sizes), strides, dilations, node.options["padding"] == "SAME")
+
+    @property
+    def extents(self) -> list[int]:
+        return [(size - 1) * gap + 1 for size, gap in zip(self.sizes, self.dilations, strict=True)]
+
+    def output_shape(self, spatial: Shape) -> Shape:
+        return tuple(map(self._positions, spatial, self.extents, self.strides))
+
+    def output_sizes(self, spatial: Sequence[int]) -> tuple[int, ...]:
+        return tuple(map(self._count, spatial, self.extents, self.strides))
+
+    def _count(self, size: int, extent: int, stride: int) -> int:
+        return max((size - (1 if self.is_same else extent)) // stride + 1, 0)
+
+    def _positions(self, dim: Dim, extent: int, stride: int) -> Dim:
+        if not isinstance(dim, Sym):
+            return self._count(dim, extent, stride)
+        reach = 1 if self.is_same else extent
+        whole = exact_quotient(dim, stride) if reach <= stride else None
+        return dim.derive("window", reach, stride) if whole is None else whole
+
+    def paddings(self, spatial: Sequence[int]) -> list[tuple[int, int]]:
+        """Before and after each spatial axis. An odd element goes after."""
+        steps = zip(spatial, self.output_sizes(spatial), self.strides, self.extents, strict=True)
+        totals = [max((count - 1) * step + extent - size, 0) for size, count, step, extent in steps]
+        return [(total // 2, total - total // 2) for total in totals]
+
+    def padded(self, x: Array, element: float = 0) -> Array:
+        paddings = self.paddings(x.shape[1:-1])
+        return pad(x, [(0, 0), *paddings, (0, 0)], element) if any(map(any, paddings)) else x
+
+    def patches(self, x: Array, element: float = 0) -> Array:
+        """A view with the axes (batch, *positions, *window, channels)."""
+        counts = self.output_sizes(x.shape[1:-1])
+        x = self.padded(x, element)
+        batch, *spatial, channel = x.strides
+        between = [step * stride for step, stride in zip(spatial, self.strides, strict=True)]
+        within = [step * gap for step, gap in zip(spatial, self.dilations, strict=True)]
+        return np.lib.stride_tricks.as_strided(
+            x, (len(x), *counts, *self.sizes, x.shape[-1]), (batch, *between, *within, channel)
+        )
+
+    def taps(self, counts: Sequence[int]) -> Iterator[tuple[slice, ...]]:
+        """For each element of the window, the part of the padded tensor that it meets."""
+        axes = zip(self.sizes, self.dilations, self.strides, counts, strict=True)
+        parts = [
+            [slice(tap * gap, tap * gap + count * stride, stride) for tap in range(size)]
+            for size, gap, stride, count in axes
+        ]
+        return itertools.product([slice(None)], *parts)
