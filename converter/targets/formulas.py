@@ -1,0 +1,168 @@
+"""Arithmetic ops in terms of more basic ones, for runtimes that lack them."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from converter.ir import Node, Value
+from converter.ir.types import BOOL, F32
+from converter.rewrite.builder import Builder
+from converter.rewrite.patterns import Rewrite, scalar_of
+from converter.targets import error_function, integers
+from converter.targets.views import shaped_like
+
+# GELU(x) = x * sigmoid(x * polynomial(x * x)), lowest power first. The first is a minimax fit
+# within the limit, where it is off by 1.2e-6 at most. The second equals the tanh approximation.
+_GELU = (1.59572513, 0.0727791579, -1.47709439e-4, -8.63061836e-5, 4.73938515e-6, -8.31991973e-8)
+_GELU_APPROXIMATE = (math.sqrt(8 / math.pi), math.sqrt(8 / math.pi) * 0.044715)
+_GELU_LIMIT = 5.5
+_MOST_MULTIPLICATIONS = 64
+
+Spelling = Callable[[Builder, Node], Rewrite]
+
+
+def _of_operands(formula: Callable[..., Rewrite]) -> Spelling:
+    return lambda b, node: formula(b, *node.operands)
+
+
+def _clip(low: float, high: float | None = None) -> Spelling:
+    def clip(b: Builder, x: Value) -> Value:
+        x = x if x.dtype.kind == "u" else b.MAXIMUM(x, low)
+        return x if high is None else b.MINIMUM(x, high)
+
+    return _of_operands(clip)
+
+
+def _gelu(b: Builder, node: Node) -> Value:
+    coefficients = _GELU_APPROXIMATE if node.options["approximate"] else _GELU
+    x = b.MAXIMUM(node.operands[0], -_GELU_LIMIT)
+    bounded = b.MINIMUM(x, _GELU_LIMIT)
+    polynomial = b.polynomial(b.MUL(bounded, bounded), coefficients)
+    return b.MUL(x, b.LOGISTIC(b.MUL(bounded, polynomial)))
+
+
+def _power(b: Builder, node: Node) -> Rewrite:
+    x, y = node.operands
+    if x.dtype != F32:
+        return integers.power(b, node)
+    exponent = scalar_of(y) if x.type.dims == node.out.type.dims else None
+    if exponent in (0.5, -0.5):
+        return b.SQRT(x) if exponent == 0.5 else b.RSQRT(x)
+    if exponent and exponent.is_integer() and abs(exponent) <= _MOST_MULTIPLICATIONS:
+        product = x
+        for bit in f"{int(abs(exponent)):b}"[1:]:
+            product = b.MUL(product, product)
+            product = b.MUL(product, x) if bit == "1" else product
+        return product if exponent > 0 else b.DIV(1, product)
+    size = b.where(b.EQUAL(y, 0), 1, b.EXP(b.MUL(y, b.LOG(b.ABS(x)))))
+    parity = b.FLOOR_MOD(y, 2)
+    sign = b.where(
+        b.EQUAL(parity, 0), b.const(1.0), b.where(b.EQUAL(parity, 1), b.const(-1.0), np.nan)
+    )
+    return b.where(b.LESS(x, 0), b.MUL(size, sign), size)
+
+
+def _sign(b: Builder, x: Value) -> Value:
+    return b.where(b.GREATER(x, 0), 1, x if x.dtype.kind == "u" else b.where(b.LESS(x, 0), -1, x))
+
+
+def _negate(b: Builder, x: Value) -> Value:
+    return b.MUL(x, -1) if x.dtype.kind == "f" else b.SUB(0, x)
+
+
+def _squared_difference(b: Builder, x: Value, y: Value) -> Rewrite:
+    return None if x.dtype.kind == "c" else b.SQUARE(b.SUB(x, y))
+
+
+def _leaky_relu(b: Builder, node: Node) -> Value:
+    (x,) = node.operands
+    return b.ADD(b.RELU(x), b.MUL(b.MINIMUM(x, 0), node.options["alpha"]))
+
+
+def _log_softmax(b: Builder, x: Value) -> Value:
+    shifted = b.SUB(x, b.REDUCE_MAX(x, [x.rank - 1], keep_dims=True))
+    return b.SUB(shifted, b.LOG(b.SUM(b.EXP(shifted), [x.rank - 1], keep_dims=True)))
+
+
+def _l2_normalize(b: Builder, x: Value) -> Value:
+    norm = b.SQRT(b.SUM(b.SQUARE(x), [x.rank - 1], keep_dims=True))
+    return b.DIV(x, b.MAXIMUM(norm, 1e-6))
+
+
+def _through_floats(op: str) -> Spelling:
+    """A logical op as the arithmetic op that does the same to 0 and 1."""
+
+    def spelling(b: Builder, node: Node) -> Value:
+        operands = (b.cast(x, F32) if x.dtype == BOOL else x for x in node.operands)
+        return b.GREATER(b.emit(op, *operands, **node.options), 0.5)
+
+    return spelling
+
+
+def _reduce_min(b: Builder, node: Node) -> Rewrite:
+    x, axes = node.operands
+    return b.NEG(b.REDUCE_MAX(b.NEG(x), axes, **node.options)) if x.dtype == F32 else None
+
+
+def _integer_matmul(b: Builder, node: Node) -> Rewrite:
+    x, y = node.operands
+    if x.dtype.kind not in "iu":
+        return None
+    x, y = b.cast(x, node.out.dtype), b.cast(y, node.out.dtype)
+    rows = b.move_axis(x, -1, -2) if node.options["adj_x"] else x
+    columns = y if node.options["adj_y"] else b.move_axis(y, -1, -2)
+    return b.SUM(b.MUL(b.expand(rows, -2), b.expand(columns, -3)), [-1])
+
+
+def _integer_dense(b: Builder, node: Node) -> Rewrite:
+    x, weights, *bias = node.operands
+    if x.dtype.kind == "f":
+        return None
+    product = b.BATCH_MATMUL(b.reshape(x, [-1, b.dim(weights, 1)]), weights, adj_y=True)
+    return shaped_like(b, functools.reduce(b.ADD, bias, product), node.out)
+
+
+def _one_hot(b: Builder, node: Node) -> Value:
+    indices, depth, on, off = node.operands
+    axis = node.options["axis"] % node.out.rank
+    classes = b.reshape(b.iota(depth), [-1, *[1] * (indices.rank - axis)])
+    return b.where(b.EQUAL(b.expand(indices, axis), b.cast(classes, indices.dtype)), on, off)
+
+
+FORMULAS: dict[str, Spelling] = {
+    "ABS": _of_operands(lambda b, x: x if x.dtype.kind == "u" else b.MAXIMUM(x, b.NEG(x))),
+    "ADD_N": lambda b, node: functools.reduce(b.ADD, node.operands),
+    "BATCH_MATMUL": _integer_matmul,
+    "BITWISE_XOR": integers.xor,
+    "CEIL": _of_operands(lambda b, x: b.NEG(b.FLOOR(b.NEG(x)))),
+    "DIV": integers.truncating_div,
+    "ERF": _of_operands(error_function.erf),
+    "ERFC": _of_operands(error_function.erfc),
+    "FLOOR_DIV": integers.floor_div,
+    "FULLY_CONNECTED": _integer_dense,
+    "GELU": _gelu,
+    "HARD_SWISH": _of_operands(lambda b, x: b.MUL(b.MUL(x, 1 / 6), b.RELU6(b.ADD(x, 3)))),
+    "L2_NORMALIZATION": _of_operands(_l2_normalize),
+    "LEAKY_RELU": _leaky_relu,
+    "LOGICAL_NOT": _of_operands(lambda b, x: b.LESS(b.cast(x, F32), 0.5)),
+    "LOGICAL_OR": _through_floats("MAXIMUM"),
+    "LOG_SOFTMAX": _of_operands(_log_softmax),
+    "NEG": _of_operands(_negate),
+    "ONE_HOT": _one_hot,
+    "POW": _power,
+    "REDUCE_ALL": _through_floats("REDUCE_MIN"),
+    "REDUCE_ANY": _through_floats("REDUCE_MAX"),
+    "REDUCE_MIN": _reduce_min,
+    "RELU": _clip(0),
+    "RELU6": _clip(0, 6),
+    "RELU_0_TO_1": _clip(0, 1),
+    "RELU_N1_TO_1": _clip(-1, 1),
+    "RIGHT_SHIFT": integers.right_shift,
+    "SIGN": _of_operands(_sign),
+    "SQUARE": _of_operands(lambda b, x: b.MUL(x, x)),
+    "SQUARED_DIFFERENCE": _of_operands(_squared_difference),
+}

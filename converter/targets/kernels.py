@@ -1,0 +1,49 @@
+"""The types and ranks that a runtime's kernels take."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from converter.ir import DType, Node, Value
+from converter.limits import MAX_RANK
+from converter.ops import SPECS
+
+
+class Kernels(NamedTuple):
+    """Both functions take an op's name. An op that the runtime lacks takes no type."""
+
+    name: str
+    takes: Callable[[str, DType], bool]
+    max_rank: Callable[[str], int]
+
+    def refused_dtype(self, node: Node) -> DType | None:
+        """The type of the node's unquantized data, if the kernel does not take it."""
+        for value in typed_values(node):
+            if not self.takes(node.op, value.dtype) and not value.type.quantization:
+                return value.dtype
+        return None
+
+    def takes_rank(self, node: Node) -> bool:
+        most = self.max_rank(node.op)
+        return most == MAX_RANK or rank_of(node) <= most
+
+
+def typed_values(node: Node) -> list[Value]:
+    """The values whose type selects the kernel."""
+    if node.op == "CAST":
+        return [*node.operands, node.out]
+    return (SPECS[node.op].data_operands(node) or list(node.outputs))[:1]
+
+
+def rank_of(node: Node) -> int:
+    """The highest rank that is known among the node's tensors."""
+    return max((len(value.type.dims or ()) for value in (*node.operands, *node.outputs)), default=0)
+
+
+def _litert_takes(op: str, dtype: DType) -> bool:
+    dtypes = SPECS[op].dtypes
+    return dtypes is None or dtype in dtypes
+
+
+LITERT = Kernels("LiteRT", _litert_takes, lambda op: SPECS[op].max_rank or MAX_RANK)
