@@ -11,7 +11,7 @@ from converter.ir import Graph, Node, Program, Sym, Value
 from converter.ops import has_effect
 from converter.rewrite.builder import Builder
 from converter.rewrite.emitter import Operand
-from converter.rewrite.patterns import Decline, Op, Rule
+from converter.rewrite.patterns import Decline, Op, Replacements, Rule
 
 # Rules that fire more often than this for each node of a graph undo one another.
 _MOST_HITS_PER_NODE = 200
@@ -25,7 +25,7 @@ class RuleLog:
         self.declined: defaultdict[tuple[str, str], dict[str, None]] = defaultdict(dict)
 
     def __str__(self) -> str:
-        lines = [f"fired     {name}: {count}" for name, count in sorted(self.fired.items())]
+        lines = [f"fired     {name}: {count}" for name, count in sorted((+self.fired).items())]
         for (name, reason), sources in sorted(self.declined.items()):
             lines.append(f"declined  {name}: {reason} ({listing(sources, most=3)})")
         return "".join(f"{line}\n" for line in lines)
@@ -94,28 +94,36 @@ class _Driver:
                 if isinstance(result, Decline):
                     self._log.declined[rule.name, result.reason][node.source] = None
                 elif result is not None:
-                    self._replace(b, rule, node, [result] if isinstance(result, Value) else result)
+                    self._replace(b, rule, _replacements(node, result))
                     return rule
                 for abandoned in reversed(b.added):
                     b.graph.remove(abandoned)
         return None
 
-    def _replace(self, b: _Recorder, rule: Rule, node: Node, results: Sequence[Value]) -> None:
+    def _replace(self, b: _Recorder, rule: Rule, replacements: Replacements) -> None:
         neighbours = list(b.added)
-        for old, new in zip(node.outputs, results, strict=True):
-            assert new.type.admits(old.type), f"{rule.name} turns {old.type} into {new.type}"
-            if new.producer in b.added:
-                _inherit(new, old)
-            neighbours += old.users
-            b.graph.replace_uses(old, new)
+        freed = [output for added in b.added for output in added.outputs]
         reused = [subgraph for added in b.added for subgraph in added.subgraphs]
-        for subgraph in node.subgraphs:
-            if subgraph not in reused:
-                subgraph.discard()
-        b.graph.remove(node)
-        freed = [*node.operands, *(added.out for added in b.added)]
+        for node, results in replacements.items():
+            for old, new in zip(node.outputs, results, strict=True):
+                assert new.type.admits(old.type), f"{rule.name} turns {old.type} into {new.type}"
+                if new.producer in b.added:
+                    _inherit(new, old)
+                neighbours += old.users
+                b.graph.replace_uses(old, new)
+            for subgraph in node.subgraphs:
+                if subgraph not in reused:
+                    subgraph.discard()
+            b.graph.remove(node)
+            freed += node.operands
         neighbours += _remove_unused(b.graph, freed)
         self._pending.update(dict.fromkeys(reversed(neighbours)))
+
+
+def _replacements(node: Node, result: Value | Sequence[Value] | Replacements) -> Replacements:
+    if isinstance(result, dict):
+        return result
+    return {node: [result] if isinstance(result, Value) else result}
 
 
 def _inherit(new: Value, old: Value) -> None:
@@ -131,18 +139,20 @@ def _inherit(new: Value, old: Value) -> None:
 
 
 def _remove_unused(graph: Graph, values: list[Value]) -> list[Node]:
-    """Remove what only these values needed. Returns the nodes that became a value's sole user."""
-    sole_users = []
+    """Remove what only these values needed. Returns the nodes whose company has changed."""
+    affected = []
     while values:
         value = values.pop()
         node = value.producer
         if node is None or node.graph is not graph:
             continue
         if len(value.uses) == 1:
-            sole_users += value.users
+            affected += value.users
         if not any(output.uses for output in node.outputs) and not has_effect(node):
             graph.remove(node)
             values += node.operands
             for subgraph in node.subgraphs:
                 subgraph.discard()
-    return sole_users
+        else:
+            affected.append(node)
+    return affected

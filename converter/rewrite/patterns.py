@@ -22,8 +22,10 @@ class Decline(NamedTuple):
     reason: str
 
 
+# New outputs for nodes other than the matched one, all of which come after it.
+Replacements: TypeAlias = "dict[Node, Sequence[Value]]"
 # What replaces the outputs of the matched node. None says that the rule has nothing to do here.
-Rewrite: TypeAlias = "Value | Sequence[Value] | Decline | None"
+Rewrite: TypeAlias = "Value | Sequence[Value] | Replacements | Decline | None"
 
 
 class Const(NamedTuple):

@@ -1,0 +1,78 @@
+"""Rules that make a model smaller and faster without changing its results."""
+
+from __future__ import annotations
+
+from converter.ir import Program
+from converter.ops import has_effect
+from converter.optimize import (
+    activations,
+    arithmetic,
+    gates,
+    identities,
+    layers,
+    matmuls,
+    normalization,
+    reshapes,
+    slices,
+    spellings,
+    transposes,
+    windows,
+)
+from converter.optimize.merging import merge_duplicates
+from converter.optimize.shapes import share_sizes
+from converter.options import Options
+from converter.rewrite.driver import RuleLog, apply_rules
+from converter.rewrite.patterns import Rule
+
+_SIMPLIFY = [
+    *identities.RULES,
+    *gates.RULES,
+    *activations.RULES,
+    *arithmetic.RULES,
+    *reshapes.RULES,
+    *transposes.RULES,
+    *windows.RULES,
+    *matmuls.RULES,
+    *normalization.RULES,
+]
+_FINISH = [
+    *spellings.EARLY_RULES,
+    *reshapes.RULES,
+    transposes.transpose_by_reshaping,
+    activations.fuse_activation,
+]
+
+
+def optimize(program: Program, options: Options, log: RuleLog | None = None) -> None:
+    log = log or RuleLog()
+    for graph in program.graphs:
+        graph.prune(has_effect)
+        log.fired[share_sizes.__name__] += share_sizes(program, graph)
+        graph.prune(has_effect)
+    _merge(program, log)
+    for rules in _phases(options):
+        apply_rules(program, rules, log)
+        _merge(program, log)
+
+
+def _phases(options: Options) -> list[list[Rule]]:
+    """Each phase ends in every graph before the next starts, so shared weights change alike."""
+    # A scale that moves into the weights' columns would spread their range before it is quantized.
+    inputs = [] if options.quantize else [*layers.INPUT_RULES, windows.pool_before_pointwise]
+    return [
+        _SIMPLIFY,
+        [*_SIMPLIFY, *layers.OUTPUT_RULES],
+        [*inputs, *slices.RULES, matmuls.fold_transpose_into_weights],
+        _FINISH,
+        _spellings(options),
+    ]
+
+
+def _spellings(options: Options) -> list[Rule]:
+    if options.quantize:
+        return spellings.QUANTIZED_RULES
+    return spellings.XNNPACK_RULES if options.target == "cpu" else []
+
+
+def _merge(program: Program, log: RuleLog) -> None:
+    log.fired[merge_duplicates.__name__] += sum(map(merge_duplicates, program.graphs))

@@ -1,0 +1,75 @@
+"""Splitting large depthwise kernels into pieces that XNNPACK has fast code for."""
+
+from __future__ import annotations
+
+import functools
+from typing import TypeAlias
+
+from converter.ir import Node, Value
+from converter.optimize.layers import bias_of, has_constant_parameters
+from converter.rewrite.builder import Builder
+from converter.rewrite.patterns import ACTIVATION, Decline, Op, Rewrite, rule
+
+# Rows and columns of a kernel, evenly spaced and symmetric about its centre. SAME padding
+# therefore aligns a dilated convolution with these taps as it does the whole.
+_Piece: TypeAlias = "tuple[range, range]"
+
+# A kernel costs as much as the first of these that holds its taps. Beyond, a tap costs six times more.
+_FAST_TAPS = (9, 25)
+# The cost of adding one more result, in taps.
+_SUM_COST = 3
+_MOST_TAPS = 256
+
+
+@rule(Op("DEPTHWISE_CONV_2D", "x", "weights", activated=True, depth_multiplier=1))
+def split_large_depthwise(b: Builder, node: Node, x: Value, weights: Value) -> Rewrite:
+    if not has_constant_parameters(node):
+        return None
+    _, height, width, _ = weights.type.sizes or ()
+    options = node.options
+    if not _FAST_TAPS[-1] < height * width <= _MOST_TAPS:
+        return None
+    if (options["padding"], options["stride_h"], options["stride_w"]) != ("SAME", 1, 1):
+        return Decline("the pieces would line up only under SAME padding and a stride of 1")
+
+    def convolve(rows: range, columns: range, bias: Value | None = None) -> Value:
+        taps = b.GATHER(b.GATHER(weights, list(rows), axis=1), list(columns), axis=2)
+        return b.like(
+            node,
+            x,
+            taps,
+            bias,
+            dilation_h_factor=options["dilation_h_factor"] * rows.step,
+            dilation_w_factor=options["dilation_w_factor"] * columns.step,
+            fused_activation_function="NONE",
+        )
+
+    *firsts, last = _cheapest_pieces((range(height), range(width)))
+    partial = functools.reduce(b.ADD, (convolve(*piece) for piece in firsts))
+    final = convolve(*last, bias_of(node))
+    return b.ADD(partial, final, fused_activation_function=options[ACTIVATION])
+
+
+@functools.cache
+def _cheapest_pieces(whole: _Piece) -> list[_Piece]:
+    rows, columns = whole
+    if len(rows) * len(columns) <= _FAST_TAPS[-1]:
+        return [whole]
+    splits = [[(half, columns) for half in halves] for halves in _halves(rows)]
+    splits += [[(rows, half) for half in halves] for halves in _halves(columns)]
+    return min(
+        (_cheapest_pieces(one) + _cheapest_pieces(other) for one, other in splits), key=_cost
+    )
+
+
+def _halves(taps: range) -> list[tuple[range, range]]:
+    """The ways to part taps into two symmetric sets: ends and middle, or alternating."""
+    if len(taps) < 3:
+        return []
+    ends = (taps[:: len(taps) - 1], taps[1:-1])
+    return [ends, (taps[::2], taps[1::2])] if len(taps) % 2 else [ends]
+
+
+def _cost(pieces: list[_Piece]) -> int:
+    counts = (len(rows) * len(columns) for rows, columns in pieces)
+    return sum(_SUM_COST + next(fast for fast in _FAST_TAPS if fast >= count) for count in counts)

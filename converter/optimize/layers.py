@@ -1,0 +1,170 @@
+"""Folding the scales and shifts on either side of a dense layer or convolution into it."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from converter.ir import Node, Value
+from converter.ops import SPECS, Trait
+from converter.optimize.arithmetic import LARGEST_REGROUPED_TERM
+from converter.optimize.queries import (
+    has_type_of,
+    is_float,
+    is_per_channel,
+    is_within,
+    sole_user,
+)
+from converter.rewrite.builder import Builder
+from converter.rewrite.patterns import Const, Decline, Op, Rewrite, is_activated, rule
+
+# Each layer's weights are its second operand. The position of its bias:
+_BIAS_AT = {
+    **{name: 2 for name, spec in SPECS.items() if spec.has(Trait.AFFINE)},
+    **dict.fromkeys(("TRANSPOSE_CONV", "CONV_3D_TRANSPOSE"), 3),
+}
+# The last axis of their weights runs over the input's channels.
+_INPUT_CHANNELS_LAST = ("FULLY_CONNECTED", "CONV_2D", "DEPTHWISE_CONV_2D")
+
+# Scaled weights must stay far from overflow.
+_LARGEST_FACTOR = 1e12
+# w(x + c) as wx + wc loses the digits by which c exceeds x + c, as when c centres a timestamp.
+_LARGEST_INPUT_SHIFT = 16.0
+
+_NOT_PER_CHANNEL = Decline("the constant is not one value per channel")
+_TOO_LARGE = Decline("the constant is so large that precision would be lost")
+SHARED = Decline("shared weights would be stored twice")
+
+_LAYER = Op(tuple(_BIAS_AT), bind="layer", sole_use=True)
+
+
+def bias_of(layer: Node) -> Value | None:
+    position = _BIAS_AT[layer.op]
+    return layer.inputs[position] if position < len(layer.inputs) else None
+
+
+def has_constant_parameters(layer: Node) -> bool:
+    weights, bias = layer.operands[1], bias_of(layer)
+    return bool(weights.constant and is_float(weights) and (bias is None or bias.constant))
+
+
+def _rebuilt(b: Builder, layer: Node, first: Value, weights: Value, bias: Value | None) -> Value:
+    between = layer.inputs[2 : _BIAS_AT[layer.op]]
+    b.source = layer.source
+    return b.like(layer, first, weights, *between, bias, out=layer.out.type)
+
+
+@rule(Op("ADD", _LAYER, Const("shift")))
+def fold_shift_into_bias(b: Builder, node: Node, layer: Node, shift: Value) -> Rewrite:
+    bias = bias_of(layer)
+    if not is_float(layer.out) or (bias and not bias.constant):
+        return None
+    if not (is_per_channel(shift, layer.out) and isinstance(layer.out.shape[-1], int)):
+        return _NOT_PER_CHANNEL
+    if bias and not is_within(shift, LARGEST_REGROUPED_TERM):
+        return _TOO_LARGE
+    vector = b.const(np.broadcast_to(shift.array().reshape(-1), layer.out.shape[-1]))
+    return _rebuilt(b, layer, *layer.operands[:2], b.ADD(bias, vector) if bias else vector)
+
+
+@rule(Op("MUL", _LAYER, Const("factor")))
+def fold_scale_into_weights(b: Builder, node: Node, layer: Node, factor: Value) -> Rewrite:
+    """Scale the weights and bias once instead of scaling every output."""
+    if not (is_float(layer.out) and has_constant_parameters(layer)):
+        return None
+    first, weights = layer.operands[:2]
+    if not is_per_channel(factor, layer.out):
+        return _NOT_PER_CHANNEL
+    if not is_within(factor, _LARGEST_FACTOR):
+        return _TOO_LARGE
+    scales = _scales_after(layer)
+    if any(user.op != layer.op or _scales_after(user) != scales for user, _ in weights.uses):
+        return SHARED
+    along = [-1 if axis == SPECS[layer.op].channel_axis else 1 for axis in range(weights.rank)]
+    bias = bias_of(layer)
+    scaled_bias = bias and b.MUL(bias, b.reshape(factor, [-1]))
+    return _rebuilt(b, layer, first, b.MUL(weights, b.reshape(factor, along)), scaled_bias)
+
+
+def _scales_after(layer: Node) -> list[Value]:
+    """The factors that will fold into a layer. Layers that agree on them keep sharing weights."""
+    scales: list[Value] = []
+    node = layer
+    while not is_activated(node) and (user := sole_user(node.out)) and user.op in ("MUL", "ADD"):
+        other = user.operands[user.inputs[0] is node.out]
+        if not (other.constant and is_per_channel(other, layer.out)) or is_activated(user):
+            break
+        if user.op == "MUL":
+            scales.append(other)
+        node = user
+    return scales
+
+
+def _before_layer(op: str) -> Op:
+    operation = Op(op, "x", Const("constant"), sole_use=True)
+    return Op(_INPUT_CHANNELS_LAST, operation, Const("weights"), activated=True)
+
+
+def _scaling_refusal(weights: Value, factor: Value) -> Decline | None:
+    if not is_within(factor, _LARGEST_FACTOR):
+        return _TOO_LARGE
+    return SHARED if len(weights.uses) > 1 else None
+
+
+def _input_refusal(layer: Node, x: Value, constant: Value) -> Decline | None:
+    operand, weights = layer.operands[:2]
+    if not (has_type_of(operand, x) and is_per_channel(constant, x)):
+        return _NOT_PER_CHANNEL
+    if constant.type.size != 1 and x.shape[-1] != weights.shape[-1]:
+        return Decline("the weights do not have one column per input channel")
+    return None
+
+
+@rule(_before_layer("MUL"))
+def fold_input_scale(b: Builder, layer: Node, x: Value, constant: Value, weights: Value) -> Rewrite:
+    if not (is_float(x) and has_constant_parameters(layer)):
+        return None
+    if refusal := _input_refusal(layer, x, constant) or _scaling_refusal(weights, constant):
+        return refusal
+    return _rebuilt(b, layer, x, b.MUL(weights, b.reshape(constant, [-1])), bias_of(layer))
+
+
+@rule(_before_layer("ADD"))
+def fold_input_shift(b: Builder, layer: Node, x: Value, constant: Value, weights: Value) -> Rewrite:
+    """The layer's response to the shift alone joins its bias."""
+    if not (is_float(x) and has_constant_parameters(layer)):
+        return None
+    if refusal := _input_refusal(layer, x, constant):
+        return refusal
+    if layer.options.get("padding") == "SAME" and weights.shape[1:3] != (1, 1):
+        return Decline("the padding would be shifted too")
+    if not is_within(constant, _LARGEST_INPUT_SHIFT):
+        return _TOO_LARGE
+    channel_axis = SPECS[layer.op].channel_axis
+    others = [axis for axis in range(weights.rank) if axis != channel_axis]
+    response = b.SUM(b.MUL(weights, b.reshape(constant, [-1])), others, keep_dims=False)
+    bias = bias_of(layer)
+    return _rebuilt(b, layer, x, weights, b.ADD(bias, response) if bias else response)
+
+
+_NORMALIZED = Op(
+    "ADD", Op("MUL", "x", Const("factor"), sole_use=True), Const("shift"), sole_use=True
+)
+
+
+@rule(Op(_INPUT_CHANNELS_LAST, Op("RELU", _NORMALIZED, sole_use=True), Const("weights")))
+def fold_input_scale_through_relu(
+    b: Builder, layer: Node, x: Value, factor: Value, shift: Value, weights: Value
+) -> Rewrite:
+    """relu(x f + s) is relu(x + s / f) f where f is positive, as in pre-activation blocks."""
+    if not (is_float(x) and has_constant_parameters(layer) and is_per_channel(shift, x)):
+        return None
+    if refusal := _input_refusal(layer, x, factor) or _scaling_refusal(weights, factor):
+        return refusal
+    if not np.all(factor.array() >= 1 / _LARGEST_FACTOR):
+        return Decline("a factor is not positive")
+    rectified = b.RELU(b.ADD(x, b.DIV(shift, factor)))
+    return _rebuilt(b, layer, rectified, b.MUL(weights, b.reshape(factor, [-1])), bias_of(layer))
+
+
+OUTPUT_RULES = [fold_shift_into_bias, fold_scale_into_weights]
+INPUT_RULES = [fold_input_scale, fold_input_scale_through_relu, fold_input_shift]

@@ -1,0 +1,88 @@
+"""Matrix products: taking in the transposes and scales around them, as attention has."""
+
+from __future__ import annotations
+
+from converter.ir import Node, Value
+from converter.ops import Trait
+from converter.optimize.layers import SHARED, has_constant_parameters
+from converter.optimize.queries import has_type_of, is_float, is_op, is_within
+from converter.optimize.reshapes import has_constant_shape, reshape_to
+from converter.optimize.transposes import axes_of
+from converter.rewrite.builder import Builder
+from converter.rewrite.patterns import Const, Decline, Op, Rewrite, is_activated, rule
+
+
+@rule(Op("BATCH_MATMUL", "x", Const("matrix"), adj_x=False))
+def multiply_as_dense_layer(b: Builder, node: Node, x: Value, matrix: Value) -> Rewrite:
+    """For a product whose second operand has only now become constant."""
+    if not (is_float(x) and is_float(matrix) and matrix.rank == 2):
+        return None
+    weights = matrix if node.options["adj_y"] else b.transpose(matrix, [1, 0])
+    if weights is not matrix and any(user.op != node.op for user, _ in matrix.uses):
+        return SHARED
+    return b.FULLY_CONNECTED(x, weights, None, keep_num_dims=True)
+
+
+@rule(Op("BATCH_MATMUL", "x", Op("TRANSPOSE", "y", Const("order"), sole_use=True)))
+def fold_transpose_into_matmul(b: Builder, node: Node, x: Value, y: Value, order: Value) -> Rewrite:
+    *batch, rows, columns = axes_of(order)
+    if [*batch, columns, rows] != list(range(len(batch) + 2)) or not is_float(y):
+        return None
+    return b.like(node, x, y, adj_y=not node.options["adj_y"])
+
+
+@rule(Op("MUL", Op("BATCH_MATMUL", bind="matmul", sole_use=True), Const("factor")))
+def scale_before_matmul(b: Builder, node: Node, matmul: Node, factor: Value) -> Rewrite:
+    """Move the scale of attention scores to the queries, whose projection then takes it in."""
+    if not (is_float(node.out) and factor.type.size == 1 and has_type_of(node.out, matmul.out)):
+        return None
+    inputs = matmul.operands
+    side = next((side for side, x in enumerate(inputs) if _comes_from_layer(x)), None)
+    if side is None or not is_within(factor, 1e6):
+        return Decline("neither operand comes from a layer that could take the factor")
+    inputs[side] = b.MUL(inputs[side], b.reshape(factor, []))
+    return b.like(matmul, *inputs)
+
+
+def _comes_from_layer(x: Value) -> bool:
+    while len(x.uses) == 1 and (node := x.producer):
+        if is_op(node, Trait.AFFINE):
+            return has_constant_parameters(node) and not is_activated(node)
+        if not (is_op(node, Trait.RESHAPES) or node.op == "TRANSPOSE"):
+            break
+        x = node.operands[0]
+    return False
+
+
+_TRANSPOSED = Op("TRANSPOSE", "x", Const("order"), bind="transpose", sole_use=True)
+
+
+@rule(
+    Op(
+        "FULLY_CONNECTED",
+        Op("RESHAPE", _TRANSPOSED, sole_use=True),
+        Const("weights"),
+        activated=True,
+    )
+)
+def fold_transpose_into_weights(
+    b: Builder, node: Node, x: Value, order: Value, transpose: Node, weights: Value
+) -> Rewrite:
+    """Where a transposed tensor is flattened for a dense layer, reorder the columns instead."""
+    axes, flat, sizes = axes_of(order), node.operands[0], transpose.out.type.sizes
+    if not (is_float(x) and is_float(weights) and sizes and has_constant_shape(flat.type)):
+        return None
+    if (
+        axes[0] != 0
+        or transpose.out.type.with_shape(transpose.out.shape[1:]).size != weights.shape[1]
+    ):
+        return Decline("a row is not one whole element of the batch")
+    if len(weights.uses) > 1:
+        return SHARED
+    columns = b.reshape(weights, [-1, *sizes[1:]])
+    reordered = b.transpose(columns, [axes.index(axis) for axis in range(len(axes))])
+    inputs = reshape_to(b, x, flat.type), reshape_to(b, reordered, weights.type)
+    return b.like(node, *inputs, *node.inputs[2:])
+
+
+RULES = [multiply_as_dense_layer, fold_transpose_into_matmul, scale_before_matmul]

@@ -1,0 +1,90 @@
+"""Merging reshapes, and moving them out from between a layer and what fuses with it."""
+
+from __future__ import annotations
+
+from converter.ir import Node, Type, Value
+from converter.ir.dims import product
+from converter.ops import Trait
+from converter.optimize.queries import is_float, is_per_channel
+from converter.rewrite.builder import Builder
+from converter.rewrite.patterns import Const, Decline, Op, Rewrite, rule
+
+# Every target's kernels take this many axes.
+_MOST_AXES = 4
+_TOO_DYNAMIC = Decline("more than one dimension is dynamic")
+
+
+def has_constant_shape(type: Type) -> bool:
+    """Whether a RESHAPE to this type can do with a constant, in which -1 may stand once."""
+    sizes = type.sizes
+    return sizes is not None and sizes.count(-1) <= 1 and 0 not in sizes
+
+
+def reshape_to(b: Builder, x: Value, type: Type) -> Value:
+    """For a type that `has_constant_shape`."""
+    result = type.with_dtype(x.dtype)
+    return x if x.type == result else b.RESHAPE(x, b.vector(type.sizes or ()), out=result)
+
+
+@rule(
+    Op(("SQUEEZE", "EXPAND_DIMS"), "x"),
+    Op("PACK", "x", values_count=1),
+    Op("UNPACK", "x", num=1),
+    Op("STRIDED_SLICE", "x", None, None, Const("strides")),
+)
+def spell_as_reshape(b: Builder, node: Node, x: Value, strides: Value | None = None) -> Rewrite:
+    """RESHAPE merges with its neighbours, and every delegate takes it."""
+    dims = node.out.type.dims
+    if dims is None or x.type.dims is None:
+        return None
+    if strides and (min(strides.ints(), default=1) < 1 or product(dims) != product(x.shape)):
+        return None
+    if dims == x.shape:
+        return x
+    return reshape_to(b, x, node.out.type) if has_constant_shape(node.out.type) else _TOO_DYNAMIC
+
+
+@rule(Op("RESHAPE", "x", "sizes"))
+def fix_reshape_target(b: Builder, node: Node, x: Value, sizes: Value) -> Rewrite:
+    if sizes.constant or not has_constant_shape(node.out.type):
+        return None
+    return reshape_to(b, x, node.out.type)
+
+
+@rule(Op("RESHAPE", Op(Trait.RESHAPES, "x"), "sizes"))
+def merge_reshapes(b: Builder, node: Node, x: Value, sizes: Value) -> Rewrite:
+    return b.RESHAPE(x, sizes, out=node.out.type)
+
+
+@rule(
+    Op(Trait.ELEMENTWISE, Op(Trait.RESHAPES, "x", bind="reshape", sole_use=True), activated=True),
+)
+def sink_reshape(b: Builder, node: Node, x: Value, reshape: Node) -> Rewrite:
+    """Apply an activation, scale or shift before the reshape, next to the layer that made `x`."""
+    others = [value for value in node.operands if value is not reshape.out]
+    if not (is_float(x) and is_float(node.out) and x.rank <= _MOST_AXES):
+        return None
+    if not all(value.constant for value in others) or node.out.shape != reshape.out.type.dims:
+        return None
+    if not all(is_per_channel(value, node.out) and is_per_channel(value, x) for value in others):
+        if not all(value.type.size == 1 for value in others):
+            return Decline("the reshape changes the axis along which the constant varies")
+        others = [b.reshape(value, []) for value in others]
+    constants = iter(others)
+    inputs = [x if value is reshape.out else next(constants) for value in node.operands]
+    return b.like(reshape, b.like(node, *inputs), *reshape.inputs[1:], out=node.out.type)
+
+
+@rule(Op("FULLY_CONNECTED", Op(Trait.RESHAPES, "x", bind="reshape"), "weights", activated=True))
+def keep_leading_axes(b: Builder, node: Node, x: Value, reshape: Node, weights: Value) -> Rewrite:
+    """A dense layer takes any number of leading axes, so they need not be flattened for it."""
+    if not (is_float(x) and is_float(weights) and 2 <= x.rank <= _MOST_AXES):
+        return None
+    if x.shape[-1] != weights.shape[-1]:
+        return None
+    if not has_constant_shape(node.out.type):
+        return _TOO_DYNAMIC
+    return reshape_to(b, b.like(node, x, *node.inputs[1:], keep_num_dims=True), node.out.type)
+
+
+RULES = [spell_as_reshape, fix_reshape_target, merge_reshapes, sink_reshape, keep_leading_axes]

@@ -1,0 +1,85 @@
+"""Shape arithmetic: reading each dynamic size once, from the first tensor that has it.
+
+A SHAPE of an intermediate tensor counts as its second user, and so would block every fusion.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+
+from converter.ir import Dim, Graph, Program, Sym, Value
+from converter.rewrite.builder import Builder, Size
+
+
+def share_sizes(program: Program, graph: Graph) -> int:
+    """Rebuild each tensor of known dimensions where it is used. Returns how many were."""
+    sizes = _Sizes(Builder(program, graph))
+    for value in graph.inputs:
+        sizes.learn(value)
+    rebuilt = 0
+    for node in (*graph.nodes, graph.end):
+        if node.outputs and all(sizes.can_build(output) for output in node.outputs):
+            continue
+        sizes.b.before, sizes.b.source = node, node.source
+        for position, operand in enumerate(node.inputs):
+            if operand and sizes.can_build(operand):
+                graph.set_input(node, position, sizes.build(operand))
+                rebuilt += 1
+        for value in node.outputs:
+            sizes.learn(value)
+    return rebuilt
+
+
+class _Sizes:
+    """The sizes that are available at one point of a graph."""
+
+    def __init__(self, b: Builder) -> None:
+        self.b = b
+        self._origins: dict[Dim, tuple[Value, int]] = {}
+        self._scalars: dict[Dim, Size] = {}
+        self._tensors: dict[Hashable, Value] = {}
+
+    def learn(self, value: Value) -> None:
+        for axis, dim in enumerate(value.type.dims or ()):
+            if isinstance(dim, Sym) and not self._knows(dim):
+                self._origins[dim] = value, axis
+
+    def can_build(self, value: Value) -> bool:
+        contents = value.contents
+        if contents is None or contents.ndim > 1:
+            return False
+        return all(dim is not None and self._knows(dim) for dim in contents.flat)
+
+    def build(self, value: Value) -> Value:
+        dims = tuple(value.elements().flat)
+        key = (dims, value.type)
+        if key not in self._tensors:
+            built = self._vector(dims) if value.rank else self.b.const(self._scalar(dims[0]))
+            self._tensors[key] = self.b.cast(built, value.dtype)
+        return self._tensors[key]
+
+    def _knows(self, dim: Dim) -> bool:
+        if not isinstance(dim, Sym):
+            return abs(dim) < 2**31
+        return dim in self._origins or all(part in self._origins for part in _factors(dim))
+
+    def _vector(self, dims: tuple[Dim, ...]) -> Value:
+        for origin, _ in (self._origins[dim] for dim in dims if dim in self._origins):
+            if origin.shape == dims:
+                return self.b.shape(origin)
+        return self.b.vector([self._scalar(dim) for dim in dims])
+
+    def _scalar(self, dim: Dim) -> Size:
+        if not isinstance(dim, Sym):
+            return dim
+        if dim not in self._scalars:
+            if dim in self._origins:
+                self._scalars[dim] = self.b.dim(*self._origins[dim])
+            else:
+                parts = [self._scalar(part) for part in _factors(dim)]
+                self._scalars[dim] = self.b.product([dim.coefficient, *parts])
+        return self._scalars[dim]
+
+
+def _factors(dim: Sym) -> list[Sym]:
+    return [Sym(1, [symbol]) for symbol in dim.symbols]
