@@ -7,21 +7,15 @@ from typing import TypeAlias
 
 from converter.ir import Node, Value
 from converter.ir.types import C64
-from converter.ops import SPECS, Trait
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import Rewrite
-from converter.targets.dtypes import bitcast
+from converter.targets.dtypes import LINEAR, bitcast, only_copies
 
 Parts: TypeAlias = tuple[Value, Value]
 
-_LINEAR = frozenset(
-    "ADD ADD_N SUB NEG SUM MEAN CUMSUM SCATTER_ND SEGMENT_SUM UNSORTED_SEGMENT_SUM".split()
-)
-
 
 def by_parts(b: Builder, node: Node) -> Rewrite:
-    spec = SPECS[node.op]
-    if node.op in _LINEAR or spec.has(Trait.MOVES_DATA):
+    if node.op in LINEAR | {"MEAN"} or only_copies(node):
         halves = (_on_part(b, node, part) for part in (b.REAL, b.IMAG))
         return [_join(b, parts) for parts in zip(*halves, strict=True)]
     if node.op not in _FORMULAS:

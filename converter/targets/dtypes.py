@@ -2,78 +2,87 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 
 import numpy as np
 
 from converter.ir import DType, Node, Value
-from converter.ir.types import BOOL, C64, C128, F16, F32, F64, I8, I16, I32, I64, STRING, U8, U64
+from converter.ir.types import BOOL, F16, F32, I8, I16, I32, I64, STRING, U8, U32, U64
 from converter.ops import SPECS, Trait
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import Rewrite
 from converter.targets.kernels import Kernels
 
+# Ops that copy elements and may put zeros between them, so that no trait says that they move data.
+_PLACES = {"MATRIX_DIAG", "MATRIX_SET_DIAG", "PAD", "SPACE_TO_BATCH_ND", "SPARSE_TO_DENSE"}
+# Ops that only compare elements and choose among them.
+_ORDERS = {
+    *("LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL", "MAXIMUM", "MINIMUM", "MAX_POOL_2D"),
+    *("ARG_MAX", "ARG_MIN", "REDUCE_MAX", "REDUCE_MIN", "TOPK_V2"),
+}
+LINEAR = {
+    *("ADD", "ADD_N", "SUB", "NEG", "SUM", "CUMSUM"),
+    *("SCATTER_ND", "SEGMENT_SUM", "UNSORTED_SEGMENT_SUM"),
+}
+# Ops that give the same bits for signed and unsigned integers.
+_SIGNLESS = LINEAR | {
+    *("MUL", "SQUARE", "REDUCE_PROD", "UNSORTED_SEGMENT_PROD", "BATCH_MATMUL", "BITWISE_XOR"),
+    *("EQUAL", "NOT_EQUAL", "UNIQUE", "WHERE"),
+}
 # In order of preference.
 _CARRIERS = (I32, I64, F32, I16, I8, U8)
-# Ops that only choose among their operands' elements, so that a float is as exact as an integer.
-_CHOOSES = frozenset(
-    """ARG_MAX ARG_MIN MAXIMUM MINIMUM REDUCE_MAX REDUCE_MIN TOPK_V2 MAX_POOL_2D RELU RELU6
-    LESS LESS_EQUAL GREATER GREATER_EQUAL UNSORTED_SEGMENT_MAX UNSORTED_SEGMENT_MIN""".split()
-)
-# Ops that give the same bits for signed and unsigned integers.
-_SIGNLESS = frozenset(
-    """ADD ADD_N SUB MUL NEG SQUARE SUM REDUCE_PROD CUMSUM BATCH_MATMUL BITWISE_XOR EQUAL NOT_EQUAL
-    SCATTER_ND SEGMENT_SUM UNSORTED_SEGMENT_SUM UNSORTED_SEGMENT_PROD UNIQUE WHERE""".split()
-)
-_MOVES = Trait.MOVES_DATA | Trait.RESHAPES
-_SIGN_BIT = np.iinfo(np.int64).min
 
 Conversion = Callable[[Value, DType], Value]
 
 
+def only_copies(node: Node) -> bool:
+    return node.op in _PLACES or SPECS[node.op].has(Trait.MOVES_DATA)
+
+
 def carry_exactly(b: Builder, node: Node, dtype: DType, kernels: Kernels) -> Rewrite:
     """The same results through a type that holds every value, or every bit."""
-    moves = SPECS[node.op].has(_MOVES)
-    if node.op == "CAST":
-        return None
     if dtype == STRING:
-        return _move_strings(b, node) if moves else None
+        return move_strings(b, node) if SPECS[node.op].has(Trait.MOVES_DATA) else None
+    never_rounds = only_copies(node) or node.op in (*_ORDERS, "EQUAL", "NOT_EQUAL")
     for carrier in _CARRIERS:
-        is_exact = carrier.kind != "f" or dtype == F16 or moves or node.op in _CHOOSES
-        if is_exact and _holds(carrier, dtype) and _both_take(kernels, node.op, "CAST", carrier):
+        is_exact = np.can_cast(dtype, carrier) and (carrier != F32 or dtype == F16 or never_rounds)
+        if is_exact and kernels.takes(node.op, carrier) and kernels.takes("CAST", carrier):
             return _in_type(b, node, dtype, carrier, b.cast)
     return _carry_bits(b, node, dtype, kernels) if kernels.takes("BITCAST", dtype) else None
 
 
 def _carry_bits(b: Builder, node: Node, dtype: DType, kernels: Kernels) -> Rewrite:
-    def flip_sign(x: Value, to: DType) -> Value:
-        """Maps uint64 to int64 and back, and keeps the order."""
-        if to == I64:
-            return b.ADD(bitcast(b, x, I64), _SIGN_BIT)
-        return bitcast(b, b.ADD(x, _SIGN_BIT), U64)
+    same_bits = functools.partial(bitcast, b)
+    if only_copies(node):
+        for carrier in _CARRIERS:
+            if carrier.itemsize == dtype.itemsize and kernels.takes(node.op, carrier):
+                return _in_type(b, node, dtype, carrier, same_bits)
+    if dtype not in (U32, U64):
+        return None
+    signed = I32 if dtype == U32 else I64
+    if node.op in _SIGNLESS or only_copies(node):
+        return _in_type(b, node, dtype, signed, same_bits)
+    if node.op in _ORDERS:
+        return _in_type(b, node, dtype, signed, functools.partial(_flip_sign_bit, b))
+    # int64 has more spellings.
+    return _in_type(b, node, dtype, I64, b.cast) if dtype == U32 else None
 
-    if SPECS[node.op].has(_MOVES):
-        fits = (each for each in _CARRIERS if each.itemsize == dtype.itemsize)
-        carrier = next((each for each in fits if kernels.takes(node.op, each)), None)
-        return carrier and _in_type(b, node, dtype, carrier, lambda x, to: bitcast(b, x, to))
-    if dtype.kind == "u" and node.op in _SIGNLESS:
-        signed = np.dtype(f"i{dtype.itemsize}")
-        return _in_type(b, node, dtype, signed, lambda x, to: bitcast(b, x, to))
-    return (
-        _in_type(b, node, dtype, I64, flip_sign) if dtype == U64 and node.op in _CHOOSES else None
-    )
+
+def _flip_sign_bit(b: Builder, x: Value, dtype: DType) -> Value:
+    """Maps unsigned integers to signed ones and back, and keeps their order."""
+    if dtype.kind == "i":
+        return b.ADD(bitcast(b, x, dtype), np.iinfo(dtype).min)
+    return bitcast(b, b.ADD(x, np.iinfo(x.dtype).min), dtype)
 
 
 def carry_roughly(b: Builder, node: Node, dtype: DType, kernels: Kernels) -> Rewrite:
-    """Through a type that holds the smaller values only, with a warning."""
-    if node.op == "CAST":
+    """Integers through a type that holds the smaller ones only, with a warning."""
+    if dtype not in (I32, I64, U32, U64):
         return None
-    takes_floats = SPECS[node.op].has(_MOVES | Trait.AFFINE) or node.op in _CHOOSES
-    carriers = {F64: [F32], C128: [C64], U64: [I64]}.get(dtype, [])
-    if dtype.kind in "iu":
-        carriers += [I32, F32] if takes_floats else [I32]
-    for carrier in carriers:
-        if _both_take(kernels, node.op, "CAST", carrier):
+    stays_whole = only_copies(node) or node.op in _ORDERS | _SIGNLESS | {"CONV_2D"}
+    for carrier in (I64, I32, F32) if stays_whole else (I64, I32):
+        if kernels.takes(node.op, carrier) and kernels.takes("CAST", carrier):
             b.program.warn(
                 f"{kernels.name} has no {node.op} for {dtype}, so it is computed in {carrier}. "
                 f"Values that {carrier} cannot hold come out wrong."
@@ -91,29 +100,16 @@ def bitcast(b: Builder, x: Value, dtype: DType) -> Value:
     return b.BITCAST(x, out=x.type.with_dtype(dtype).with_shape(dims))
 
 
-def _holds(carrier: DType, dtype: DType) -> bool:
-    return bool(np.can_cast(dtype, carrier)) and dtype != carrier
-
-
-def _both_take(kernels: Kernels, op: str, other: str, dtype: DType) -> bool:
-    return kernels.takes(op, dtype) and kernels.takes(other, dtype)
-
-
-def _in_type(
-    b: Builder, node: Node, dtype: DType, carrier: DType, convert: Conversion
-) -> list[Value] | None:
+def _in_type(b: Builder, node: Node, dtype: DType, carrier: DType, convert: Conversion) -> Rewrite:
     spec = SPECS[node.op]
-    positions = range(len(node.inputs)) if spec.has(Trait.AFFINE) else spec.data_positions(node)
-    if not positions:
+    if not (positions := spec.data_positions(node)):
         return None
     operands = [
         convert(x, carrier) if x and x.dtype == dtype and position in positions else x
         for position, x in enumerate(node.inputs)
     ]
     inferred = spec.output_types(Node(node.op, operands, (), node.options))
-    types = [
-        old.type.with_dtype(new.dtype) for old, new in zip(node.outputs, inferred, strict=True)
-    ]
+    types = [x.type.with_dtype(type.dtype) for x, type in zip(node.outputs, inferred, strict=True)]
     results = b.emit_all(node.op, *operands, out=types, **node.options)
     return [
         new if new.dtype == old.dtype else convert(new, old.dtype)
@@ -121,30 +117,30 @@ def _in_type(
     ]
 
 
-def _move_strings(b: Builder, node: Node) -> Rewrite:
-    """Move the strings' positions, and look the strings up."""
-    spec = SPECS[node.op]
-    sources = set(spec.data_operands(node))
-    is_padded = node.op in ("PAD", "MATRIX_DIAG")
-    if len(sources) > 1 or is_padded:
+def move_strings(b: Builder, node: Node) -> Rewrite:
+    """Move the strings' positions in one list, and look the strings up."""
+    sources = list(dict.fromkeys(SPECS[node.op].data_operands(node)))
+    if len(sources) > 1 and not all(source.constant for source in sources):
         return None
-    (source,) = sources
-    flat = b.reshape(source, [-1])
-    positions = b.reshape(b.iota(b.dim(flat, 0)), b.shape(source))
-    operands = [positions if x is source else x for x in node.inputs]
-    return [b.GATHER(flat, moved) for moved in b.emit_all(node.op, *operands, **node.options)]
+    lists = [b.reshape(source, [-1]) for source in sources]
+    positions, start = {}, 0
+    for source, strings in zip(sources, lists, strict=True):
+        counted = b.reshape(b.iota(b.dim(strings, 0)), b.shape(source))
+        positions[source] = b.ADD(counted, start) if start else counted
+        start += source.type.size or 0
+    operands = [x and positions.get(x, x) for x in node.inputs]
+    results = b.emit_all(node.op, *operands, **node.options)
+    return [b.GATHER(b.concat(lists, 0), moved) for moved in results]
 
 
 def cast_indirectly(b: Builder, node: Node, kernels: Kernels) -> Rewrite:
     """A cast from or to a type that the kernel lacks."""
     (x,), dtype = node.operands, node.out.dtype
-    if x.dtype == dtype:
-        return x
-    if dtype == BOOL and x.dtype.kind in "iuf":
+    if dtype == BOOL and x.dtype in (F32, I32, U64):
         return b.NOT_EQUAL(x, 0)
-    if x.dtype == BOOL and kernels.takes("CAST", dtype):
+    if x.dtype == BOOL and dtype != U64:
         return b.cast(b.where(x, b.const(1.0), 0.0), dtype)
-    if U64 not in (x.dtype, dtype) or not kernels.takes("BITCAST", U64):
+    if U64 not in (x.dtype, dtype) or STRING in (x.dtype, dtype):
         return None
     if dtype == U64:
         return bitcast(b, _to_uint64_bits(b, x), U64)

@@ -136,6 +136,8 @@ def _one_hot(b: Builder, node: Node) -> Value:
 FORMULAS: dict[str, Spelling] = {
     "ABS": _of_operands(lambda b, x: x if x.dtype.kind == "u" else b.MAXIMUM(x, b.NEG(x))),
     "ADD_N": lambda b, node: functools.reduce(b.ADD, node.operands),
+    "ARG_MAX": integers.position_of_extreme,
+    "ARG_MIN": integers.position_of_extreme,
     "BATCH_MATMUL": _integer_matmul,
     "BITWISE_XOR": integers.xor,
     "CEIL": _of_operands(lambda b, x: b.NEG(b.FLOOR(b.NEG(x)))),

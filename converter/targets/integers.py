@@ -75,6 +75,15 @@ def power(b: Builder, node: Node) -> Rewrite:
     return result
 
 
+def position_of_extreme(b: Builder, node: Node) -> Rewrite:
+    """ARG_MAX or ARG_MIN: the first element that equals the largest or the smallest."""
+    x, axis = node.operands
+    if x.dtype.kind not in "iu":
+        return None
+    extreme = b.emit(node.op.replace("ARG", "REDUCE"), x, b.reshape(axis, [1]), keep_dims=True)
+    return b.ARG_MAX(b.cast(b.EQUAL(x, extreme), F32), axis, **node.options)
+
+
 def xor(b: Builder, node: Node) -> Rewrite:
     if node.out.dtype != I64:
         return None
@@ -86,7 +95,7 @@ def right_shift(b: Builder, node: Node) -> Rewrite:
     x, count = node.operands
     if x.dtype.itemsize != 8:
         return None
-    bits, count = bitcast(b, x, I64), b.MAXIMUM(b.cast(count, I64), 0)
+    bits, count = b.cast(x, I64), b.MAXIMUM(b.cast(count, I64), 0)
     powers = b.const(2 ** np.arange(63, dtype=I64))
     is_negative = b.cast(b.LESS(bits, 0), I64)
     shifted = _floor_div(b, bits, b.GATHER(powers, b.MINIMUM(count, 62)))

@@ -6,42 +6,95 @@ import numpy as np
 
 from converter.ir import Node, Value
 from converter.ir.dims import normalize_axis
-from converter.ir.types import F32
-from converter.ops import Trait
+from converter.ir.types import F32, I32, I64, RESOURCE, STRING
+from converter.ops import SPECS, Trait
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import ACTIVATION, Op, Rewrite, is_activated, rule
-from converter.targets.fitting import fitting, unfuse
-from converter.targets.kernels import LITERT
+from converter.targets.dtypes import move_strings
+from converter.targets.fitting import ANY_OP, fitting, unfuse
+from converter.targets.kernels import LITERT, rank_of
+from converter.targets.narrowing import saturated
+from converter.targets.ranks import rerank
+from converter.targets.slices import sliced_in_rank
 from converter.targets.views import runs
 
+# XNNPACK claims nodes of any rank, and then fails on those above this one.
+_XNNPACK_RANK = 6
+# These read int64 indices as they are, which saves a cast.
+_TAKE_INT64_INDICES = {"GATHER", "GATHER_ND", "ONE_HOT"}
 
-@rule(Op("CAST", "x"))
-def drop_idle_cast(b: Builder, node: Node, x: Value) -> Rewrite:
-    return x if x.dtype == node.out.dtype else None
+
+@rule(Op(("CAST", "TRANSPOSE"), "x"))
+def drop_idle_op(b: Builder, node: Node, x: Value) -> Rewrite:
+    is_idle = x.dtype == node.out.dtype if node.op == "CAST" else x.type.dims == ()
+    return x if is_idle else None
 
 
-@rule(Op(Trait.RESHAPES, Op(Trait.RESHAPES, "x"), "sizes"))
+@rule(Op("RESHAPE", Op(Trait.RESHAPES, "x"), "sizes"))
 def skip_reshape(b: Builder, node: Node, x: Value, sizes: Value) -> Rewrite:
     """Lets neighbours that were both moved to a lower rank meet there."""
-    return b.reshape(x, sizes) if node.op == "RESHAPE" else None
+    return b.reshape(x, sizes)
 
 
-@rule(Op(Trait.ELEMENTWISE | Trait.AFFINE | Trait.POOL | Trait.MOVES_DATA, activated=True))
+@rule(ANY_OP)
+def index_with_int32(b: Builder, node: Node) -> Rewrite:
+    """Some kernels refuse other indices, sizes and axes, and some misread them."""
+    odd = [
+        position
+        for position, x in enumerate(node.inputs)
+        if x and x.dtype.kind in "iu" and x.dtype != I32 and _is_odd_index(node, position, x)
+    ]
+    if not odd:
+        return None
+    operands = [_as_int32(b, node, x) if x and at in odd else x for at, x in enumerate(node.inputs)]
+    return b.emit_all(node.op, *operands, out=[x.type for x in node.outputs], **node.options)
+
+
+def _is_odd_index(node: Node, position: int, x: Value) -> bool:
+    if node.op not in SPECS or x.type.quantization or node.operands[0].dtype == RESOURCE:
+        return False
+    is_taken = x.dtype == I64 and node.op in _TAKE_INT64_INDICES and not x.constant
+    return not is_taken and position not in SPECS[node.op].data_positions(node)
+
+
+def _as_int32(b: Builder, node: Node, x: Value) -> Value:
+    """The bound of a slice may be any huge number."""
+    if x.dtype == I64 and x.constant:
+        return b.const(saturated(x.array()))
+    if x.dtype == I64 and node.op == "STRIDED_SLICE":
+        x = b.MINIMUM(b.MAXIMUM(x, -(2**31)), 2**31 - 1)
+    return b.cast(x, I32)
+
+
+@rule(ANY_OP)
 def unfuse_ignored_activation(b: Builder, node: Node) -> Rewrite:
-    """The kernels only clamp, and reliably so only floats."""
-    if not is_activated(node) or node.out.type.quantization:
+    """The kernels only clamp, and reliably so only floats. An LSTM's activation is not fused."""
+    if not is_activated(node) or "cell_clip" in node.options or node.out.type.quantization:
         return None
     is_applied = node.options[ACTIVATION] != "TANH" and node.op != "CONCATENATION"
     return None if is_applied and node.out.dtype == F32 else unfuse(b, node)
+
+
+@rule(ANY_OP)
+def stay_within_xnnpack(b: Builder, node: Node) -> Rewrite:
+    is_too_high = node.op in SPECS and rank_of(node) > _XNNPACK_RANK
+    return rerank(b, node, _XNNPACK_RANK) if is_too_high else None
 
 
 @rule(Op(("CONV_2D", "DEPTHWISE_CONV_2D"), "x", "weights", activated=True))
 def add_bias(b: Builder, node: Node, x: Value, weights: Value) -> Rewrite:
     if len(node.operands) > 2:
         return None
-    return b.like(
-        node, x, weights, b.fill([b.dim(weights, 0 if node.op == "CONV_2D" else 3)], 0, x.dtype)
-    )
+    channels = b.dim(weights, SPECS[node.op].channel_axis or 0)
+    return b.like(node, x, weights, b.fill([channels], 0, x.dtype))
+
+
+@rule(Op("ATAN2", "y", "x"))
+def broadcast_first(b: Builder, node: Node, y: Value, x: Value) -> Rewrite:
+    if x.type == y.type:
+        return None
+    sizes = b.BROADCAST_ARGS(b.shape(y), b.shape(x))
+    return b.ATAN2(*(b.BROADCAST_TO(each, sizes, out=node.out.type) for each in (y, x)))
 
 
 @rule(Op("REVERSE_V2", "x", "axes"))
@@ -56,21 +109,47 @@ def reverse_neighbouring_axes(b: Builder, node: Node, x: Value, axes: Value) -> 
     return x
 
 
+@rule(Op("STRIDED_SLICE", "x"))
+def slice_without_new_axes(b: Builder, node: Node, x: Value) -> Rewrite:
+    """The kernel miscounts the axes of an ellipsis."""
+    if not (node.options["ellipsis_mask"] or node.options["new_axis_mask"]):
+        return None
+    return sliced_in_rank(b, node, min(x.rank, LITERT.max_rank(node.op)))
+
+
 @rule(Op("SEGMENT_SUM", "x", "ids"))
 def allow_empty_segments(b: Builder, node: Node, x: Value, ids: Value) -> Rewrite:
     """SEGMENT_SUM fails where the ids skip a number."""
     if ids.constant and np.all(np.diff(ids.array(), prepend=-1) <= 1):
         return None
-    count = b.ADD(b.MAXIMUM(b.REDUCE_MAX(b.vector(ids), [0]), -1), 1)
+    count = b.ADD(b.MAXIMUM(b.REDUCE_MAX(ids, [0]), -1), 1)
     return b.UNSORTED_SEGMENT_SUM(x, ids, count)
 
 
+@rule(Op("GATHER", "x"))
+def gather_strings_from_list(b: Builder, node: Node, x: Value) -> Rewrite:
+    return move_strings(b, node) if x.dtype == STRING and x.rank > 1 else None
+
+
+@rule(Op("WHERE", "x"))
+def find_in_scalar(b: Builder, node: Node, x: Value) -> Rewrite:
+    if x.type.dims != ():
+        return None
+    return b.fill([b.dim(b.WHERE(b.expand(x, 0)), 0), 0], 0, I64)
+
+
 RULES = [
-    drop_idle_cast,
+    drop_idle_op,
+    index_with_int32,
     skip_reshape,
     unfuse_ignored_activation,
     add_bias,
+    broadcast_first,
     reverse_neighbouring_axes,
+    slice_without_new_axes,
     allow_empty_segments,
+    gather_strings_from_list,
+    find_in_scalar,
     fitting(LITERT),
+    stay_within_xnnpack,
 ]

@@ -21,7 +21,7 @@ Reranking: TypeAlias = Callable[[Builder, Node, int], Rewrite]
 
 
 def rerank(b: Builder, node: Node, rank: int) -> Rewrite:
-    """The node's results from ops of at most this rank, between reshapes. None if there are none."""
+    """The node's results from ops of at most this rank, between reshapes, if there are such."""
     spec = SPECS[node.op]
     if node.op in _BY_OP:
         return _BY_OP[node.op](b, node, rank)
@@ -186,6 +186,14 @@ def _gather(b: Builder, node: Node, rank: int) -> Rewrite:
     return _restored(b, node, [b.GATHER(view, b.cast(b.reshape(indices, [-1]), I32), axis=1)])
 
 
+def _sparse_to_dense(b: Builder, node: Node, rank: int) -> Value:
+    indices, sizes, *values = node.operands
+    dims = elements(b, sizes)
+    strides = b.vector([b.product(dims[axis + 1 :]) for axis in range(len(dims))])
+    places = b.SUM(b.MUL(indices, strides), [1])
+    return b.reshape(b.like(node, places, b.vector([b.product(dims)]), *values), sizes)
+
+
 def _restored(b: Builder, node: Node, results: Sequence[Value]) -> list[Value]:
     return [shaped_like(b, *pair) for pair in zip(results, node.outputs, strict=True)]
 
@@ -200,6 +208,8 @@ _BY_OP: dict[str, Reranking] = {
     "STRIDED_SLICE": sliced_in_rank,
     "TILE": _per_axis(1),
     "TRANSPOSE": _transpose,
+    "SPARSE_TO_DENSE": _sparse_to_dense,
+    "SQUEEZE": lambda b, node, rank: _restored(b, node, node.operands),
     "SPLIT": _axis_operand(0),
     "SPLIT_V": _axis_operand(2),
     **dict.fromkeys(["PAD", "PADV2", "MIRROR_PAD"], _per_axis([0, 0])),
