@@ -1,5 +1,20 @@
 """Lowerings of the ops that compute on, and move, the elements of tensors."""
 
-from converter.legalize.tensors import elementwise, gather, reductions, shapes, slicing
-
-__all__ = ["elementwise", "gather", "reductions", "shapes", "slicing"]
+from converter.legalize.tensors import (  # noqa: F401
+    bitwise,
+    casts,
+    elementwise,
+    gather,
+    layout,
+    philox,
+    ragged,
+    random,
+    reductions,
+    segments,
+    shapes,
+    slicing,
+    sorting,
+    sparse,
+    special,
+    transcendental,
+)

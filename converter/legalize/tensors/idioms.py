@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from converter.errors import ConverterError
-from converter.ir import DType, Value
+from converter.ir import DType, Type, Value
 from converter.ir.dims import normalize_axis
 from converter.ir.types import I32, STRING
 from converter.rewrite.builder import Builder, Size
@@ -138,3 +138,15 @@ def doubling(
         lambda b, step, *rest: [b.ADD(step, step), *body(b, step, *rest)],
         [b.const(1), *state],
     )[1:]
+
+
+def bitcast(b: Builder, x: Value, dtype: DType) -> Value:
+    """The same bytes as another type. A last axis comes or goes where the widths differ."""
+    if x.dtype == dtype:
+        return x
+    dims = x.type.dims
+    if x.dtype.itemsize > dtype.itemsize:
+        dims = (*x.shape, x.dtype.itemsize // dtype.itemsize)
+    elif x.dtype.itemsize < dtype.itemsize:
+        dims = x.shape[:-1]
+    return b.BITCAST(x, out=Type(dtype, dims))

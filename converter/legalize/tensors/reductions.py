@@ -63,7 +63,9 @@ def cumsum(b: Builder, x: Value, axis: Value, *, exclusive: bool, reverse: bool)
     return b.CUMSUM(x, b.cast(axis, I32), exclusive=exclusive, reverse=reverse)
 
 
-def _scan(combine: Callable[[Builder, Value, Value], Value], neutral: float) -> Callable[..., Value]:
+def _scan(
+    combine: Callable[[Builder, Value, Value], Value], neutral: float
+) -> Callable[..., Value]:
     """A scan in log(n) steps, each of which doubles the span that every element covers."""
 
     def lower(b: Builder, x: Value, axis: Value, *, exclusive: bool, reverse: bool) -> Value:
