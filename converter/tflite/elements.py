@@ -58,3 +58,11 @@ def unpack_strings(data: bytes, count: int) -> Array:
     if not all(0 <= start <= end <= len(data) for start, end in spans):
         raise ConverterError("the offset of a string in its buffer is out of range")
     return np.array([data[start:end] for start, end in spans], types.STRING)
+
+
+def as_strings(array: Array) -> Array:
+    """An array of bytes objects, from one of text or bytes in any of NumPy's forms."""
+    items = [item.encode() if isinstance(item, str) else item for item in array.ravel().tolist()]
+    if others := [item for item in items if not isinstance(item, bytes)]:
+        raise ConverterError(f"it holds a {type(others[0]).__name__} where strings are expected")
+    return np.array(items, types.STRING).reshape(array.shape)

@@ -1,0 +1,1 @@
+"""Running models: the bundled NumPy interpreter, and the same calls on LiteRT and TFLite Micro."""

@@ -1,0 +1,151 @@
+"""One way to call a model, whichever runtime runs it."""
+
+from __future__ import annotations
+
+import importlib
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from types import ModuleType
+from typing import Literal, TypeAlias
+
+from converter.errors import ConverterError, listing, located
+from converter.ir import Array, Signature, Type
+from converter.runtime.executor import Executor, Observer
+from converter.tflite.reader import ModelFile, read
+
+Runtime: TypeAlias = Literal["bundled", "litert", "micro"]
+
+# What TFLite Micro's arena holds besides tensors: records for each of them, and scratch space.
+_ARENA_BYTES_PER_TENSOR = 1024
+_ARENA_SPARE_BYTES = 2**22
+
+
+def open_engine(
+    model: Path | bytes, runtime: Runtime = "bundled", *, observe: Observer | None = None
+) -> Engine:
+    """The file's structure is checked first. Only the bundled interpreter can be observed."""
+    file = read(model)
+    name = None if isinstance(model, bytes) else str(model)
+    with located(model=name):
+        if runtime == "bundled":
+            return _Bundled(file, name, observe)
+        return {"litert": _LiteRT, "micro": _Micro}[runtime](file, name, model)
+
+
+class Engine(ABC):
+    """A loaded model, whose state lasts from one call to the next."""
+
+    def __init__(self, file: ModelFile, name: str | None) -> None:
+        self.file = file
+        self._name = name
+
+    def signature(self, key: str | None) -> Signature:
+        """Without a key: the only signature, or else `serving_default`."""
+        signatures = {signature.key: signature for signature in self.file.program.signatures}
+        default = next(iter(signatures)) if len(signatures) == 1 else "serving_default"
+        if (key or default) not in signatures:
+            raise ConverterError(
+                f"it has no signature {key}" if key else "it has several signatures",
+                f"Choose one with --signature: {listing(signatures)}.",
+                model=self._name,
+            )
+        return signatures[key or default]
+
+    def run(self, signature_key: str | None, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        signature = self.signature(signature_key)
+        keys = [port.key for port in signature.inputs]
+        with located(model=self._name):
+            if inputs.keys() != set(keys):
+                raise ConverterError(f"its inputs are {listing(keys)}, not {listing(inputs)}")
+            for key, value in zip(keys, signature.graph.inputs, strict=True):
+                if inputs[key].dtype != value.dtype:
+                    given = Type(inputs[key].dtype, inputs[key].shape)
+                    raise ConverterError(f"its input {key} is {value.type}, not {given}")
+            outputs = self._run(signature, [inputs[key] for key in keys])
+        return {port.key: array for port, array in zip(signature.outputs, outputs, strict=True)}
+
+    @abstractmethod
+    def _run(self, signature: Signature, arrays: list[Array]) -> list[Array]:
+        """Inputs and outputs are in the order of the signature's ports."""
+
+
+class _Bundled(Engine):
+    def __init__(self, file: ModelFile, name: str | None, observe: Observer | None) -> None:
+        super().__init__(file, name)
+        self._executor = Executor(file.program, observe=observe)
+
+    def _run(self, signature: Signature, arrays: list[Array]) -> list[Array]:
+        return [array.copy() for array in self._executor.run(signature.graph, arrays)]
+
+
+class _LiteRT(Engine):
+    def __init__(self, file: ModelFile, name: str | None, model: Path | bytes) -> None:
+        super().__init__(file, name)
+        module = _optional("ai_edge_litert.interpreter", "LiteRT", "litert")
+        with _failures_of("LiteRT"):
+            content = model if isinstance(model, bytes) else None
+            self._interpreter = module.Interpreter(model_path=name, model_content=content)
+
+    def _run(self, signature: Signature, arrays: list[Array]) -> list[Array]:
+        interpreter, graph = self._interpreter, signature.graph
+        index = self.file.tensors[graph].index
+        with _failures_of("LiteRT"):
+            if self.file.signature_defs:
+                keys = [port.key for port in signature.inputs]
+                runner = interpreter.get_signature_runner(signature.key)
+                runner(**dict(zip(keys, arrays, strict=True)))
+            else:
+                for value, array in zip(graph.inputs, arrays, strict=True):
+                    interpreter.resize_tensor_input(index(value), array.shape)
+                interpreter.allocate_tensors()
+                for value, array in zip(graph.inputs, arrays, strict=True):
+                    interpreter.set_tensor(index(value), array)
+                interpreter.invoke()
+            number = self.file.graphs.index(graph)
+            return [interpreter.get_tensor(index(value), number) for value in graph.outputs]
+
+
+class _Micro(Engine):
+    def __init__(self, file: ModelFile, name: str | None, model: Path | bytes) -> None:
+        super().__init__(file, name)
+        module = _optional("tflite_micro.python.tflite_micro.runtime", "TFLite Micro", "micro")
+        computed = [value for value in file.shapes if not value.constant]
+        arena = sum(math.prod(file.shapes[value]) * value.dtype.itemsize for value in computed)
+        arena = 2 * arena + _ARENA_BYTES_PER_TENSOR * len(file.shapes) + _ARENA_SPARE_BYTES
+        with _failures_of("TFLite Micro"):
+            content = model if isinstance(model, bytes) else model.read_bytes()
+            self._interpreter = module.Interpreter.from_bytes(content, arena_size=arena)
+
+    def _run(self, signature: Signature, arrays: list[Array]) -> list[Array]:
+        graph = signature.graph
+        if graph is not self.file.graphs[0]:
+            raise ConverterError(
+                "TFLite Micro runs only a file's first signature",
+                f"Convert with --signature {signature.key}.",
+            )
+        with _failures_of("TFLite Micro"):
+            for position, array in enumerate(arrays):
+                self._interpreter.set_input(array, position)
+            self._interpreter.invoke()
+            return [self._interpreter.get_output(at).copy() for at in range(len(graph.outputs))]
+
+
+def _optional(module: str, runtime: str, extra: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        raise ConverterError(
+            f"{runtime} is not installed",
+            f"Install it with: pip install 'liteconvert[{extra}]'",
+        ) from None
+
+
+@contextmanager
+def _failures_of(runtime: str) -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, ValueError, TypeError, MemoryError) as error:
+        raise ConverterError(f"{runtime} cannot run it: {str(error).strip()}") from None

@@ -1,0 +1,79 @@
+"""Choosing the function that computes a node: a builtin's, a quantized one or a custom one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from converter.errors import ConverterError
+from converter.ir import Array, Node
+from converter.ir.graph import CUSTOM
+from converter.ops import Trait, spec_of
+
+# From a node's input arrays to its output arrays. One that has its own copy of some constants
+# lists their positions in the attribute `packed`, and is then given None for them.
+Kernel: TypeAlias = "Callable[..., list[Array]]"
+CustomOps: TypeAlias = "Mapping[str, Callable[..., Any]]"
+
+
+def kernel_for(node: Node, custom_ops: CustomOps, context: Mapping[str, object]) -> Kernel:
+    """`context` is the interpreter's state, and a function for each of the node's subgraphs."""
+    if node.op == CUSTOM:
+        return _custom_kernel(node, custom_ops)
+    spec = spec_of(node.op)
+    # Control flow and state only pass tensors on, whatever their elements mean.
+    if node.subgraphs or spec.has(Trait.IMPURE | Trait.EFFECT):
+        return spec.kernel(node, **context)
+    if any(value.type.quantization for value in (*node.operands, *node.outputs)):
+        from converter.runtime.quantized import quantized_kernel
+
+        kernel = quantized_kernel(node)
+    else:
+        kernel = spec.kernel(node, **context)
+    if node.operands and all(value.constant for value in node.operands):
+        return _Precomputed(node, kernel)
+    return kernel
+
+
+class _Precomputed:
+    """The results of an op on constants, such as weights that are stored as float16."""
+
+    def __init__(self, node: Node, kernel: Kernel) -> None:
+        self.packed = range(len(node.inputs))
+        self._results = kernel(*(value and value.array() for value in node.inputs))
+
+    def __call__(self, *_: None) -> list[Array]:
+        return self._results
+
+
+def _custom_kernel(node: Node, custom_ops: CustomOps) -> Kernel:
+    from converter.ops.custom import CUSTOM_KERNELS
+
+    name = node.options["custom_code"]
+    function = custom_ops.get(name) or CUSTOM_KERNELS.get(name)
+    if function is None:
+        raise ConverterError(
+            f"the bundled interpreter has no kernel for the custom op {name}",
+            f"In Python, give it one: Interpreter(..., custom_ops={{{name!r}: function}}).",
+        )
+    attributes = _attributes(node.options["custom_options"])
+
+    def evaluate(*arrays: Array | None) -> list[Array]:
+        result = function(*arrays, **attributes)
+        parts = result if isinstance(result, list | tuple) else [result]
+        if len(parts) != len(node.outputs):
+            raise ConverterError(f"{name} gave {len(parts)} results, not {len(node.outputs)}")
+        pairs = zip(parts, node.outputs, strict=True)
+        return [np.asarray(part, value.dtype) for part, value in pairs]
+
+    return evaluate
+
+
+def _attributes(options: bytes) -> dict[str, Any]:
+    """The entries of a FlexBuffer map. A Select TF op has a vector instead."""
+    from flatbuffers import flexbuffers
+
+    root = flexbuffers.GetRoot(options) if options else None
+    return dict(root.Value) if root and root.IsMap else {}

@@ -1,0 +1,169 @@
+"""Seeded random inputs, tried on the bundled interpreter until the model accepts them."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from converter.errors import ConverterError
+from converter.ir import Array, Node, Program, Signature, Type, Value
+from converter.ir.types import STRING
+from converter.ops import Trait, has_trait
+from converter.runtime.executor import Executor
+from converter.samples.indices import index_bound
+
+_BATCHES = (1, 3)
+_LENGTHS = (5, 8, 16, 32, 64, 96, 128, 224, 256, 512, 1024, 4096, 16384)
+_WORDS = (b"", b"a", b"the", b"hello world", b"42")
+_MOST_TRIALS = 150
+_MOST_ELEMENTS = 2**28
+# A trial that runs more nodes is in a loop that these inputs may never end.
+_MOST_STEPS = 300_000
+
+
+class _Sizes(NamedTuple):
+    """Sizes for dynamic dimensions: the first, and `length + stagger * axis` for the others."""
+
+    first: int
+    length: int
+    stagger: int = 0
+
+    def of(self, type: Type) -> tuple[int, ...]:
+        return tuple(
+            size if size >= 0 else self.length + self.stagger * axis if axis else self.first
+            for axis, size in enumerate((-1, -1) if type.sizes is None else type.sizes)
+        )
+
+
+class _Style(NamedTuple):
+    """Values for inputs. Integers that index a table span it unless `integers` says otherwise."""
+
+    is_positive: bool
+    integers: range | None = None
+
+
+# From the most telling to the most widely accepted.
+_STYLES = (_Style(False), _Style(True), _Style(True, range(1, 2)), _Style(True, range(1)))
+
+
+def random_calls(signature: Signature, seed: int = 0) -> list[dict[str, Array]]:
+    """Two calls, which differ in each dynamic dimension as far as the model allows.
+
+    Where no trial succeeds, the calls are the first guess, and running them shows the cause.
+    """
+    search = _Search(signature, seed)
+    calls: list[list[Array]] = []
+    for batch in _BATCHES:
+        calls.append(search.call(batch, calls[-1] if calls else None))
+    keys = [port.key for port in signature.inputs]
+    return [dict(zip(keys, arrays, strict=True)) for arrays in calls]
+
+
+class _Search:
+    def __init__(self, signature: Signature, seed: int) -> None:
+        self._program = Program()
+        self._program.signatures = [signature]
+        self._graph = signature.graph
+        self._random = np.random.default_rng(seed)
+        self._executor = Executor(self._program, observe=self._watch)
+        self._steps = 0
+        pairs = zip(signature.inputs, self._graph.inputs, strict=True)
+        self._masks = {value for port, value in pairs if "mask" in port.key.lower()}
+
+    def call(self, batch: int, earlier: list[Array] | None) -> list[Array]:
+        candidates = self._shapes(batch)
+        if earlier:
+            candidates.sort(key=lambda shapes: _shared_sizes(shapes, earlier))
+        with suppress(ConverterError):
+            self._executor.prepare()
+            for shapes in candidates[:_MOST_TRIALS]:
+                if (arrays := self._accepted(shapes)) is not None:
+                    return arrays
+        return self._draw([x.shape for x in earlier] if earlier else candidates[0], _STYLES[0])
+
+    def _shapes(self, batch: int) -> list[tuple[tuple[int, ...], ...]]:
+        """Each way to size the inputs that is worth a trial, the smallest first."""
+        guesses = (
+            tuple(sizes.of(value.type) for value in self._graph.inputs)
+            for sizes in self._sizes(batch)
+        )
+        shapes = [
+            each for each in dict.fromkeys(guesses) if sum(map(math.prod, each)) <= _MOST_ELEMENTS
+        ]
+        if not shapes:
+            raise ConverterError("its inputs are too large to make up", "Give them with --inputs.")
+        return shapes
+
+    def _sizes(self, batch: int) -> Iterator[_Sizes]:
+        # A dynamic dimension may have to match a fixed one, or a multiple of it.
+        operands = (value for node in self._graph.nodes for value in node.operands)
+        fixed = {size for value in operands for size in value.type.sizes or () if size > 0}
+        for length in (*_LENGTHS[:9], *sorted(fixed)[:16], *_LENGTHS[9:]):
+            yield from (_Sizes(batch, length, 1), _Sizes(batch, length), _Sizes(length, length))
+            yield _Sizes(1, length)
+
+    def _accepted(self, shapes: Sequence[tuple[int, ...]]) -> list[Array] | None:
+        """Inputs of these shapes on which the model runs, if possible to finite results."""
+        fallback = None
+        has_integers = any(value.dtype.kind in "iu" for value in self._graph.inputs)
+        for style in _STYLES if has_integers else _STYLES[:2]:
+            arrays, self._steps = self._draw(shapes, style), 0
+            with suppress(ConverterError):
+                results = self._executor.run(self._graph, arrays)
+                if all(np.isfinite(x).all() for x in results if x.dtype.kind == "f"):
+                    return arrays
+                fallback = fallback or arrays
+        return fallback
+
+    def _watch(self, node: Node, _: object, outputs: Sequence[Array]) -> None:
+        self._steps += 1
+        is_empty = outputs and not outputs[0].size and not node.subgraphs
+        if self._steps > _MOST_STEPS or (is_empty and has_trait(node, Trait.AFFINE | Trait.POOL)):
+            raise ConverterError("these inputs exercise nothing")
+
+    def _draw(self, shapes: Sequence[tuple[int, ...]], style: _Style) -> list[Array]:
+        pairs = zip(self._graph.inputs, shapes, strict=True)
+        return [np.asarray(self._values(x, shape, style), x.dtype) for x, shape in pairs]
+
+    def _values(self, value: Value, shape: tuple[int, ...], style: _Style) -> Array:
+        random, kind = self._random, value.dtype.kind
+        if value.dtype == STRING:
+            return random.choice(self._words(), (*shape, 1))[..., 0]
+        if kind == "b" or (value in self._masks and not value.type.quantization):
+            flags = np.asarray(random.random(shape) < 0.7)
+            if shape:
+                flags[..., :1] = True  # A row that is masked entirely has no defined result.
+            return flags
+        if kind in "iu":
+            span = style.integers or _integers(value)
+            return random.integers(span.start, span.stop, shape)
+        if kind not in "fc":
+            raise ConverterError(f"an input of the type {value.type} cannot be made up")
+        real = random.uniform(0.1, 1, shape) if style.is_positive else random.standard_normal(shape)
+        return real + 1j * random.standard_normal(shape) if kind == "c" else real
+
+    def _words(self) -> Array:
+        """Some that the model's tables hold, and some that they may not."""
+        operands = (value for node in self._program.nodes for value in node.operands)
+        known = (x.array().ravel()[:16] for x in operands if x.constant and x.dtype == STRING)
+        return np.array([*_WORDS, *itertools.chain.from_iterable(known)], STRING)
+
+
+def _integers(value: Value) -> range:
+    limits = np.iinfo(value.dtype)
+    if not value.type.quantization and (bound := index_bound(value)):
+        return range(min(bound, limits.max))
+    if value.type.quantization or limits.bits == 8:
+        return range(max(limits.min, -(2**15)), min(limits.max, 2**15) + 1)
+    # Small and positive suits counts, sizes and divisors.
+    return range(1, 5)
+
+
+def _shared_sizes(shapes: Sequence[tuple[int, ...]], arrays: Sequence[Array]) -> int:
+    pairs = zip(shapes, arrays, strict=True)
+    return sum(int(np.equal(shape, array.shape).sum()) for shape, array in pairs)
