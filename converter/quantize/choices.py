@@ -1,0 +1,138 @@
+"""What may become of one node, and the forms that its weights can take."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from converter.ir import Array, Constant, Node, Quantization
+from converter.ir.types import F16, F32
+from converter.quantize import weights
+from converter.quantize.modes import DYNAMIC, FLOAT16, WEIGHTS_INT4, WEIGHTS_INT8
+from converter.quantize.scales import Scales
+
+# Fewer weights save less than their scales and an extra op cost.
+_FEWEST_WEIGHTS = 256
+# With fewer, rounding the input at run time takes longer than the integer kernel saves.
+_FEWEST_HYBRID_WEIGHTS = 1024
+_HALF = np.finfo(F16)
+
+
+class Choice(NamedTuple):
+    mode: str
+    # Why the node is more precise than the model's mode.
+    reason: str | None = None
+    # By position. None stands for float16.
+    weights: Mapping[int, Quantization | None] = {}
+    # The other two are for nodes that compute in integers.
+    scales: Scales | None = None
+    # The mean of each input channel, by which the bias makes up for rounding the weights.
+    input_means: Array | None = None
+
+    @property
+    def changes(self) -> bool:
+        return bool(self.scales or self.weights)
+
+
+def is_lookup(node: Node) -> bool:
+    """Whether the node picks rows of a matrix, which may then each have a scale."""
+    if node.op != "GATHER" or node.options["batch_dims"]:
+        return False
+    table, ids = node.operands
+    return table.rank == 2 and node.options["axis"] in (0, -2) and ids.type.dims is not None
+
+
+def _has_hybrid_kernel(node: Node) -> bool:
+    if node.op == "CONV_2D":
+        x, kernel = node.operands[:2]
+        return x.type.dims is not None and x.shape[3] == kernel.shape[3]
+    if node.op == "UNIDIRECTIONAL_SEQUENCE_LSTM":
+        # Peepholes would have to be rounded too.
+        is_stored = all(value is None or value.constant for value in node.inputs[1:9])
+        return is_stored and not any(node.inputs[9:12])
+    return node.op == "FULLY_CONNECTED"
+
+
+class WeightForms:
+    """Lists the forms for a node's weights, best first, and reads each weight once for a form."""
+
+    def __init__(self, per_tensor: bool) -> None:
+        self._per_tensor = per_tensor
+        self._known: dict[Hashable, Array] = {}
+
+    def measured(self, measure: Callable[..., Array], data: Constant, *axis: int | None) -> Array:
+        key = (measure, data.key, axis)
+        if key not in self._known:
+            self._known[key] = measure(data.load(), *axis)
+        return self._known[key]
+
+    def axes(self, node: Node) -> list[int | None]:
+        """The axis that has a scale for each index, and then None for a single scale."""
+        axis = 0 if is_lookup(node) else weights.channel_axis(node)
+        if node.op == "BATCH_MATMUL" and not node.operands[0].constant:
+            axis = node.operands[1].rank - (2 if node.options["adj_y"] else 1)
+        return [None] if axis is None or self._per_tensor else [axis, None]
+
+    def obstacle(self, node: Node, mode: str) -> str | None:
+        """Why the node's weights must stay as they are."""
+        stored = weights.stored_weights(node).values()
+        if max(data.size for data in stored) < _FEWEST_WEIGHTS:
+            return "its weights are too few to gain from it"
+        largest = [self.measured(weights.int8_scales, data, None) * 127 for data in stored]
+        if not np.isfinite(largest).all():
+            return "its weights are not all finite"
+        if mode == FLOAT16 and not self.halves(node).weights:
+            return "its weights are beyond the range of float16"
+        return None
+
+    def halves(self, node: Node) -> Choice:
+        """Any large constant will do, since the op itself does not change."""
+        positions = [
+            position
+            for position, value in enumerate(node.inputs)
+            if value and value.constant and value.dtype == F32
+            if value.constant.size >= _FEWEST_WEIGHTS and self.measured(_fits_half, value.constant)
+        ]
+        return Choice(FLOAT16, weights=dict.fromkeys(positions))
+
+    def of(self, node: Node, mode: str) -> Iterator[Choice]:
+        stored = weights.stored_weights(node)
+        if mode == FLOAT16:
+            yield self.halves(node)
+            return
+        if mode == WEIGHTS_INT4:
+            yield from self._int4(node, stored)
+        is_large = max(data.size for data in stored.values()) >= _FEWEST_HYBRID_WEIGHTS
+        is_hybrid = mode == DYNAMIC and is_large and _has_hybrid_kernel(node)
+        for form in [DYNAMIC, WEIGHTS_INT8] if is_hybrid else [WEIGHTS_INT8]:
+            for axis in self.axes(node):
+                scales = {
+                    position: weights.symmetric(
+                        self.measured(weights.int8_scales, data, axis), axis
+                    )
+                    for position, data in stored.items()
+                }
+                yield Choice(form, weights=scales)
+
+    def _int4(self, node: Node, stored: Mapping[int, Constant]) -> Iterator[Choice]:
+        """Depthwise filters and recurrent weights are few and sensitive, so they get 8 bits."""
+        is_matrix = node.op == "FULLY_CONNECTED" or is_lookup(node)
+        if not (is_matrix or node.op in ("CONV_2D", "TRANSPOSE_CONV")):
+            return
+        ((position, data),) = stored.items()
+        if is_matrix and not self._per_tensor and not data.shape[-1] % weights.BLOCK_SIZE:
+            scales = self.measured(weights.block_scales, data)
+            blocks = weights.symmetric(scales, bits=4, block_size=weights.BLOCK_SIZE)
+            yield Choice(WEIGHTS_INT4, weights={position: blocks})
+        axis = self.axes(node)[0]
+        if axis is not None or node.op != "GATHER":
+            scales = self.measured(weights.int4_scales, data, axis)
+            yield Choice(WEIGHTS_INT4, weights={position: weights.symmetric(scales, axis, 4)})
+
+
+def _fits_half(data: Array) -> Array:
+    """Neither overflows, nor lies wholly among the numbers that float16 holds only coarsely."""
+    largest = weights.magnitudes(data.reshape(1, -1))[0]
+    return np.asarray(largest == 0 or _HALF.smallest_normal <= largest <= _HALF.max)

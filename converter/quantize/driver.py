@@ -1,0 +1,134 @@
+"""Quantizing a program: calibrate, plan, measure, apply."""
+
+from __future__ import annotations
+
+from converter.errors import ConverterError, listing
+from converter.ir import Program
+from converter.options import Options
+from converter.progress import Progress
+from converter.quantize.calibration import Calibration, calibrate
+from converter.quantize.hazards import NO_RANGE
+from converter.quantize.measuring import layer_errors, output_errors
+from converter.quantize.modes import ACTIVATION_TYPES, DYNAMIC, FLOAT32, INT8, INT16X8
+from converter.quantize.planning import Planner
+from converter.quantize.recipe import Layer, Recipe, Rule, read_recipe
+from converter.quantize.report import FloatOp, LayerError, OutputError, QuantizationReport
+from converter.quantize.rewriting import Plan, rewrite
+from converter.quantize.search import search
+from converter.quantize.smoothing import smooth
+from converter.quantize.trained import has_trained_ranges
+from converter.targets.boundaries import separate_outputs
+
+# Below this, an output is more noise than a user can have meant to ship.
+_POOR_DB = 10
+_BOUNDARY_MODES = {"int8": INT8, "uint8": INT8, "int16": INT16X8}
+
+
+def quantize(program: Program, options: Options, progress: Progress) -> QuantizationReport:
+    asked = _recipe(program, options)
+    planner = Planner(program, options, _calibrate(program, options, asked, progress), asked)
+    recipe, calls = asked, planner.calibration.calls
+    if options.min_sqnr is not None:
+        with progress("searching", None) as advance:
+            recipe = search(planner, asked, options.min_sqnr, advance)
+    plan = planner.plan(recipe)
+    outputs = output_errors(program, plan, calls, progress) if calls else []
+    poor = [output for output in outputs if output.sqnr_db < _POOR_DB]
+    report = QuantizationReport(
+        mode=recipe.mode,
+        float_ops=_float_ops(plan),
+        outputs=outputs,
+        layers=_layers(planner, plan) if calls and (poor or options.report) else [],
+        measured_calls=len(calls),
+        raised=len(recipe.rules) - len(asked.rules),
+        recipe=recipe.to_toml(),
+    )
+    _warn(program, report, poor)
+    _apply(program, plan)
+    return report
+
+
+def _recipe(program: Program, options: Options) -> Recipe:
+    mode = options.quantize
+    if mode == "default":
+        mode = INT8 if options.calibration or has_trained_ranges(program) else DYNAMIC
+    recipe = read_recipe(options.recipe, mode) if options.recipe else Recipe(mode or FLOAT32)
+    kept = (Rule(FLOAT32, name, origin="--keep-float says so") for name in options.keep_float)
+    recipe = recipe.extended(*kept)
+    layers = dict.fromkeys(map(Layer.of, program.nodes))
+    for rule in recipe.rules:
+        if not any(map(rule.matches, layers)):
+            names = dict.fromkeys(layer.name for layer in layers if layer.name)
+            program.warn(
+                f"no {rule.op or 'op'} has a name that matches {rule.name}, so none becomes "
+                f"{rule.mode} by it. The names are {listing(names, 6)}."
+            )
+    for flag, name in (
+        ("--input-type", options.input_type),
+        ("--output-type", options.output_type),
+    ):
+        if name != FLOAT32 and _BOUNDARY_MODES[name] not in recipe.modes:
+            raise ConverterError(
+                f"{flag} {name} does not fit a {recipe.mode} model",
+                f"Use --quantize {_BOUNDARY_MODES[name]}.",
+            )
+    return recipe
+
+
+def _calibrate(
+    program: Program, options: Options, recipe: Recipe, progress: Progress
+) -> Calibration:
+    is_integer = not recipe.modes.isdisjoint(ACTIVATION_TYPES)
+    is_trained = has_trained_ranges(program)
+    if not options.calibration and options.min_sqnr is not None:
+        raise ConverterError("--min-sqnr needs samples to measure on", "Add --calibration PATH.")
+    if not options.calibration and is_integer and not is_trained:
+        raise ConverterError(
+            "integer activations need samples, since training left no ranges in this model",
+            "Add --calibration PATH with typical inputs, or use --quantize dynamic.",
+        )
+    calibration = calibrate(program, options.calibration, progress, ranges=is_integer)
+    if INT8 in recipe.modes and not (is_trained or options.per_tensor):
+        if smooth(program, calibration.channels):
+            return calibrate(program, options.calibration, progress, ranges=True)
+    return calibration
+
+
+def _float_ops(plan: Plan) -> list[FloatOp]:
+    found = (
+        FloatOp(node.source, node.op, choice.mode, choice.reason)
+        for node, choice in plan.choices.items()
+        if choice.reason
+    )
+    return list(dict.fromkeys(found))
+
+
+def _layers(planner: Planner, plan: Plan) -> list[LayerError]:
+    modes = {Layer.of(node): choice.mode for node, choice in plan.choices.items() if choice.changes}
+    errors = layer_errors(planner, plan)
+    return [LayerError(*layer, modes[layer], round(sqnr, 2)) for layer, sqnr in errors.items()]
+
+
+def _warn(program: Program, report: QuantizationReport, poor: list[OutputError]) -> None:
+    if unranged := [each.name for each in report.float_ops if each.reason == NO_RANGE]:
+        program.warn(
+            f"these ops stay in float, since a tensor of theirs has no range: {listing(unranged)}. "
+            "Give samples that reach them with --calibration."
+        )
+    if poor:
+        outputs = listing(f"{each.name} ({each.sqnr_db:.1f} dB)" for each in poor)
+        worst = sorted(report.layers, key=lambda layer: layer.sqnr_db)[:3]
+        layers = listing(f"{each.name} ({each.op}, {each.sqnr_db:.1f} dB)" for each in worst)
+        program.warn(
+            f"quantizing leaves an SQNR below {_POOR_DB} dB, which is mostly noise, in {outputs}. "
+            f"The worst layers are {layers}. Add --min-sqnr 20 to give precision to the layers "
+            "that need it, or name them with --keep-float."
+        )
+
+
+def _apply(program: Program, plan: Plan) -> None:
+    old = program.graphs
+    program.signatures = rewrite(program, plan)
+    for graph in old:
+        graph.discard()
+    separate_outputs(program)

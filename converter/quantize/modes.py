@@ -1,0 +1,25 @@
+"""The precisions that one op can have."""
+
+from converter.ir.types import I8, I16
+from converter.options import QUANTIZE_MODES
+
+FLOAT32 = "float32"
+FLOAT16 = "float16"
+DYNAMIC = "dynamic"
+INT8 = "int8"
+INT16X8 = "int16x8"
+WEIGHTS_INT8 = "weights-int8"
+WEIGHTS_INT4 = "weights-int4"
+
+MODES = (FLOAT32, *QUANTIZE_MODES)
+# The modes that compute in integers, and the type of their activations.
+ACTIVATION_TYPES = {INT8: I8, INT16X8: I16}
+# The next more precise mode. Each step keeps as much of the saving as it can.
+MORE_PRECISE = {
+    INT8: DYNAMIC,
+    INT16X8: WEIGHTS_INT8,
+    WEIGHTS_INT4: DYNAMIC,
+    DYNAMIC: WEIGHTS_INT8,
+    WEIGHTS_INT8: FLOAT16,
+    FLOAT16: FLOAT32,
+}

@@ -1,0 +1,162 @@
+"""Deciding, before anything is built, what becomes of each node."""
+
+from __future__ import annotations
+
+import functools
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from converter.ir import DType, Node, Program
+from converter.ir.types import F32, I8
+from converter.options import Options
+from converter.quantize import bias, followers, hazards, weights
+from converter.quantize.boundary import boundary_encodings
+from converter.quantize.calibration import Calibration
+from converter.quantize.choices import Choice, WeightForms
+from converter.quantize.encodings import Encoding
+from converter.quantize.modes import ACTIVATION_TYPES, DYNAMIC, FLOAT16, FLOAT32, INT16X8
+from converter.quantize.ranges import Ranges
+from converter.quantize.recipe import Layer, Recipe, Rule
+from converter.quantize.rewriting import Plan, alone
+from converter.quantize.scales import Scales, activations, assign_scales, results
+from converter.quantize.trained import has_trained_ranges
+from converter.targets import refusal
+
+
+class Planner:
+    """Makes a plan from a recipe. What does not depend on the recipe is worked out once."""
+
+    def __init__(
+        self, program: Program, options: Options, calibration: Calibration, recipe: Recipe
+    ) -> None:
+        self.program = program
+        self.options = options
+        self.calibration = calibration
+        self._bits = 16 if INT16X8 in recipe.modes else 8
+        self._forms = WeightForms(options.per_tensor)
+        self._controls = hazards.loop_controls(program)
+        is_trained = has_trained_ranges(program)
+        self._weight_scales = weights.trained_scales if is_trained else weights.int8_scales
+
+    @functools.cached_property
+    def ranges(self) -> Ranges:
+        return Ranges(self.program, self.calibration, self._bits)
+
+    def plan(self, recipe: Recipe) -> Plan:
+        rules = {
+            node: recipe.rule_for(Layer.of(node))
+            for node in self.program.nodes
+            if node.op not in hazards.READS_NO_DATA
+            if any(value.dtype == F32 for value in (*node.operands, *node.outputs))
+        }
+        integer, reasons = self._integer_choices(rules)
+        choices = {}
+        for node, rule in rules.items():
+            choice = integer.get(node) or self._float_choice(node, rule.mode, reasons.get(node))
+            is_excepted = rule.mode != recipe.mode and not choice.scales
+            choices[node] = choice._replace(reason=rule.origin) if is_excepted else choice
+        if self.options.input_type == self.options.output_type == FLOAT32:
+            return Plan(choices)
+        return Plan(choices, boundary_encodings(self.program, self.options, choices, self.ranges))
+
+    def _integer_choices(
+        self, rules: Mapping[Node, Rule]
+    ) -> tuple[dict[Node, Choice], dict[Node, str]]:
+        """The nodes that compute in integers, and why others that were meant to do not."""
+        wanted = {
+            node: ACTIVATION_TYPES[rule.mode]
+            for node, rule in rules.items()
+            if rule.mode in ACTIVATION_TYPES
+        }
+        if not wanted:
+            return {}, {}
+        reasons = {node: why for node in wanted if (why := self._hazard(node, wanted[node]))}
+        stranded = self._stranded(wanted.keys() - reasons.keys())
+        reasons |= dict.fromkeys(stranded, "it only rearranges data between float ops")
+        dtypes = {node: dtype for node, dtype in wanted.items() if node not in reasons}
+        scales = assign_scales(dtypes, self.ranges)
+        choices = {node: Choice(rules[node].mode, scales=scales[node]) for node in dtypes}
+        self._add_weights(choices)
+        for node in dtypes:
+            if why := hazards.scale_hazard(node, scales[node], choices[node].weights.values()):
+                reasons[node] = why
+                del choices[node]
+        return choices, reasons
+
+    def _hazard(self, node: Node, dtype: DType) -> str | None:
+        if why := hazards.kernel_hazard(node, dtype):
+            return why
+        if node in self._controls:
+            return "it decides when a loop ends"
+        for data in weights.stored_weights(node).values():
+            if not np.isfinite(self._forms.measured(weights.int8_scales, data, None)):
+                return "its weights are not all finite"
+        return hazards.range_hazard(node, self.ranges) or self._trial(node, dtype, None)
+
+    def _stranded(self, integer: set[Node]) -> Iterator[Node]:
+        entries = {signature.graph for signature in self.program.signatures}
+        sides = [
+            followers.NEUTRAL if name == FLOAT32 else followers.FOR
+            for name in (self.options.input_type, self.options.output_type)
+        ]
+        for graph in self.program.graphs:
+            inputs, outputs = sides if graph in entries else [followers.AGAINST] * 2
+            yield from followers.stranded(graph, integer, inputs, outputs)
+
+    def _add_weights(self, choices: dict[Node, Choice]) -> None:
+        """Layers that share weights get the same scales, so that the weights stay shared."""
+        sharers = defaultdict(list)
+        for node, choice in choices.items():
+            layer = weights.Affine.of(node)
+            if layer and layer.weights.constant and choice.scales:
+                x = next(iter(choice.scales.inputs.values()))
+                axes = self._forms.axes(node)
+                axis = next((each for each in axes if not self._trial(node, x.dtype, each)), None)
+                sharers[layer.weights.constant, axis].append((node, layer, x))
+        for (data, axis), users in sharers.items():
+            scales = self._forms.measured(self._weight_scales, data, axis)
+            for _, layer, x in users:
+                least = bias.least_weight_scales(layer, x)
+                scales = np.maximum(scales, least if scales.size > 1 else least.max())
+            quantization = weights.symmetric(scales, axis)
+            for node, layer, _ in users:
+                means = bias.input_means(node, layer, self.calibration.channels)
+                choices[node] = choices[node]._replace(weights={1: quantization}, input_means=means)
+
+    def _float_choice(self, node: Node, mode: str, reason: str | None) -> Choice:
+        """An op that cannot compute in integers can often still store its weights as such."""
+        mode = DYNAMIC if mode in ACTIVATION_TYPES else mode
+        if mode == FLOAT32 or not (weights.stored_weights(node) or mode == FLOAT16):
+            return Choice(FLOAT32, reason)
+        why = self._forms.obstacle(node, mode) if weights.stored_weights(node) else None
+        for choice in () if why else self._forms.of(node, mode):
+            if choice.weights and not (why := self._refusal(node, choice)):
+                return choice._replace(reason=reason)
+        return Choice(FLOAT32, reason or why)
+
+    def _trial(self, node: Node, dtype: DType, axis: int | None) -> str | None:
+        """Why the runtime would refuse the integer op, whatever its scales turn out to be."""
+        if not self._is_restricted:
+            return None
+        any_scale = Encoding.affine(dtype, 1)
+        inputs = dict.fromkeys(activations(node), any_scale)
+        choice = Choice("", scales=Scales(inputs, dict.fromkeys(results(node), any_scale)))
+        layer = weights.Affine.of(node)
+        if layer and layer.weights.constant:
+            count = 1 if axis is None else layer.weights.constant.shape[axis]
+            choice = choice._replace(weights={1: weights.symmetric(np.ones(count), axis)})
+        elif layer:
+            inputs[1] = Encoding.affine(I8, 1)
+        return self._refusal(node, choice)
+
+    def _refusal(self, node: Node, choice: Choice) -> str | None:
+        if not self._is_restricted:
+            return None
+        with alone(self.program, node, choice) as graph:
+            return next(filter(None, (refusal(each, self.options) for each in graph.nodes)), None)
+
+    @property
+    def _is_restricted(self) -> bool:
+        return self.options.target != "cpu" or self.options.runtime_version is not None

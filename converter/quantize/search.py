@@ -1,0 +1,94 @@
+"""Finding the fewest layers that need more precision for the outputs to reach an SQNR."""
+
+from __future__ import annotations
+
+import bisect
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from converter.errors import ConverterError
+from converter.quantize.followers import follows
+from converter.quantize.measuring import layer_errors, output_errors
+from converter.quantize.modes import DYNAMIC, FLOAT32, INT16X8, MORE_PRECISE
+from converter.quantize.planning import Planner
+from converter.quantize.recipe import Layer, Recipe, Rule
+from converter.quantize.weights import stored_weights
+
+# A runtime rounds a little differently, and the search would otherwise end on a lucky trial.
+_MARGIN_DB = 0.75
+# Trials spent on undoing steps. A count, and not a time, so that the result is always the same.
+_MOST_UNDOING_TRIALS = 24
+
+
+class _Step(NamedTuple):
+    """Giving a layer a mode, because it has this SQNR in the one before."""
+
+    sqnr_db: float
+    layer: Layer
+    mode: str
+
+
+def search(planner: Planner, recipe: Recipe, target: float, advance: Callable[[], None]) -> Recipe:
+    """Takes the steps that remove most error until they suffice, then undoes those not needed."""
+
+    def sqnr(steps: Sequence[_Step]) -> float:
+        advance()
+        plan = planner.plan(_with(recipe, steps))
+        errors = output_errors(planner.program, plan, planner.calibration.calls)
+        return min((error.sqnr_db for error in errors), default=target + _MARGIN_DB)
+
+    def suffice(steps: Sequence[_Step]) -> bool:
+        return sqnr(steps) >= target + _MARGIN_DB
+
+    if suffice([]):
+        return recipe
+    steps = _steps(planner, recipe)
+    count = bisect.bisect_left(range(len(steps)), True, lo=1, key=lambda n: suffice(steps[:n]))
+    if count >= len(steps) and (best := sqnr(steps)) < target:
+        raise ConverterError(
+            f"the model reaches only {best:.1f} dB with every layer in float, not {target:g} dB",
+            "Lower --min-sqnr, or leave out --input-type and --output-type.",
+        )
+    return _with(recipe, _needed(steps[:count], suffice))
+
+
+def _with(recipe: Recipe, steps: Sequence[_Step]) -> Recipe:
+    modes = {step.layer: step.mode for step in steps}
+    why = "--min-sqnr needs more precision"
+    return recipe.extended(*(Rule.only(layer, mode, why) for layer, mode in sorted(modes.items())))
+
+
+def _steps(planner: Planner, recipe: Recipe) -> list[_Step]:
+    """Every step from the recipe to a float model, worst layer first."""
+    steps: list[_Step] = []
+    previous: dict[Layer, float] = {}
+    while True:
+        plan = planner.plan(_with(recipe, steps))
+        changed = {
+            Layer.of(node): MORE_PRECISE[choice.mode] if stored_weights(node) else FLOAT32
+            for node, choice in plan.choices.items()
+            if choice.changes and (stored_weights(node) or not follows(node))
+        }
+        if not changed:
+            return sorted(steps, key=lambda step: step.sqnr_db)
+        errors = layer_errors(planner, plan)
+        for layer, mode in changed.items():
+            # A layer that could not be measured goes last. Its own steps stay in order.
+            sqnr = previous[layer] = max(errors.get(layer, 99), previous.get(layer, -float("inf")))
+            lacks_kernel = mode == DYNAMIC and planner.options.target == "micro"
+            steps.append(_Step(sqnr, layer, INT16X8 if lacks_kernel else mode))
+
+
+def _needed(steps: list[_Step], suffice: Callable[[Sequence[_Step]], bool]) -> list[_Step]:
+    """Tries to do without runs of steps, ever shorter ones, from the least harmful end."""
+    trials, length = _MOST_UNDOING_TRIALS, max(len(steps) // 4, 1)
+    while length:
+        for stop in range(len(steps), 0, -length):
+            fewer = steps[: max(stop - length, 0)] + steps[stop:]
+            if not trials:
+                return steps
+            trials -= 1
+            if suffice(fewer):
+                steps = fewer
+        length //= 2
+    return steps

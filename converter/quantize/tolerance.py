@@ -1,0 +1,61 @@
+"""How far a quantized model's answers are from the float ones, and how far they may be."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from converter.ir import Array, Node, Program
+from converter.ir.types import F16
+
+# Stands for an exact result, since JSON has no infinity.
+EXACT_DB = 200.0
+
+
+class Noise:
+    """Adds up the error of one tensor over many calls."""
+
+    def __init__(self) -> None:
+        self._signal = self._noise = 0.0
+
+    def add(self, expected: Array, actual: Array) -> None:
+        """Of labels, indices and the like, the share that differs counts as noise."""
+        expected, actual = np.asarray(expected), np.asarray(actual)
+        if expected.shape != actual.shape:
+            self.add(expected, np.zeros_like(expected))
+        elif expected.dtype.kind in "fc":
+            finite = np.isfinite(expected)
+            wanted = expected[finite].astype(np.result_type(expected, np.float64))
+            errors = np.nan_to_num(np.abs(wanted - actual[finite]), nan=1e30, posinf=1e30)
+            self._signal += float(np.square(np.abs(wanted)).sum())
+            self._noise += float(np.square(errors).sum())
+        else:
+            self._signal += expected.size
+            self._noise += np.count_nonzero(expected != actual)
+
+    @property
+    def sqnr_db(self) -> float:
+        if not (self._noise and self._signal):
+            return -EXACT_DB if self._noise else EXACT_DB
+        return min(max(10 * math.log10(self._signal / self._noise), -EXACT_DB), EXACT_DB)
+
+
+def sqnr_floor(program: Program) -> float | None:
+    """The SQNR in dB that each output of a sound model reaches, or None for a float model.
+
+    The floors lie below what deep networks reach with each kind of rounding, and well above a wrong
+    model, whose error is about as large as its answer.
+    """
+    return min(filter(None, map(_floor, program.nodes)), default=None)
+
+
+def _floor(node: Node) -> float | None:
+    if node.op == "DEQUANTIZE" and node.operands[0].dtype == F16:
+        return 35.0
+    rounded = [value for value in (*node.operands, *node.outputs) if value.type.quantization]
+    if any(value.type.quantization and value.type.quantization.bits == 4 for value in rounded):
+        return 8.0
+    if any(not value.constant and value.dtype.itemsize == 1 for value in rounded):
+        return 12.0
+    return 15.0 if rounded else None

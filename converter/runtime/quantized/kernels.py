@@ -1,0 +1,111 @@
+"""An integer op as its float kernel between dequantizing and rounding.
+
+That is within one step of LiteRT's fixed-point arithmetic, and lets BLAS do the work.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+from converter.ir import Array, Constant, Node, Value
+from converter.ir.types import F32
+from converter.ops import Trait, spec_of
+from converter.runtime.quantized.affine import dequantize, quantize, round_rows
+from converter.runtime.quantized.recurrent import INTEGER_RECURRENT
+
+Kernel: TypeAlias = Callable[..., list[Array]]
+
+# These take the stored integers as they are.
+_IGNORES_SCALES = frozenset(["BITCAST", "CAST", "RANK", "SHAPE", "ZEROS_LIKE"])
+
+
+def quantized_kernel(node: Node) -> Kernel:
+    """A function from the node's input arrays to its output arrays, both as they are stored."""
+    if node.op in INTEGER_RECURRENT and node.operands[0].type.quantization:
+        return INTEGER_RECURRENT[node.op](node)
+    if node.op in _IGNORES_SCALES or _only_moves_integers(node):
+        return spec_of(node.op).kernel(node)
+    twin = Node(node.op, [*map(_as_float, node.inputs)], _float_results(node), node.options)
+    compute = _float_kernel(twin)
+    # Weights are dequantized once.
+    stored = {
+        position: value.array()
+        for position, value in enumerate(twin.inputs)
+        if value and value.constant and value is not node.inputs[position]
+    }
+    readers = [_reader(node, position) for position in range(len(node.inputs))]
+
+    def run(*arrays: Array | None) -> list[Array]:
+        reals = [
+            stored[position] if position in stored else read(array) if read else array
+            for position, (read, array) in enumerate(zip(readers, arrays, strict=True))
+        ]
+        return list(map(_rounded, node.outputs, compute(*reals)))
+
+    return run
+
+
+def _only_moves_integers(node: Node) -> bool:
+    spec = spec_of(node.op)
+    values = (*spec.data_operands(node), *node.outputs)
+    types = {(value.dtype, value.type.quantization) for value in values if value.type.quantization}
+    is_hybrid = any(value.dtype == F32 for value in values)
+    return spec.has(Trait.MOVES_DATA) and len(types) == 1 and not is_hybrid
+
+
+def _float_kernel(twin: Node) -> Kernel:
+    if twin.op in ("QUANTIZE", "DEQUANTIZE"):
+        return lambda x: [x]
+    return spec_of(twin.op).kernel(twin)
+
+
+def _as_float(value: Value | None) -> Value | None:
+    if value is None or (quantization := value.type.quantization) is None:
+        return value
+    data = value.constant and Constant.derived(
+        ("dequantize", quantization),
+        [value.constant],
+        F32,
+        value.constant.shape,
+        lambda array: dequantize(array, quantization),
+    )
+    return Value(value.type.with_dtype(F32), constant=data)
+
+
+def _float_results(node: Node) -> Sequence[Value]:
+    types = (value.type for value in node.outputs)
+    return [Value(type.with_dtype(F32) if type.quantization else type) for type in types]
+
+
+def _reader(node: Node, position: int) -> Callable[..., Array] | None:
+    """What turns an operand into the floats that the kernel computes with, if anything has to."""
+    value = node.inputs[position]
+    if value and (quantization := value.type.quantization):
+        return lambda array: dequantize(array, quantization)
+    return _hybrid_input(node) if position == 0 else None
+
+
+def _hybrid_input(node: Node) -> Callable[[Array], Array] | None:
+    """A layer with float input and integer weights rounds each row or image as it runs."""
+    if node.op not in ("FULLY_CONNECTED", "CONV_2D", "DEPTHWISE_CONV_2D", "BATCH_MATMUL"):
+        return None
+    weights = node.operands[1].type.quantization
+    if weights is None or node.options.get("adj_x"):
+        return None
+    is_image = "CONV" in node.op
+    asymmetric = node.options.get("asymmetric_quantize_inputs", len(weights.scales) > 1)
+    depth = node.operands[1].shape[-1] if node.op == "FULLY_CONNECTED" else None
+
+    def read(x: Array) -> Array:
+        if not x.size:
+            return x
+        length = x[0].size if is_image else depth if isinstance(depth, int) else x.shape[-1]
+        return round_rows(x.reshape(-1, length), asymmetric).reshape(x.shape)
+
+    return read
+
+
+def _rounded(value: Value, real: Array) -> Array:
+    quantization = value.type.quantization
+    return quantize(real, quantization, value.dtype) if quantization else real
