@@ -138,12 +138,17 @@ def _comparison(name: str, run: Kernel, traits: Trait = Trait.NONE, **facts: Any
     _binary(name, run, traits, BOOL, quant=_RESCALES, **facts)
 
 
-_comparison("EQUAL", np.equal, _SWAPS, dtypes=PLAIN | {STRING}, versions={I8: 2, STRING: 3, I16: 4})
-_comparison("NOT_EQUAL", np.not_equal, _SWAPS, dtypes=PLAIN | {STRING}, versions={I8: 2, STRING: 3})
-_comparison("LESS", np.less, dtypes=NUMERIC, versions={I8: 2, I16: 3})
-_comparison("LESS_EQUAL", np.less_equal, dtypes=NUMERIC, versions={I8: 2})
-_comparison("GREATER", np.greater, dtypes=NUMERIC, versions={I8: 2})
-_comparison("GREATER_EQUAL", np.greater_equal, dtypes=NUMERIC, versions={I8: 2, I16: 3})
+# LiteRT aborts on 8-bit integers without a scale.
+_ORDERED = FLOAT | INDEX
+_EQUATABLE = _ORDERED | {BOOL, STRING}
+_comparison("EQUAL", np.equal, _SWAPS, dtypes=_EQUATABLE, versions={I8: 2, STRING: 3, I16: 5})
+_comparison(
+    "NOT_EQUAL", np.not_equal, _SWAPS, dtypes=_EQUATABLE, versions={I8: 2, STRING: 3, I16: 4}
+)
+_comparison("LESS", np.less, dtypes=_ORDERED | {I16}, versions={I8: 2, I16: 3})
+_comparison("LESS_EQUAL", np.less_equal, dtypes=_ORDERED, versions={I8: 2})
+_comparison("GREATER", np.greater, dtypes=_ORDERED, versions={I8: 2})
+_comparison("GREATER_EQUAL", np.greater_equal, dtypes=_ORDERED | {I16}, versions={I8: 2, I16: 3})
 
 
 @op("ADD_N", traits=Trait.ELEMENTWISE, data=EVERY, dtypes=FLOAT | {I32})

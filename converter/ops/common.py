@@ -101,13 +101,25 @@ def with_dim(shape: Shape, axis: int, *dims: Dim) -> Shape:
     return (*shape[:axis], *dims, *shape[axis + 1 :])
 
 
+def is_hybrid(x: Value, weights: Value) -> bool:
+    return x.dtype == F32 and weights.dtype != F32
+
+
+def is_per_channel(weights: Value) -> bool:
+    return weights.type.quantization is not None and len(weights.type.quantization.scales) > 1
+
+
+def is_int4(weights: Value) -> bool:
+    return weights.type.quantization is not None and weights.type.quantization.bits == 4
+
+
 def versions_by_rank(
-    by_dtype: Mapping[DType, int], most: int, beyond: int, data: int = 0
+    by_dtype: Mapping[DType, int], most: int, beyond: int
 ) -> Callable[[Node], int]:
     """The versions of an op that gained ranks above `most` in version `beyond`."""
 
     def version(node: Node) -> int:
         rank = max(len(value.type.dims or ()) for value in (*node.operands, *node.outputs))
-        return max(by_dtype.get(node.operands[data].dtype, 1), beyond if rank > most else 1)
+        return max(by_dtype.get(node.operands[0].dtype, 1), beyond if rank > most else 1)
 
     return version

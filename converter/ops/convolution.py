@@ -11,14 +11,20 @@ from converter.errors import ConverterError
 from converter.ir import Array, Dim, Node, Shape, Sym, Type, Value
 from converter.ir.dims import unify
 from converter.ir.types import I8, I16
-from converter.ops.common import FLOAT, as_shape, ranked, require, unknown_shape
+from converter.ops.common import (
+    FLOAT,
+    as_shape,
+    is_hybrid,
+    is_int4,
+    is_per_channel,
+    ranked,
+    require,
+    unknown_shape,
+)
 from converter.ops.dense import (
     LAYER,
     biased,
     check_bias,
-    is_hybrid,
-    is_int4,
-    is_per_channel,
     layer_dtype,
     states_bias_type,
 )

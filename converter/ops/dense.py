@@ -9,7 +9,16 @@ import numpy as np
 from converter.ir import Array, DType, Node, Sym, Type, Value
 from converter.ir.dims import broadcast, product, unify
 from converter.ir.types import F32, I8, I16
-from converter.ops.common import FIRST_TWO, FLOAT, common_dtype, ranked, require
+from converter.ops.common import (
+    FIRST_TWO,
+    FLOAT,
+    common_dtype,
+    is_hybrid,
+    is_int4,
+    is_per_channel,
+    ranked,
+    require,
+)
 from converter.ops.spec import Quant, Trait, op
 
 # The operands of a layer: its input, its weights and its bias.
@@ -31,18 +40,6 @@ def biased(result: Array, bias: Array | None) -> Array:
     if bias is not None:
         result += bias.reshape(-1)
     return result
-
-
-def is_hybrid(x: Value, weights: Value) -> bool:
-    return x.dtype == F32 and weights.dtype != F32
-
-
-def is_per_channel(weights: Value) -> bool:
-    return weights.type.quantization is not None and len(weights.type.quantization.scales) > 1
-
-
-def is_int4(weights: Value) -> bool:
-    return weights.type.quantization is not None and weights.type.quantization.bits == 4
 
 
 def states_bias_type(node: Node) -> bool:
@@ -88,10 +85,15 @@ class FullyConnected:
     @staticmethod
     def versions(node: Node) -> int:
         x, weights = node.operands[:2]
-        if x.dtype == I16:
-            return 13 if is_int4(weights) else 11 if states_bias_type(node) else 7
-        if is_hybrid(x, weights) and is_per_channel(weights):
+        if weights.type.quantization and weights.type.quantization.block_size:
+            return 14
+        if x.dtype == I16 and is_int4(weights):
+            return 13
+        # Older runtimes would silently use the first scale for every channel.
+        if is_per_channel(weights):
             return 12
+        if x.dtype == I16:
+            return 11 if states_bias_type(node) else 7
         if is_int4(weights):
             return 10
         if is_hybrid(x, weights) and node.options["asymmetric_quantize_inputs"]:

@@ -19,6 +19,7 @@ from converter.ops.common import (
     common_dtype,
     common_shape,
     entries,
+    is_int4,
     require,
     require_integers,
 )
@@ -67,7 +68,7 @@ class Gather:
     @staticmethod
     def versions(node: Node) -> int:
         x, indices = node.operands
-        if x.type.quantization and x.type.quantization.bits == 4:
+        if is_int4(x):
             return 7
         if indices.dtype == I16:
             return 6
@@ -120,7 +121,9 @@ class EmbeddingLookup:
         quantization = node.operands[1].type.quantization
         if quantization is None:
             return 1
-        return 4 if quantization.bits == 4 or len(quantization.scales) > 1 else 3
+        if quantization.block_size:
+            return 5
+        return 4 if quantization.bits == 4 or len(quantization.scales) > 1 else 1
 
 
 @op("SCATTER_ND", data=slice(1, 2), dtypes=PLAIN - {I16})

@@ -169,7 +169,7 @@ def _check_position(position: Dim, dim: Dim) -> None:
         raise ConverterError(f"index {position} is outside an axis of size {dim}")
 
 
-@op("DYNAMIC_UPDATE_SLICE", data=FIRST_TWO, dtypes=PLAIN - {U8} | {F16}, **_MOVES)
+@op("DYNAMIC_UPDATE_SLICE", data=FIRST_TWO, dtypes=PLAIN - {U8} | {F16}, max_rank=8, **_MOVES)
 class DynamicUpdateSlice:
     """The start is moved as far as needed for the update to fit."""
 

@@ -48,6 +48,8 @@ class Trait(enum.Flag):
     AFFINE = enum.auto()
     # A window over the height and width of each channel.
     POOL = enum.auto()
+    # A fused recurrent layer, which applies its activation inside each step.
+    RECURRENT = enum.auto()
     # (x, axes), with the option `keep_dims`.
     REDUCTION = enum.auto()
     # The kernel also works on object arrays of dimensions, and its results are dimensions.
@@ -118,16 +120,15 @@ class OpSpec(NamedTuple):
         """A function from the node's input arrays to its output arrays."""
         prepared = self.prepare and bind(self.prepare, node, context)(*node.inputs)
         run = prepared or bind(self.run, node, context)
-        # An op that names the option, such as an LSTM, applies it somewhere inside.
-        is_fused = "fused_activation_function" not in _keywords(self.run)
-        activation = ACTIVATIONS.get(node.options.get("fused_activation_function", ""))
+        fused = node.options.get("fused_activation_function", "NONE")
+        activation = None if self.has(Trait.RECURRENT) else ACTIVATIONS.get(fused)
 
         def evaluate(*arrays: Array | None) -> list[Array]:
             result = run(*arrays)
             if isinstance(result, list | tuple):
                 return [_as_array(part) for part in result]
             array = _as_array(result)
-            return [activation(array, out=array) if activation and is_fused else array]
+            return [activation(array, out=array) if activation else array]
 
         return evaluate
 

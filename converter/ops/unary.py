@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from converter.ir import Array, DType, Node, Type, Value
-from converter.ir.types import BOOL, C64, C128, F16, F64, I8, I16, I32, U16, U32
+from converter.ir.types import BOOL, C64, C128, F16, F64, I8, I16, I32, U16, U32, U64
 from converter.ops.common import FLOAT, INDEX, INT8_INT16, PLAIN, require, unchanged
 from converter.ops.spec import ACTIVATIONS, Kernel, Quant, Trait, define, op
 
@@ -18,6 +19,10 @@ def logistic(x: Array) -> Array:
     np.exp(result, out=result)
     result += 1
     return np.reciprocal(result, out=result)
+
+
+def _exactly(function: Callable[[float], float]) -> Kernel:
+    return lambda x: np.vectorize(function, otypes=[x.dtype])(x)
 
 
 def _gelu(x: Array, *, approximate: bool) -> Array:
@@ -86,6 +91,9 @@ _unary("RELU6", ACTIVATIONS["RELU6"], _REAL, versions=INT8_INT16, quant=_RESCALE
 _unary("RELU_N1_TO_1", ACTIVATIONS["RELU_N1_TO_1"], _REAL, quant=_RESCALES)
 _unary("RELU_0_TO_1", lambda x: np.clip(x, 0, 1), _REAL, quant=_RESCALES)
 _unary("LEAKY_RELU", _leaky_relu, _REAL, versions={I16: 2}, quant=_RESCALES)
+# LiteRT lacks these two. They keep GELU recognizable, and are expanded before a model is written.
+_unary("ERF", _exactly(math.erf), "f", dtypes=frozenset())
+_unary("ERFC", _exactly(math.erfc), "f", dtypes=frozenset())
 _unary("ELU", _elu)
 _unary("GELU", _gelu, versions={I8: 2}, quant=_RESCALES)
 _unary("HARD_SWISH", _hard_swish, quant=_RESCALES)
@@ -137,7 +145,7 @@ def _cast_target(node: Node) -> DType:
     return node.out.dtype if node.outputs else np.dtype(node.options["out_data_type"])
 
 
-@op("BITCAST", dtypes=PLAIN | {F16, F64, U16, U32, C64})
+@op("BITCAST", dtypes=PLAIN | {F16, F64, U16, U32, U64, C64, C128})
 class Bitcast:
     """A narrower result gains a last axis, and a wider one consumes it."""
 

@@ -1,0 +1,113 @@
+"""Custom ops, and kernels for those that stock LiteRT has."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from converter.errors import ConverterError
+from converter.ir import Array, Value
+from converter.ir.graph import CUSTOM
+from converter.ir.types import F32
+from converter.ops.common import EVERY, stated
+from converter.ops.spec import Kernel, Trait, define
+from converter.ops.suppression import overlaps
+
+
+def _decoded(encodings: Array, anchors: Array, scales: Sequence[float]) -> Array:
+    """Offsets from anchors, which are (y, x, height, width), as boxes with two corners."""
+    offsets = encodings[:, :4].astype(np.float64) / np.array(scales, F32)
+    centers = (offsets[:, :2] * anchors[:, 2:] + anchors[:, :2]).astype(F32)
+    halves = (0.5 * np.exp(offsets[:, 2:]) * anchors[:, 2:]).astype(F32)
+    return np.hstack([centers - halves, centers + halves])
+
+
+def _best_first(scores: Array) -> Array:
+    return np.argsort(-scores, kind="stable")
+
+
+def _survivors(boxes: Array, scores: Array, most: int, least: float, overlap: float) -> Array:
+    candidates = np.flatnonzero(scores >= least)
+    candidates, chosen = candidates[_best_first(scores[candidates])], list[int]()
+    while candidates.size and len(chosen) < most:
+        best, rest = candidates[0], candidates[1:]
+        chosen.append(best)
+        candidates = rest[overlaps(boxes[best], boxes[rest]) <= overlap]
+    return np.array(chosen, np.intp)
+
+
+def _padded(rows: Array, length: int) -> Array:
+    result = np.zeros((1, length, *rows.shape[1:]), F32)
+    result[0, : len(rows)] = rows
+    return result
+
+
+def _detection_postprocess(
+    encodings: Array,
+    predictions: Array,
+    anchors: Array,
+    *,
+    num_classes: int,
+    max_detections: int,
+    max_classes_per_detection: int,
+    nms_score_threshold: float,
+    nms_iou_threshold: float,
+    y_scale: float,
+    x_scale: float,
+    h_scale: float,
+    w_scale: float,
+    detections_per_class: int = 100,
+    use_regular_nms: bool = False,
+    **unread: object,
+) -> list[Array]:
+    """The boxes, classes, scores and count of an SSD's detections in one image.
+
+    Regular suppression treats each class alone. The fast kind goes by each box's best class.
+    """
+    if len(encodings) != 1:
+        raise ValueError(f"the batch must hold one image, not {len(encodings)}")
+    boxes = _decoded(encodings[0], anchors, (y_scale, x_scale, h_scale, w_scale))
+    scores = predictions[0, :, -num_classes:]
+    survivors = functools.partial(
+        _survivors, boxes, least=nms_score_threshold, overlap=nms_iou_threshold
+    )
+    if use_regular_nms:
+        by_class = [survivors(column, detections_per_class) for column in scores.T]
+        rows = np.concatenate(by_class)
+        classes = np.repeat(np.arange(num_classes), list(map(len, by_class)))
+        best = _best_first(scores[rows, classes])[:max_detections]
+        rows, classes, count = rows[best], classes[best], len(best)
+    else:
+        kept = survivors(scores.max(1), max_detections)
+        ranking = _best_first(scores[kept])[:, :max_classes_per_detection]
+        rows, classes, count = kept.repeat(ranking.shape[1]), ranking.ravel(), len(kept)
+    length = max_detections * max_classes_per_detection
+    found = [_padded(part, length) for part in (boxes[rows], classes, scores[rows, classes])]
+    return [*found, np.array([count], F32)]
+
+
+# Each is called as `function(*inputs, **attributes)`.
+CUSTOM_KERNELS: dict[str, Callable[..., list[Array]]] = {
+    "TFLite_Detection_PostProcess": _detection_postprocess,
+}
+
+
+def _prepare(*operands: Value | Array | None, custom_code: str, custom_options: bytes) -> Kernel:
+    from flatbuffers import flexbuffers
+
+    if custom_code not in CUSTOM_KERNELS:
+        raise ConverterError(
+            f"the bundled interpreter has no kernel for the custom op {custom_code}",
+            "Run the model on a runtime that has one.",
+        )
+    attributes = flexbuffers.Loads(custom_options) if custom_options else {}
+    return functools.partial(CUSTOM_KERNELS[custom_code], **attributes)
+
+
+def _run(*inputs: Array | None, custom_code: str, custom_options: bytes) -> object:
+    return _prepare(custom_code=custom_code, custom_options=custom_options)(*inputs)
+
+
+define(CUSTOM, stated, _run, prepare=_prepare, data=EVERY, traits=Trait.IMPURE)
