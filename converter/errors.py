@@ -48,6 +48,10 @@ class ConverterError(Exception):
         return f"{message}\n{self.remedy}" if self.remedy else message
 
 
+class UsageError(ConverterError):
+    """The request is at fault rather than the model."""
+
+
 @contextmanager
 def located(
     *, model: str | None = None, node: str | None = None, op: str | None = None
@@ -66,3 +70,10 @@ def listing(names: Iterable[object], most: int = 12) -> str:
     if len(words) > most:
         return f"{', '.join(words[:most])} and {len(words) - most} more"
     return ", ".join(words) or "none"
+
+
+def nearest(word: str, choices: Iterable[str]) -> str:
+    """The choice that was most likely meant."""
+    from difflib import get_close_matches
+
+    return get_close_matches(word, list(choices), n=1, cutoff=0)[0]

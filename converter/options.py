@@ -11,6 +11,8 @@ TARGETS = ("cpu", "gpu", "micro")
 RNN_STYLES = ("loop", "unroll", "fused")
 QUANTIZE_MODES = ("float16", "dynamic", "int8", "int16x8", "weights-int8", "weights-int4")
 BOUNDARY_TYPES = ("float32", "int8", "uint8", "int16")
+# What tf.lite.Optimize.DEFAULT means: int8 with samples or trained ranges, and otherwise dynamic.
+AUTOMATIC_MODE = "default"
 
 # A path, or a function that yields calls: arrays by input name or by position.
 Samples: TypeAlias = "Path | Callable[[], Iterable[Any]]"

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from converter.ir import DType, Sym, Value
+from converter.ir import DType, Sym, Type, Value
 from converter.ir.dims import normalize_axis
 from converter.ir.types import I32
 from converter.rewrite.emitter import Emitter, Operand
@@ -23,6 +23,14 @@ class Builder(Emitter):
         if x.dtype == dtype:
             return x
         return self.CAST(x, in_data_type=x.dtype, out_data_type=dtype)
+
+    def bitcast(self, x: Value, dtype: DType) -> Value:
+        """The same bytes as another type. A last axis comes or goes where the widths differ."""
+        dims = x.type.dims
+        if dims is not None and dtype.itemsize != x.dtype.itemsize:
+            parts = x.dtype.itemsize // dtype.itemsize
+            dims = (*dims, parts) if parts else dims[:-1]
+        return x if x.dtype == dtype else self.BITCAST(x, out=Type(dtype, dims))
 
     def shape(self, x: Value) -> Value:
         return self.SHAPE(x, out_type=I32)
@@ -140,3 +148,10 @@ class Builder(Emitter):
 
     def where(self, condition: Value, if_true: Operand, if_false: Operand) -> Value:
         return self.SELECT_V2(condition, if_true, if_false)
+
+    def polynomial(self, x: Value, coefficients: Sequence[float]) -> Value:
+        """The polynomial whose coefficients run from the constant term up."""
+        result = self.MUL(x, coefficients[-1])
+        for coefficient in reversed(coefficients[1:-1]):
+            result = self.MUL(self.ADD(result, coefficient), x)
+        return self.ADD(result, coefficients[0])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any, Self, TypeAlias
@@ -36,6 +37,12 @@ class Emitter:
         assert node.graph is not None
         return cls(program, node.graph, node, node.source)
 
+    def inside(self, graph: Graph) -> Self:
+        """For the code of a subgraph."""
+        inner = copy.copy(self)
+        inner.graph, inner.before = graph, None
+        return inner
+
     def __getattr__(self, op: str) -> Callable[..., Value]:
         if not op.isupper():
             raise AttributeError(op)
@@ -53,7 +60,9 @@ class Emitter:
             array = np.asarray(data, plain.get(array.dtype.kind))
         return self.program.constant(Constant.of(array))
 
-    def emit(self, op: str, *inputs: Operand | None, out: Type | None = None, **options: Any) -> Value:
+    def emit(
+        self, op: str, *inputs: Operand | None, out: Type | None = None, **options: Any
+    ) -> Value:
         """The op's first result. `out` states its type where the operands do not imply it."""
         return self.emit_all(op, *inputs, out=out and [out], **options)[0]
 

@@ -93,4 +93,6 @@ def _evaluate(spec: OpSpec, node: Node, arrays: list[Array | None]) -> list[Arra
         with np.errstate(all="ignore"):
             return spec._replace(prepare=None).kernel(node)(*arrays)
     except (IndexError, ValueError) as error:
-        raise ConverterError(f"its constant operands are invalid: {error}", node=node.source) from error
+        raise ConverterError(
+            f"its constant operands are invalid: {error}", node=node.source
+        ) from error

@@ -1,0 +1,6 @@
+"""`python -m converter`"""
+
+from converter.cli.main import main
+
+if __name__ == "__main__":
+    main()

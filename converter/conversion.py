@@ -1,0 +1,51 @@
+"""One conversion, from the model's path to the finished files."""
+
+from __future__ import annotations
+
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+from converter import savedmodel
+from converter.errors import located
+from converter.files import staged
+from converter.ir import Program
+from converter.options import Options
+from converter.pipeline import build
+from converter.progress import Progress, silent
+from converter.report.conversion import ConversionReport
+from converter.report.summary import custom_ops, op_counts, signatures_of
+from converter.tflite.versions import oldest_runtime
+from converter.tflite.writer import write
+
+
+def run_conversion(
+    saved_model: Path, out: Path, options: Options, progress: Progress = silent
+) -> ConversionReport:
+    """No file is put in place until all of them are written and the model has passed."""
+    start = time.perf_counter()
+    with located(model=str(saved_model)), ExitStack() as files:
+        model = savedmodel.load(saved_model, options.tags)
+        program, quantization = build(model, options, progress)
+        draft = files.enter_context(staged(out))
+        with draft.open("wb") as file:
+            write(program, file, strip_names=options.strip_names)
+        report = _report(saved_model, out, program, draft.stat().st_size)
+        report.quantization = quantization
+    report.seconds = time.perf_counter() - start
+    return report
+
+
+def _report(saved_model: Path, out: Path, program: Program, size: int) -> ConversionReport:
+    ops = op_counts(program)
+    return ConversionReport(
+        saved_model=str(saved_model),
+        out=str(out),
+        signatures=signatures_of(program),
+        op_count=sum(ops.values()),
+        ops=ops,
+        custom_ops=custom_ops(program),
+        size_bytes=size,
+        min_runtime_version=".".join(map(str, oldest_runtime(program))),
+        warnings=program.warnings,
+    )

@@ -1,0 +1,171 @@
+"""Tensor lists, and the optional values that the gradient of a condition keeps."""
+
+from __future__ import annotations
+
+from converter.errors import ConverterError
+from converter.ir import DType, Value
+from converter.ir.types import I32, I64, VARIANT
+from converter.legalize.edges import TensorList
+from converter.legalize.flow import storage
+from converter.legalize.registry import lowers
+from converter.legalize.tensors.gather import ROW_UPDATES, extent
+from converter.legalize.tensors.idioms import as_size, merge_leading
+from converter.rewrite.builder import Builder, Size
+
+EQUAL_SHAPES = "Elements that a loop or a branch writes must have one shape."
+
+
+@lowers("TensorListReserve", limits=EQUAL_SHAPES, takes_handles=True)
+def reserve(b: Builder, element: Value, length: Size, *, element_dtype: DType) -> TensorList:
+    if element_dtype == VARIANT:
+        raise ConverterError("a list of lists has no form in TFLite")
+    return TensorList(element_dtype, as_size(b, length), element)
+
+
+@lowers("EmptyTensorList", limits=EQUAL_SHAPES, takes_handles=True)
+def empty(b: Builder, element: Value, most: Value, *, element_dtype: DType) -> TensorList:
+    return reserve(b, element, 0, element_dtype=element_dtype)
+
+
+@lowers("TensorListFromTensor")
+def from_tensor(b: Builder, x: Value, element: Value) -> TensorList:
+    return storage.from_tensor(b, x)
+
+
+@lowers("TensorListLength", takes_handles=True)
+def length(b: Builder, source: TensorList) -> Value:
+    return b.const(source.length)
+
+
+@lowers("TensorListElementShape", takes_handles=True)
+def element_shape(b: Builder, source: TensorList, *, shape_type: DType) -> Value:
+    if source.element is not None:
+        return b.cast(source.element, shape_type)
+    return b.cast(b.vector(b.dims(storage.stacked(b, source))[1:]), shape_type)
+
+
+@lowers("TensorListGetItem", takes_handles=True)
+def get_item(b: Builder, source: TensorList, index: Value, element: Value) -> Value:
+    return storage.get(b, source, index, element)
+
+
+@lowers("TensorListSetItem", takes_handles=True)
+def set_item(
+    b: Builder,
+    source: TensorList,
+    index: Value,
+    item: Value,
+    *,
+    resize_if_index_out_of_bounds: bool,
+) -> TensorList:
+    return storage.put(b, source, index, item, resize_if_index_out_of_bounds)
+
+
+@lowers("TensorListPushBack", takes_handles=True)
+def push_back(b: Builder, source: TensorList, item: Value) -> TensorList:
+    return storage.append(b, source, item)
+
+
+@lowers("TensorListPopBack", takes_handles=True)
+def pop_back(b: Builder, source: TensorList, element: Value) -> tuple[TensorList, Value]:
+    last = b.SUB(b.const(source.length), 1)
+    return storage.resized(b, source, last), storage.get(b, source, last, element)
+
+
+@lowers("TensorListResize", takes_handles=True)
+def resize(b: Builder, source: TensorList, size: Value) -> TensorList:
+    return storage.resized(b, source, size)
+
+
+@lowers("TensorListStack", ignores="num_elements", takes_handles=True)
+def stack(b: Builder, source: TensorList, element: Value) -> Value:
+    return storage.stacked(b, source, element)
+
+
+@lowers("TensorListGather", takes_handles=True)
+def gather(b: Builder, source: TensorList, indices: Value, element: Value | None) -> Value:
+    return b.GATHER(storage.stacked(b, source, element), indices)
+
+
+@lowers("TensorListScatterIntoExistingList", takes_handles=True)
+def scatter_into(b: Builder, source: TensorList, rows: Value, indices: Value) -> TensorList:
+    is_unwritten = source.buffer is None and not source.items
+    if (
+        is_unwritten
+        and not source.grows
+        and _counts_rows(indices, rows)
+        and _has_length(b, source, rows)
+    ):
+        return storage.with_buffer(b, source, rows)
+    if is_unwritten:
+        source = storage.allocated(b, source, b.dims(rows)[1:])
+    source = storage.resized(
+        b, source, b.MAXIMUM(b.const(source.length), b.const(extent(b, indices)))
+    )
+    updated = ROW_UPDATES["Update"](b, storage.stacked(b, source), b.cast(indices, I32), rows)
+    return storage.with_buffer(b, source, updated)
+
+
+def _counts_rows(indices: Value, rows: Value) -> bool:
+    """Whether the indices are 0, 1, 2 and so on, as `unstack` makes them."""
+    if indices.constant:
+        return indices.ints() == list(range(indices.constant.size))
+    node = indices.producer
+    bounds = (
+        [x.constant and x.ints() for x in node.operands[::2]] if node and node.op == "RANGE" else []
+    )
+    return bounds == [[0], [1]] and indices.shape[0] == rows.shape[0]
+
+
+def _has_length(b: Builder, source: TensorList, rows: Value) -> bool:
+    return bool(b.const(source.length).elements().item() == rows.shape[0])
+
+
+@lowers("TensorListScatter", "TensorListScatterV2")
+def scatter(
+    b: Builder, rows: Value, indices: Value, element: Value, size: Size = 0, *, element_dtype: DType
+) -> TensorList:
+    least = b.MAXIMUM(b.const(size), 0)
+    return scatter_into(b, reserve(b, element, least, element_dtype=element_dtype), rows, indices)
+
+
+@lowers("TensorListConcat", "TensorListConcatV2", ignores="element_shape", takes_handles=True)
+def concat(b: Builder, source: TensorList, *_: Value) -> tuple[Value, Value]:
+    """The elements joined along their first axis, and how long each is."""
+    if source.items and len(source.items) == source.length:
+        items = [source.items[at] for at in sorted(source.items)]
+        return b.concat(items, 0), b.cast(b.vector([b.dim(item, 0) for item in items]), I64)
+    if source.may_be_ragged:
+        raise storage.ragged()
+    rows = storage.stacked(b, source)
+    lengths = b.fill([b.dim(rows, 0)], b.const(b.dim(rows, 1)), I32)
+    return merge_leading(b, rows, 2), b.cast(lengths, I64)
+
+
+@lowers("TensorListSplit", limits="The lengths must be constant.")
+def split(b: Builder, x: Value, element: Value | None, lengths: Value) -> TensorList:
+    sizes = lengths.ints("the lengths")
+    parts = b.emit_all("SPLIT_V", x, sizes, 0, num_splits=len(sizes))
+    return TensorList(x.dtype, len(sizes), element, items=dict(enumerate(parts)))
+
+
+@lowers("OptionalFromValue", limits="It holds one tensor.")
+def optional(b: Builder, *values: Value) -> TensorList:
+    if len(values) != 1:
+        raise ConverterError(f"an optional value holds {len(values)} tensors rather than one")
+    return TensorList(values[0].dtype, 1, items={0: values[0]})
+
+
+@lowers("OptionalNone")
+def no_value(b: Builder) -> TensorList:
+    return TensorList(VARIANT, 0)
+
+
+@lowers("OptionalHasValue", takes_handles=True)
+def has_value(b: Builder, source: TensorList) -> Value:
+    return b.GREATER(b.const(source.length), 0)
+
+
+@lowers("OptionalGetValue", takes_handles=True)
+def value_of(b: Builder, source: TensorList) -> Value:
+    return storage.get(b, source, b.const(0))

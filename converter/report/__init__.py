@@ -1,0 +1,1 @@
+"""Describing models and conversions, as data, as text and as a page."""

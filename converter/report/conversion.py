@@ -1,0 +1,67 @@
+"""The report of one conversion."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from converter.report.summary import SignatureSummary, size_text
+
+if TYPE_CHECKING:
+    from converter.quantize.report import QuantizationReport
+    from converter.validation.report import ValidationReport
+
+
+@dataclasses.dataclass(frozen=True)
+class Arena:
+    """The working memory that TFLite Micro needs: measured, or else a lower bound."""
+
+    size_bytes: int
+    is_measured: bool
+
+
+@dataclasses.dataclass
+class ConversionReport:
+    """The fields are the keys of `convert --json`."""
+
+    saved_model: str
+    out: str
+    signatures: list[SignatureSummary]
+    op_count: int
+    ops: dict[str, int]
+    custom_ops: list[str]
+    size_bytes: int
+    min_runtime_version: str
+    warnings: list[str]
+    seconds: float = 0.0
+    arena: Arena | None = None
+    quantization: QuantizationReport | None = None
+    validation: ValidationReport | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        return {"ok": True, **dataclasses.asdict(self)}
+
+    def lines(self) -> Iterator[str]:
+        for signature in self.signatures:
+            yield from signature.lines()
+        if self.custom_ops:
+            yield f"custom ops: {', '.join(self.custom_ops)}"
+        for part in (self.quantization, self.validation):
+            yield from part.lines() if part else ()
+        if self.arena:
+            size = self.arena.size_bytes
+            yield (
+                f"arena: {size} bytes"
+                if self.arena.is_measured
+                else (
+                    f"arena: at least {size} bytes (a lower bound; tflite-micro measures it)"
+                )
+            )
+        yield (
+            f"wrote {self.out}: {self.op_count} ops, {size_text(self.size_bytes)}, "
+            f"runtime {self.min_runtime_version} or later, {self.seconds:.2f} s"
+        )
+
+    def __str__(self) -> str:
+        return "\n".join(self.lines())
