@@ -18,52 +18,75 @@ class FunctionRef(NamedTuple):
     attrs: Mapping[str, Any]
 
 
-class Attrs(Mapping[str, Any]):
-    """Attributes as Python values. Asking for one that is missing is the model's fault."""
+class AttrSpec(NamedTuple):
+    """What an op declares about an attribute."""
 
-    __slots__ = ("_defaults", "_stored", "_values")
+    # As TensorFlow spells it: `int`, `list(shape)`.
+    kind: str
+    default: Proto | None = None
+
+
+# Attributes that TensorFlow adds to any node or function, and that no op declares.
+_UNDECLARED_KINDS = {
+    "_input_shapes": "list(shape)",
+    "_output_shapes": "list(shape)",
+    "_user_specified_name": "string",
+}
+
+
+class Attrs(Mapping[str, Any]):
+    """Attributes as Python values. One that is missing or of the wrong kind is a ConverterError."""
+
+    __slots__ = ("_specs", "_stored", "_values")
 
     def __init__(
         self,
         stored: Mapping[str, Proto],
-        defaults: Mapping[str, Proto] | None = None,
+        specs: Mapping[str, AttrSpec] | None = None,
         values: Mapping[str, Any] | None = None,
     ) -> None:
-        """`stored` and `defaults` hold AttrValue messages. `values` need no decoding, and win."""
+        """`stored` holds AttrValue messages. `values` need no decoding, and come first."""
         self._stored = stored
-        self._defaults = defaults or {}
+        self._specs = specs or {}
         self._values = dict(values or {})
 
-    def encoded(self, name: str) -> Proto | None:
-        """The attribute's AttrValue message, if it has one."""
+    def encoded(self, name: str) -> Proto:
+        """The attribute's AttrValue message."""
         # Indexing a protobuf map would insert the key.
-        return self._stored[name] if name in self._stored else self._defaults.get(name)
+        if name in self._stored:
+            return self._stored[name]
+        if not self._has_default(name):
+            raise ConverterError(f"the attribute {name} is missing", COPY_AGAIN)
+        return self._specs[name].default
 
     def type_name(self, name: str) -> str:
-        if name in self._stored or (name in self._defaults and name not in self._values):
-            return type_name(self._require(name).type)
-        return dtype_name(self[name])
+        if name in self._values and name not in self._stored:
+            return dtype_name(self[name])
+        return type_name(self.encoded(name).type)
 
-    def _require(self, name: str) -> Proto:
-        encoded = self.encoded(name)
-        if encoded is None:
-            raise ConverterError(f"the attribute {name} is missing", COPY_AGAIN)
-        return encoded
+    def _has_default(self, name: str) -> bool:
+        return name in self._specs and self._specs[name].default is not None
 
     def __getitem__(self, name: str) -> Any:
-        if name not in self._values:
-            self._values[name] = _decode(name, self._require(name))
-        return self._values[name]
+        if name in self._values:
+            return self._values[name]
+        kind = self._specs[name].kind if name in self._specs else _UNDECLARED_KINDS.get(name)
+        value = _decode(name, self.encoded(name), kind)
+        if name in self._stored:
+            self._values[name] = value
+        return value
 
     def get(self, name: str, default: Any = None) -> Any:
         return self[name] if name in self else default  # noqa: SIM401
 
     def __contains__(self, name: object) -> bool:
-        return name in self._values or name in self._stored or name in self._defaults
+        if not isinstance(name, str):
+            return False
+        return name in self._values or name in self._stored or self._has_default(name)
 
     def __iter__(self) -> Iterator[str]:
         # Protobuf's own order changes from run to run.
-        return iter(sorted({*self._values, *self._stored, *self._defaults}))
+        return iter(sorted({*self._values, *self._stored, *filter(self._has_default, self._specs)}))
 
     def __len__(self) -> int:
         return sum(1 for _ in self)
@@ -79,17 +102,29 @@ _DECODERS: dict[str, Callable[[Any], Any]] = {
     "tensor": decode_tensor,
     "func": lambda func: FunctionRef(func.name, Attrs(func.attr)),
 }
+_KINDS = {"i": "int", "f": "float", "b": "bool", "s": "string"}
 
 
-def _decode(name: str, encoded: Proto) -> Any:
-    kind = encoded.WhichOneof("value")
-    if kind in _DECODERS:
-        return _DECODERS[kind](getattr(encoded, kind))
-    if kind == "placeholder":
+def _decode(name: str, encoded: Proto, declared: str | None) -> Any:
+    field = encoded.WhichOneof("value")
+    if field == "placeholder":
         raise ConverterError(
             f"the attribute {name} is left for the function's caller to choose",
             "Export the model with tf.function, which fixes every attribute.",
         )
+    if field in _DECODERS:
+        _check_kind(name, _KINDS.get(field, field), declared)
+        return _DECODERS[field](getattr(encoded, field))
     # Early TensorFlow wrote an empty list as no value at all.
-    lists = encoded.list.ListFields()
-    return [_DECODERS[field.name](item) for field, items in lists for item in items]
+    items: list[Any] = []
+    for member, values in encoded.list.ListFields():
+        _check_kind(name, f"list({_KINDS.get(member.name, member.name)})", declared)
+        items += map(_DECODERS[member.name], values)
+    if declared and not declared.startswith("list"):
+        _check_kind(name, "list", declared)
+    return items
+
+
+def _check_kind(name: str, kind: str, declared: str | None) -> None:
+    if declared not in (kind, None):
+        raise ConverterError(f"the attribute {name} holds a {kind}, not a {declared}", COPY_AGAIN)

@@ -68,8 +68,8 @@ def find_graph_file(path: Path) -> Path:
         if file := _graph_file_in(path) or _newest_version(path):
             return file
         raise _not_a_model(path)
-    except OSError as error:
-        raise ConverterError(f"the path cannot be read: {error.strerror}") from error
+    except (OSError, ValueError) as error:
+        raise ConverterError(f"the path cannot be read: {error}") from error
 
 
 def read_meta_graphs(file: Path) -> list[Proto]:

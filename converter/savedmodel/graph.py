@@ -9,7 +9,7 @@ from converter.errors import ConverterError
 from converter.ir.types import DType
 from converter.savedmodel.attrs import Attrs
 from converter.savedmodel.opdefs import OpDef, tensorflow_op
-from converter.savedmodel.protos import Proto, message_class
+from converter.savedmodel.protos import Proto, damaged, message_class
 from converter.savedmodel.tensors import Sizes
 
 CALL_OPS = ("PartitionedCall", "StatefulPartitionedCall")
@@ -45,8 +45,8 @@ class TfNode:
         self.inputs = tuple(inputs)
         self.controls = tuple(controls)
         self.definition = definition or tensorflow_op(op)
-        defaults = self.definition.defaults if self.definition else None
-        self.attrs = attrs if isinstance(attrs, Attrs) else Attrs({}, defaults, attrs)
+        specs = self.definition.attrs if self.definition else None
+        self.attrs = attrs if isinstance(attrs, Attrs) else Attrs({}, specs, attrs)
 
     def type_name(self, attr: str) -> str:
         """TensorFlow's name for a type attribute, which tells bfloat16 and qint8 apart."""
@@ -73,15 +73,18 @@ class TfNode:
     def is_tensorflow_op(self) -> bool:
         return tensorflow_op(self.op) is not None
 
+    def check_inputs(self) -> None:
+        """Refuse a node that has more or fewer inputs than its op takes."""
+        expected = self.definition.input_count(self.attrs) if self.definition else len(self.inputs)
+        if len(self.inputs) != expected:
+            raise damaged("the node", f"it has {len(self.inputs)} inputs, and takes {expected}")
+
     def to_proto(self) -> Proto:
-        """The NodeDef, with defaults filled in. Serialize it with `deterministic=True`."""
+        """The NodeDef of a loaded node, with defaults. Serialize it with `deterministic=True`."""
         inputs = [str(ref) for ref in self.inputs]
         proto = message_class("NodeDef")(name=self.name, op=self.op, input=inputs)
         for name in self.attrs:
-            encoded = self.attrs.encoded(name)
-            if encoded is None:
-                raise ConverterError(f"the attribute {name} has no stored form", node=self.name)
-            proto.attr[name].CopyFrom(encoded)
+            proto.attr[name].CopyFrom(self.attrs.encoded(name))
         return proto
 
     def __repr__(self) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping
 
-from converter.errors import ConverterError, located
+from converter.errors import ConverterError
 from converter.savedmodel.attrs import Attrs
 from converter.savedmodel.graph import Function, Ref, TfNode
 from converter.savedmodel.opdefs import OpDef, tensorflow_op
@@ -79,13 +79,14 @@ class Library:
             if nodes.setdefault(node.name, node) is not node:
                 raise damaged("the graph", f"two nodes are named {node.name}")
         for node, inputs in body:
-            with located(node=node.name, op=node.op):
-                _wire(node, list(inputs), nodes)
+            _wire(node, inputs, nodes)
         return nodes
 
     def _unwired(self, proto: Proto) -> TfNode:
+        if proto.op == "_Arg":
+            raise damaged("the graph", f"{proto.name} poses as a parameter")
         definition = self._definition(proto.op)
-        attrs = Attrs(proto.attr, definition.defaults if definition else None)
+        attrs = Attrs(proto.attr, definition.attrs if definition else None)
         return TfNode(proto.name, proto.op, (), (), attrs, definition)
 
 
@@ -105,9 +106,17 @@ def _params(proto: Proto) -> list[TfNode]:
     return params
 
 
-def _wire(node: TfNode, inputs: list[str], nodes: Nodes) -> None:
-    node.inputs = tuple(resolve(name, nodes) for name in inputs if name[:1] != "^")
-    node.controls = tuple(find_node(name[1:], nodes).name for name in inputs if name[:1] == "^")
+def _wire(node: TfNode, inputs: Iterable[str], nodes: Nodes) -> None:
+    refs, controls = [], []
+    try:
+        for name in inputs:
+            if name.startswith("^"):
+                controls.append(find_node(name[1:], nodes).name)
+            else:
+                refs.append(resolve(name, nodes))
+    except ConverterError as error:
+        raise error.locate(node=node.name, op=node.op) from None
+    node.inputs, node.controls = tuple(refs), tuple(controls)
 
 
 def find_node(name: str, nodes: Nodes) -> TfNode:
@@ -118,12 +127,14 @@ def find_node(name: str, nodes: Nodes) -> TfNode:
 
 def resolve(tensor: str, nodes: Nodes) -> Ref:
     """The output that is named `node`, `node:1` or, inside a function, `node:output:1`."""
+    if tensor in nodes:
+        return Ref(tensor, 0)
     match = _TENSOR_NAME.fullmatch(tensor)
     if match is None:
         raise damaged("the graph", f"{tensor!r} is not the name of a tensor")
     node, output, index = find_node(match[1], nodes), match[2], int(match[3] or 0)
     # An undeclared op has no known outputs, and is refused if it turns out to be needed.
-    if node.definition is None or (output is None and index == 0):
+    if node.definition is None:
         return Ref(node.name, index)
     ranges = node.definition.output_ranges(node.attrs)
     positions = ranges.get(output, ()) if output else range(sum(map(len, ranges.values())))

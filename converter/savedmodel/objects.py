@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from converter.errors import ConverterError, listing
 from converter.savedmodel import structure
-from converter.savedmodel.checkpoint import Checkpoint
+from converter.savedmodel.checkpoint import Checkpoint, foreign
 from converter.savedmodel.graph import CALL_OPS, Function, Ref
 from converter.savedmodel.protos import Proto, damaged, parse
 
@@ -64,7 +64,8 @@ class ObjectGraph:
                 name, saved = prefix + child.local_name, self.at(child.node_id)
                 if traces := self.traces(saved):
                     found[name] = traces
-                is_internal = name == "signatures" or saved.HasField("resource")
+                # Below these are only TensorFlow's own helpers, and other names for traces.
+                is_internal = name == "signatures" or saved.WhichOneof("kind") is not None
                 if child.node_id not in seen and not is_internal:
                     seen.add(child.node_id)
                     pending.append((f"{name}.", child.node_id))
@@ -132,7 +133,10 @@ class ObjectGraph:
         data = self._checkpoint().tensor(_CHECKPOINT_OBJECTS).load()
         if data.shape or data.dtype != object:
             raise damaged("the checkpoint", "its object graph is not a string")
-        return parse("TrackableObjectGraph", data.item(), "the checkpoint's object graph").nodes
+        stored = parse("TrackableObjectGraph", data.item(), "the checkpoint's object graph").nodes
+        if any(not _edges(a) <= _edges(b) for a, b in zip(stored, self.objects, strict=False)):
+            raise foreign("it was saved from other objects")
+        return stored
 
     def checkpoint_keys(self, position: int) -> list[str]:
         """The entries that hold an object's state. The checkpoint numbers objects alike."""
@@ -144,3 +148,7 @@ class ObjectGraph:
     def captured_variables(self) -> dict[str, int]:
         """The object behind each top-level variable node that a signature uses."""
         return {ref.node: at for at, ref in self.wired.items() if self.at(at).HasField("variable")}
+
+
+def _edges(parent: Proto) -> set[tuple[str, int]]:
+    return {(child.local_name, child.node_id) for child in parent.children}

@@ -8,29 +8,37 @@ from converter import limits
 from converter._schema.tensorflow_ops import OP_DEFS
 from converter.errors import ConverterError
 from converter.ir.types import DType
-from converter.savedmodel.attrs import Attrs
+from converter.savedmodel.attrs import Attrs, AttrSpec
 from converter.savedmodel.protos import COPY_AGAIN, Proto, parse
 from converter.savedmodel.tensors import element_type
-
-# How a declared type is spelled as a field of AttrValue.
-_FIELDS = {"string": "s", "int": "i", "float": "f", "bool": "b"}
 
 
 class OpDef:
     """An op's declaration, or a function's where a node calls it by name."""
 
-    __slots__ = ("_fields", "_outputs", "defaults", "is_stateful")
+    __slots__ = ("_fixed_ranges", "_inputs", "_outputs", "attrs", "is_stateful")
 
     def __init__(self, proto: Proto) -> None:
         self.is_stateful: bool = proto.is_stateful
-        self.defaults = {
-            attr.name: attr.default_value for attr in proto.attr if attr.HasField("default_value")
+        self.attrs = {
+            attr.name: AttrSpec(
+                attr.type, attr.default_value if attr.HasField("default_value") else None
+            )
+            for attr in proto.attr
         }
+        self._inputs = list(proto.input_arg)
         self._outputs = list(proto.output_arg)
-        self._fields = {attr.name: _FIELDS.get(attr.type, attr.type) for attr in proto.attr}
+        has_lists = any(output.number_attr or output.type_list_attr for output in self._outputs)
+        singles = {output.name: range(at, at + 1) for at, output in enumerate(self._outputs)}
+        self._fixed_ranges = None if has_lists else singles
+
+    def input_count(self, attrs: Attrs) -> int:
+        return sum(_count(arg, attrs) for arg in self._inputs)
 
     def output_ranges(self, attrs: Attrs) -> dict[str, range]:
         """The flat positions of each named output, which may be a list of tensors."""
+        if self._fixed_ranges is not None:
+            return self._fixed_ranges
         ranges, start = {}, 0
         for output in self._outputs:
             ranges[output.name] = range(start, start + _count(output, attrs))
@@ -49,12 +57,13 @@ class OpDef:
         return dtypes
 
 
-def _count(output: Proto, attrs: Attrs) -> int:
-    if output.type_list_attr:
-        return len(attrs[output.type_list_attr])
-    count: int = attrs[output.number_attr] if output.number_attr else 1
+def _count(arg: Proto, attrs: Attrs) -> int:
+    """How many tensors an argument stands for."""
+    if arg.type_list_attr:
+        return len(attrs[arg.type_list_attr])
+    count: int = attrs[arg.number_attr] if arg.number_attr else 1
     if not 0 <= count <= limits.MAX_INLINED_NODES:
-        raise ConverterError(f"a node cannot have {count} outputs", COPY_AGAIN)
+        raise ConverterError(f"a node cannot have {count} inputs or outputs", COPY_AGAIN)
     return count
 
 

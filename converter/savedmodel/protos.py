@@ -5,10 +5,10 @@ from __future__ import annotations
 import functools
 from typing import Any, TypeAlias
 
-from google.protobuf import any_pb2, descriptor_pool, message_factory
+from google.protobuf import descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
-from converter._schema.tensorflow import DEFERRING_DESCRIPTOR, DESCRIPTOR
+from converter._schema.tensorflow import ANY_DESCRIPTOR, DEFERRING_DESCRIPTOR, DESCRIPTOR
 from converter.errors import ConverterError
 
 # A message of schema/tensorflow.proto. The classes are made at run time.
@@ -20,7 +20,7 @@ COPY_AGAIN = "Copy or export the model again."
 @functools.cache
 def _pool(descriptor: bytes) -> Any:
     pool = descriptor_pool.DescriptorPool()
-    pool.AddSerializedFile(any_pb2.DESCRIPTOR.serialized_pb)
+    pool.AddSerializedFile(ANY_DESCRIPTOR)
     pool.AddSerializedFile(descriptor)
     return pool
 

@@ -77,5 +77,5 @@ def slice_key(name: bytes, extents: Sequence[Extent]) -> bytes:
 def _ordered(number: int) -> bytes:
     """Two's complement in n bytes, with the first n bits flipped to give the length."""
     size = max(number, ~number).bit_length() // 7 + 1
-    marker = (2**size - 1) << 7 * size
-    return (number % 256**size ^ marker).to_bytes(size, "big")
+    marker = ((1 << size) - 1) << 7 * size
+    return (number % (1 << 8 * size) ^ marker).to_bytes(size, "big")

@@ -37,7 +37,8 @@ class ElementType(NamedTuple):
     def from_bytes(self, data: bytes) -> Array:
         stored = np.frombuffer(data, self.stored)
         if self.name == "bfloat16":
-            return (stored.astype(types.U32) << 16).view(types.F32)
+            widened: Array = stored.astype(types.U32) << 16
+            return widened.view(types.F32)
         return stored.view(types.U8).astype(types.BOOL) if self.name == "bool" else stored
 
 
