@@ -143,7 +143,7 @@ def module(folder, rng):
     # An exported name is not a signature, so its answers are kept in a file of their own.
     first, hidden, count = floats(rng, 2, 4), floats(rng, 2, 4), np.int32(3)
     out = root.decoder.step({"hidden": hidden, "extra": [first, tf.constant(count)]})
-    inputs = {"state": first, "state_1": count, "state_2": hidden}
+    inputs = {"state_extra_0": first, "state_extra_1": count, "state_hidden": hidden}
     outputs = {"hidden": out["hidden"], "sums_0": out["sums"][0], "sums_1": out["sums"][1]}
     np.savez(folder.parent / "exported.npz", **record(0, "decoder.step", inputs, outputs))
     return [(key, {"x": floats(rng, 2, 80)}) for key in ("encode", "score")]
