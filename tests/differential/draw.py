@@ -60,10 +60,7 @@ def _register(name, function, *arguments):
 
 def call(op, *inputs, **attributes):
     """A raw op, by name and with its inputs by position."""
-    from tensorflow.python.framework import op_def_registry
-
-    names = [argument.name for argument in op_def_registry.get(op).input_arg]
-    return getattr(raw, op)(**dict(zip(names, inputs, strict=True)), **attributes)
+    return getattr(raw, op).__wrapped__(*inputs, **attributes)
 
 
 class Draw:
@@ -177,7 +174,7 @@ class Draw:
 
     def values(self, shape, dtype, **how):
         """Ordinary values of any dtype."""
-        kind = np.dtype(dtype).kind
+        kind = np.dtype(object if dtype == "string" else dtype).kind
         if kind == "O":
             words = np.array([b"", b"a", b"bc", b"def"], object)
             return self.tensor(lambda: self.rng.choice(words, shape), object, **how)

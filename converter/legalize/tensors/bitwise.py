@@ -9,7 +9,7 @@ import numpy as np
 from converter.ir import Value
 from converter.ir.types import I32, U8
 from converter.legalize.registry import lowers
-from converter.legalize.tensors.idioms import bitcast, builtin, clip
+from converter.legalize.tensors.idioms import builtin, clip
 from converter.rewrite.builder import Builder
 
 
@@ -20,7 +20,7 @@ def _on_words(function: Callable[..., Value]) -> Callable[..., Value]:
         dtype = operands[0].dtype
         if dtype.itemsize < I32.itemsize:
             return b.cast(function(b, *(b.cast(x, I32) for x in operands)), dtype)
-        return bitcast(b, function(b, *(bitcast(b, x, I32) for x in operands)), dtype)
+        return b.bitcast(function(b, *(b.bitcast(x, I32) for x in operands)), dtype)
 
     return lower
 
@@ -60,5 +60,5 @@ def left_shift(b: Builder, x: Value, count: Value) -> Value:
 @lowers("PopulationCount")
 def population_count(b: Builder, x: Value) -> Value:
     table = b.const([byte.bit_count() for byte in range(256)])
-    counts = b.GATHER(table, b.cast(bitcast(b, x, U8), I32))
+    counts = b.GATHER(table, b.cast(b.bitcast(x, U8), I32))
     return b.cast(counts if x.dtype.itemsize == 1 else b.SUM(counts, [-1]), U8)

@@ -6,7 +6,6 @@ from converter.errors import ConverterError
 from converter.ir import DType, Value
 from converter.ir.types import BOOL, C64, F32, I32
 from converter.legalize.registry import lowers
-from converter.legalize.tensors.idioms import bitcast
 from converter.legalize.tensors.shapes import transpose
 from converter.rewrite.builder import Builder
 from converter.savedmodel import TfNode
@@ -29,11 +28,11 @@ def cast(b: Builder, x: Value, *, DstT: DType, Truncate: bool, node: TfNode) -> 
 
 def _to_bfloat16(b: Builder, x: Value, truncate: bool) -> Value:
     """A float32 with the low half of its bits cleared."""
-    bits = bitcast(b, x, I32)
+    bits = b.bitcast(x, I32)
     if not truncate:
         is_odd = b.FLOOR_MOD(b.RIGHT_SHIFT(bits, 16), 2)
         bits = b.ADD(bits, b.ADD(is_odd, 0x7FFF))
-    return bitcast(b, b.MUL(b.RIGHT_SHIFT(bits, 16), 2**16), F32)
+    return b.bitcast(b.MUL(b.RIGHT_SHIFT(bits, 16), 2**16), F32)
 
 
 @lowers("Bitcast", limits="Not for bfloat16.")
@@ -43,12 +42,12 @@ def reinterpret(b: Builder, x: Value, *, type: DType, node: TfNode) -> Value:
             "it reads or writes the bits of bfloat16, which LiteRT holds as float32",
             "Use float32 in this part of the model.",
         )
-    return bitcast(b, x, type)
+    return b.bitcast(x, type)
 
 
 def join_complex(b: Builder, real: Value, imag: Value) -> Value:
     """The complex64 tensor with these parts, which have one shape."""
-    return bitcast(b, b.stack([b.cast(real, F32), b.cast(imag, F32)], real.rank), C64)
+    return b.bitcast(b.stack([b.cast(real, F32), b.cast(imag, F32)], real.rank), C64)
 
 
 def broadcast_together(b: Builder, x: Value, y: Value) -> list[Value]:

@@ -7,10 +7,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from converter.errors import ConverterError
-from converter.ir import DType, Type, Value
+from converter.ir import DType, Value
 from converter.ir.dims import normalize_axis
 from converter.ir.types import I32, STRING
 from converter.rewrite.builder import Builder, Size
+from converter.rewrite.control import while_loop
 from converter.rewrite.emitter import Operand
 
 _INT32 = np.iinfo(np.int32)
@@ -105,12 +106,7 @@ def true_positions(b: Builder, mask: Value) -> Value:
     return b.cast(flatten(b, b.WHERE(mask)), I32)
 
 
-def polynomial(b: Builder, x: Value, coefficients: Sequence[float]) -> Value:
-    """The polynomial whose coefficients run from the constant term up."""
-    result = b.MUL(x, coefficients[-1])
-    for coefficient in reversed(coefficients[1:-1]):
-        result = b.MUL(b.ADD(result, coefficient), x)
-    return b.ADD(result, coefficients[0])
+polynomial = Builder.polynomial
 
 
 def require_real(*operands: Value) -> None:
@@ -125,8 +121,6 @@ def doubling(
     b: Builder, limit: Size, body: Callable[..., list[Value]], state: list[Value]
 ) -> list[Value]:
     """Run `state = body(b, step, *state)` for the steps 1, 2, 4, ... that are below `limit`."""
-    from converter.legalize.loops import while_loop
-
     count = as_size(b, limit)
     if isinstance(count, int):
         for power in range(max(count - 1, 0).bit_length()):
@@ -138,15 +132,3 @@ def doubling(
         lambda b, step, *rest: [b.ADD(step, step), *body(b, step, *rest)],
         [b.const(1), *state],
     )[1:]
-
-
-def bitcast(b: Builder, x: Value, dtype: DType) -> Value:
-    """The same bytes as another type. A last axis comes or goes where the widths differ."""
-    if x.dtype == dtype:
-        return x
-    dims = x.type.dims
-    if x.dtype.itemsize > dtype.itemsize:
-        dims = (*x.shape, x.dtype.itemsize // dtype.itemsize)
-    elif x.dtype.itemsize < dtype.itemsize:
-        dims = x.shape[:-1]
-    return b.BITCAST(x, out=Type(dtype, dims))

@@ -14,7 +14,7 @@ from converter.errors import ConverterError
 from converter.ir import DType, Value
 from converter.ir.types import F16, F32, I32, I64, U32, U64
 from converter.legalize.registry import lowers
-from converter.legalize.tensors.idioms import as_sizes, bitcast, flatten
+from converter.legalize.tensors.idioms import as_sizes, flatten
 from converter.rewrite.builder import Builder, Size
 from converter.savedmodel import TfNode
 
@@ -39,20 +39,20 @@ def _scramble(b: Builder, counters: Value, key: Value) -> Value:
     even, odd = b.slice(counters, 1, 0, None, 2), b.slice(counters, 1, 1, None, 2)
     for step in range(_ROUNDS):
         products = b.REVERSE_V2(b.MUL(_unsigned(b, even), _MULTIPLIERS), [1])
-        low, high = b.emit_all("UNPACK", bitcast(b, products, I32), num=2, axis=2)
+        low, high = b.emit_all("UNPACK", b.bitcast(products, I32), num=2, axis=2)
         even, odd = b.BITWISE_XOR(b.BITWISE_XOR(high, odd), b.index(keys, 0, step)), low
     return b.reshape(b.stack([even, odd], 2), [-1, 4])
 
 
 def _stream(b: Builder, key: Value, counter: Value) -> Words:
     def draw(count: Size) -> Value:
-        halves = bitcast(b, counter, I64)
+        halves = b.bitcast(counter, I64)
         first = b.index(halves, 0, 0)
         low = b.ADD(b.cast(b.iota(b.FLOOR_DIV(b.ADD(count, 3), 4)), I64), first)
         has_wrapped = b.LOGICAL_AND(b.LESS(first, 0), b.GREATER_EQUAL(low, 0))
         high = b.ADD(b.cast(has_wrapped, I64), b.index(halves, 0, 1))
-        counters = b.reshape(bitcast(b, b.stack([low, high], 1), I32), [-1, 4])
-        words = _scramble(b, counters, b.index(bitcast(b, key, I32), 0, 0))
+        counters = b.reshape(b.bitcast(b.stack([low, high], 1), I32), [-1, 4])
+        words = _scramble(b, counters, b.index(b.bitcast(key, I32), 0, 0))
         return b.slice(flatten(b, words), 0, 0, count)
 
     return draw
@@ -60,9 +60,9 @@ def _stream(b: Builder, key: Value, counter: Value) -> Words:
 
 @lowers("StatelessRandomGetKeyCounter")
 def key_and_counter(b: Builder, seed: Value) -> list[Value]:
-    words = b.reshape(bitcast(b, b.cast(seed, I64), I32), [1, 4])
-    mixed = bitcast(b, b.reshape(_scramble(b, words, b.const(_SEEDING_KEY)), [2, 2]), I64)
-    return [bitcast(b, b.slice(mixed, 0, 0, 1), U64), bitcast(b, b.MUL(mixed, [0, 1]), U64)]
+    words = b.reshape(b.bitcast(b.cast(seed, I64), I32), [1, 4])
+    mixed = b.bitcast(b.reshape(_scramble(b, words, b.const(_SEEDING_KEY)), [2, 2]), I64)
+    return [b.bitcast(b.slice(mixed, 0, 0, 1), U64), b.bitcast(b.MUL(mixed, [0, 1]), U64)]
 
 
 @lowers("StatelessRandomGetAlg")
@@ -94,8 +94,8 @@ def _normal(b: Builder, words: Words, count: Size, dtype: DType) -> Value:
 
 def _full_int(b: Builder, words: Words, count: Size, dtype: DType) -> Value:
     if dtype.itemsize == 4:
-        return bitcast(b, words(count), dtype)
-    return bitcast(b, b.reshape(words(b.product([count, 2])), [-1, 2]), dtype)
+        return b.bitcast(words(count), dtype)
+    return b.bitcast(b.reshape(words(b.product([count, 2])), [-1, 2]), dtype)
 
 
 def _uniform_int(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from converter.ir import DType, Value
-from converter.ir.types import F16, F32, I32, I64
+from converter.ir.types import F16, F32, I64
 from converter.legalize.registry import lowers
 from converter.legalize.tensors.sorting import ascending_order
 from converter.legalize.tensors.special import erfinv
@@ -66,5 +66,5 @@ def shuffle(b: Builder, x: Value, *, seed: int, seed2: int) -> Value:
 def multinomial(
     b: Builder, logits: Value, count: Value, *, output_dtype: DType, seed: int, seed2: int
 ) -> Value:
-    drawn = b.MULTINOMIAL(b.cast(logits, F32), b.cast(count, I32), seed=seed, seed2=seed2)
+    drawn = b.MULTINOMIAL(b.cast(logits, F32), count, seed=seed, seed2=seed2)
     return b.cast(drawn, output_dtype)

@@ -1,0 +1,98 @@
+"""Random ops. Stateless ones give TensorFlow's numbers, and the rest its distributions."""
+
+import numpy as np
+
+from tests.differential.draw import call, case, cases, raw, tf
+
+# Enough for a share of the draws to be within 0.03 of its expectation, by six standard deviations.
+COUNT = 20_000
+
+
+def _seeds(d):
+    return d.choice({}, {"seed": d.integer(1, 99), "seed2": d.integer(0, 99)})
+
+
+def _distribution(d, x, edges):
+    """The share of the draws that is at most each edge."""
+    d.tolerance, d.floor = 0.02, 1.5
+    is_below = tf.cast(tf.reshape(x, [-1, 1]), tf.float32) <= edges
+    return tf.reduce_mean(tf.cast(is_below, tf.float32), 0)
+
+
+@cases("RandomUniform RandomStandardNormal TruncatedNormal")
+def floats(d, op):
+    dtype = d.dtype("float32 float16 float64")
+    x = call(op, d.parameter([COUNT // 2, 2], d.dtype("int32 int64")), dtype=dtype, **_seeds(d))
+    return [_distribution(d, x, np.linspace(-2.5, 2.5, 21, dtype=np.float32)), tf.shape(x)]
+
+
+@case
+def truncated_normal_has_no_tails(d):
+    return tf.reduce_max(tf.abs(tf.random.truncated_normal([COUNT]))) <= 2
+
+
+@case
+def two_draws_differ(d):
+    return tf.reduce_all(tf.equal(tf.random.uniform([99]), tf.random.uniform([99])))
+
+
+@case
+def random_integers(d):
+    dtype, scale = d.dtype("int32 int64"), d.choice(1, 10**8)
+    bounds = (d.parameter(bound * scale, dtype) for bound in (-3, 4))
+    x = call("RandomUniformInt", [COUNT], *bounds, **_seeds(d))
+    return [
+        _distribution(d, x, np.arange(-4.0, 5, dtype=np.float32) * scale),
+        tf.reduce_mean(x % 2 * 4) > 0,
+    ]
+
+
+@case
+def shuffle(d):
+    x = call("RandomShuffle", tf.range(d.parameter(COUNT)), **_seeds(d))
+    return [tf.sort(x), _distribution(d, x[: COUNT // 2], [COUNT / 4, COUNT / 2])]
+
+
+@case
+def multinomial(d):
+    logits, dtype = d.floats([2, 4], special=[0]), d.dtype("int64 int32")
+    x = call("Multinomial", logits, d.parameter(COUNT), output_dtype=dtype, **_seeds(d))
+    return [_distribution(d, x[1], [0.0, 1, 2, 3]), x[:, 0] * 0]
+
+
+def _keys(d):
+    """Both ways to seed an op: the suffix of its name, with the operands."""
+    seed = d.ints([2], -(2**31), 2**31 - 1, d.dtype("int32 int64"), dynamic=False)
+    keyed = [*raw.StatelessRandomGetKeyCounter(seed=seed), raw.StatelessRandomGetAlg()]
+    return [("", [seed]), ("V2", d.choice(keyed, keyed[:2] + [3]))]
+
+
+@cases("StatelessRandomUniform StatelessRandomNormal StatelessRandomUniformFullInt")
+def stateless(d, op):
+    dtype = d.dtype("int32 int64 uint32 uint64" if op.endswith("Int") else "float32 float16")
+    d.tolerance = 0 if op.endswith("Uniform") else 1e-3
+    shape = d.parameter(d.shape((0, 3), empty=0.05))
+    return [call(op + form, shape, *key, dtype=dtype) for form, key in _keys(d)]
+
+
+@case
+def stateless_integers(d):
+    dtype = d.dtype("int32 int64")
+    reach = d.choice(9, np.iinfo(dtype).max // 2)
+    bounds, shape = (d.ints([], -reach, 0, dtype), d.ints([], 1, reach, dtype)), d.shape((0, 3))
+    return [
+        call(f"StatelessRandomUniformInt{form}", shape, *key, *bounds) for form, key in _keys(d)
+    ]
+
+
+@case
+def counter_that_carries(d):
+    key, _, algorithm = raw.StatelessRandomGetKeyCounterAlg(seed=d.ints([2], dynamic=False))
+    counter = d.parameter([2**64 - 2, 5], "uint64")
+    return call("StatelessRandomUniformV2", [19], key, counter, algorithm)
+
+
+@case
+def stateless_doubles(d):
+    d.refusal = "numbers cannot be reproduced"
+    return tf.random.stateless_uniform([3], [1, 2], dtype=tf.float64)
