@@ -57,21 +57,17 @@ def optimize(program: Program, options: Options, log: RuleLog | None = None) -> 
 
 def _phases(options: Options) -> list[list[Rule]]:
     """Each phase ends in every graph before the next starts, so shared weights change alike."""
+    is_quantized = bool(options.quantize or options.recipe)
     # A scale that moves into the weights' columns would spread their range before it is quantized.
-    inputs = [] if options.quantize else [*layers.INPUT_RULES, windows.pool_before_pointwise]
+    inputs = [] if is_quantized else [*layers.INPUT_RULES, windows.pool_before_pointwise]
+    for_target = spellings.XNNPACK_RULES if options.target == "cpu" else []
     return [
         _SIMPLIFY,
         [*_SIMPLIFY, *layers.OUTPUT_RULES],
         [*inputs, *slices.RULES, matmuls.fold_transpose_into_weights],
         _FINISH,
-        _spellings(options),
+        spellings.QUANTIZED_RULES if is_quantized else for_target,
     ]
-
-
-def _spellings(options: Options) -> list[Rule]:
-    if options.quantize:
-        return spellings.QUANTIZED_RULES
-    return spellings.XNNPACK_RULES if options.target == "cpu" else []
 
 
 def _merge(program: Program, log: RuleLog) -> None:

@@ -14,7 +14,7 @@ from converter.rewrite.patterns import ACTIVATION, Decline, Op, Rewrite, rule
 # therefore aligns a dilated convolution with these taps as it does the whole.
 _Piece: TypeAlias = "tuple[range, range]"
 
-# A kernel costs as much as the first of these that holds its taps. Beyond, a tap costs six times more.
+# A kernel costs as much as the first of these that holds its taps. A larger one is far slower.
 _FAST_TAPS = (9, 25)
 # The cost of adding one more result, in taps.
 _SUM_COST = 3

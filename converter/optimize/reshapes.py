@@ -5,7 +5,7 @@ from __future__ import annotations
 from converter.ir import Node, Type, Value
 from converter.ir.dims import product
 from converter.ops import Trait
-from converter.optimize.queries import is_float, is_per_channel
+from converter.optimize.queries import has_type_of, is_float, is_per_channel
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import Const, Decline, Op, Rewrite, rule
 
@@ -56,22 +56,25 @@ def merge_reshapes(b: Builder, node: Node, x: Value, sizes: Value) -> Rewrite:
     return b.RESHAPE(x, sizes, out=node.out.type)
 
 
+_RESHAPED = Op(Trait.RESHAPES, "x", bind="reshape", sole_use=True)
+
+
 @rule(
-    Op(Trait.ELEMENTWISE, Op(Trait.RESHAPES, "x", bind="reshape", sole_use=True), activated=True),
+    Op(Trait.ELEMENTWISE, _RESHAPED, activated=True),
+    Op(("SUB", "DIV"), None, _RESHAPED, activated=True),
 )
 def sink_reshape(b: Builder, node: Node, x: Value, reshape: Node) -> Rewrite:
     """Apply an activation, scale or shift before the reshape, next to the layer that made `x`."""
     others = [value for value in node.operands if value is not reshape.out]
-    if not (is_float(x) and is_float(node.out) and x.rank <= _MOST_AXES):
+    if not (is_float(x) and has_type_of(node.out, reshape.out) and 1 <= x.rank <= _MOST_AXES):
         return None
-    if not all(value.constant for value in others) or node.out.shape != reshape.out.type.dims:
+    if not all(value.constant for value in others):
         return None
-    if not all(is_per_channel(value, node.out) and is_per_channel(value, x) for value in others):
-        if not all(value.type.size == 1 for value in others):
+    for constant in others:
+        keeps_channels = constant.type.size == 1 or x.shape[-1:] == node.out.shape[-1:]
+        if not (keeps_channels and is_per_channel(constant, node.out)):
             return Decline("the reshape changes the axis along which the constant varies")
-        others = [b.reshape(value, []) for value in others]
-    constants = iter(others)
-    inputs = [x if value is reshape.out else next(constants) for value in node.operands]
+    inputs = [b.reshape(value, [-1]) if value.constant else x for value in node.operands]
     return b.like(reshape, b.like(node, *inputs), *reshape.inputs[1:], out=node.out.type)
 
 
