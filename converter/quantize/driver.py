@@ -88,9 +88,9 @@ def _calibrate(
             "Add --calibration PATH with typical inputs, or use --quantize dynamic.",
         )
     calibration = calibrate(program, options.calibration, progress, ranges=is_integer)
-    if INT8 in recipe.modes and not (is_trained or options.per_tensor):
-        if smooth(program, calibration.channels):
-            return calibrate(program, options.calibration, progress, ranges=True)
+    may_smooth = INT8 in recipe.modes and not (is_trained or options.per_tensor)
+    if may_smooth and smooth(program, calibration.channels):
+        return calibrate(program, options.calibration, progress, ranges=True)
     return calibration
 
 

@@ -21,6 +21,7 @@ _ONLY_INT8 = frozenset(
     [
         "ARG_MAX",
         "ARG_MIN",
+        "DEPTH_TO_SPACE",
         "FAKE_QUANT",
         "HARD_SWISH",
         "L2_NORMALIZATION",
@@ -28,6 +29,7 @@ _ONLY_INT8 = frozenset(
         "PRELU",
         "RELU_0_TO_1",
         "RELU_N1_TO_1",
+        "SPACE_TO_DEPTH",
         "SQUARED_DIFFERENCE",
     ]
 )

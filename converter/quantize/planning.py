@@ -22,7 +22,7 @@ from converter.quantize.recipe import Layer, Recipe, Rule
 from converter.quantize.rewriting import Plan, alone
 from converter.quantize.scales import Scales, activations, assign_scales, results
 from converter.quantize.trained import has_trained_ranges
-from converter.targets import refusal
+from converter.tflite.versions import runtime_for, version_of
 
 
 class Planner:
@@ -160,3 +160,10 @@ class Planner:
     @property
     def _is_restricted(self) -> bool:
         return self.options.target != "cpu" or self.options.runtime_version is not None
+
+
+def refusal(node: Node, options: Options) -> str | None:
+    needed, oldest = runtime_for(node.op, version_of(node)), options.runtime_version
+    if oldest is not None and needed > (*oldest, 0, 0):
+        return f"its kernel is newer than runtime {'.'.join(map(str, oldest))}"
+    return None

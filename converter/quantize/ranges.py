@@ -180,7 +180,7 @@ class Ranges:
             self.statistics(node.out).add(-masks if (node.op, position) == ("SUB", 1) else masks)
 
     def _infer_unobserved(self, node: Node) -> None:
-        """Without samples, ranges follow from the trained ones through ops that cannot widen them."""
+        """Without samples, trained ranges carry through the ops that cannot widen them."""
         spec = SPECS.get(node.op)
         if spec is None or any(value in self._calibration.statistics for value in node.outputs):
             return

@@ -12,7 +12,7 @@ def has_trained_ranges(program: Program) -> bool:
 
 
 def trained_quantization(node: Node) -> Quantization:
-    """The grid to which a FAKE_QUANT node rounds, with its lowest level at that of a signed type."""
+    """The grid to which a FAKE_QUANT node rounds, counted as in a signed type."""
     low, high = np.float32(node.options["min"]), np.float32(node.options["max"])
     top = 2 ** (node.options["num_bits"] - 1) - 1
     bottom = -top if node.options["narrow_range"] else -top - 1

@@ -32,6 +32,11 @@ def dequantize(stored: Array, quantization: Quantization) -> Array:
     return real
 
 
+def round_away(real: Array) -> Array:
+    """Rounded as fixed-point kernels do, with ties away from zero."""
+    return np.asarray(np.trunc(real + np.copysign(0.5, real)))
+
+
 def round_rows(rows: Array, asymmetric: bool) -> Array:
     """Each row as a hybrid kernel sees it: rounded to eight bits over the row's own range."""
     low = rows.min(axis=-1, keepdims=True, initial=0)

@@ -12,6 +12,7 @@ from converter.ir import Array, Constant, Node, Value
 from converter.ir.types import F32
 from converter.ops import Trait, spec_of
 from converter.runtime.quantized.affine import dequantize, quantize, round_rows
+from converter.runtime.quantized.fixed_point import fixed_point_kernel
 from converter.runtime.quantized.recurrent import INTEGER_RECURRENT
 
 Kernel: TypeAlias = Callable[..., list[Array]]
@@ -26,24 +27,30 @@ def quantized_kernel(node: Node) -> Kernel:
         return INTEGER_RECURRENT[node.op](node)
     if node.op in _IGNORES_SCALES or _only_moves_integers(node):
         return spec_of(node.op).kernel(node)
-    twin = Node(node.op, [*map(_as_float, node.inputs)], _float_results(node), node.options)
-    compute = _float_kernel(twin)
-    # Weights are dequantized once.
-    stored = {
-        position: value.array()
-        for position, value in enumerate(twin.inputs)
-        if value and value.constant and value is not node.inputs[position]
-    }
-    readers = [_reader(node, position) for position in range(len(node.inputs))]
+    if exact := fixed_point_kernel(node):
+        return lambda *arrays: [exact(*arrays)]
+    return _InFloat(node)
 
-    def run(*arrays: Array | None) -> list[Array]:
+
+class _InFloat:
+    def __init__(self, node: Node) -> None:
+        twin = Node(node.op, [*map(_as_float, node.inputs)], _float_results(node), node.options)
+        self._outputs = node.outputs
+        self._compute = _float_kernel(twin)
+        self._readers = [_reader(node, position) for position in range(len(node.inputs))]
+        # Weights are dequantized once, so the executor need not hold them too.
+        self.packed = {
+            position: value.array()
+            for position, value in enumerate(twin.inputs)
+            if value and value.constant and value is not node.inputs[position]
+        }
+
+    def __call__(self, *arrays: Array | None) -> list[Array]:
         reals = [
-            stored[position] if position in stored else read(array) if read else array
-            for position, (read, array) in enumerate(zip(readers, arrays, strict=True))
+            self.packed[at] if at in self.packed else read(array) if read else array
+            for at, (read, array) in enumerate(zip(self._readers, arrays, strict=True))
         ]
-        return list(map(_rounded, node.outputs, compute(*reals)))
-
-    return run
+        return list(map(_rounded, self._outputs, self._compute(*reals)))
 
 
 def _only_moves_integers(node: Node) -> bool:

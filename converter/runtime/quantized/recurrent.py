@@ -9,7 +9,7 @@ import numpy as np
 from converter.errors import ConverterError
 from converter.ir import Array, Node, Value
 from converter.ir.types import I8, I16
-from converter.runtime.quantized.affine import quantize
+from converter.runtime.quantized.affine import quantize, round_away
 
 # A gate's input has 12 fraction bits, and its output 15.
 _GATE_INPUT, _GATE_OUTPUT = 2.0**12, 2.0**15
@@ -31,8 +31,7 @@ def _store(value: Value, real: Array) -> Array:
 
 
 def _int16(real: Array) -> Array:
-    """Rounded with ties away from zero, and saturated."""
-    return np.clip(np.trunc(real + np.copysign(0.5, real)), -(2**15), 2**15 - 1)
+    return round_away(real).clip(-(2**15), 2**15 - 1)
 
 
 def _logistic(x: Array) -> Array:
