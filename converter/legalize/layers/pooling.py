@@ -1,0 +1,202 @@
+"""Pooling and its gradients."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from converter.errors import ConverterError
+from converter.ir import DType, Value
+from converter.ir.types import I32
+from converter.legalize.layers.convolution import window_options
+from converter.legalize.layers.layout import channel_entry_last, channels_last, in_format
+from converter.legalize.layers.sizes import entries
+from converter.legalize.layers.windows import Window, extents_of, flatten, spatial
+from converter.legalize.registry import lowers
+from converter.rewrite.builder import Builder, Size
+
+# TensorFlow's 3-D kernel gives the gradient to every element this close to the maximum.
+_TIE = 1e-5
+
+
+def _window(
+    ksize: Sequence[int],
+    strides: Sequence[int],
+    padding: str,
+    explicit_paddings: Sequence[int] = (),
+    data_format: str = "NHWC",
+) -> Window:
+    sizes = spatial(ksize, 3 if len(ksize) == 5 else 2, data_format, "window's sizes")
+    return Window.of(sizes, strides, padding, (), explicit_paddings, data_format)
+
+
+def _pool(b: Builder, op: str, x: Value, window: Window) -> Value:
+    """A 3-D pool is one over the height and width of each plane, then one over the depth."""
+    if len(window.sizes) == 2:
+        if list(window.sizes) == list(window.strides) == [1, 1]:
+            return x
+        height, width = window.sizes
+        options = window_options(window, dilated=False)
+        return b.emit(op, x, filter_height=height, filter_width=width, **options)
+    batch, depth, *plane = b.dims(x)
+    across = Window(window.sizes[1:], window.strides[1:], [1, 1], window.padding)
+    along = Window([window.sizes[0], 1], [window.strides[0], 1], [1, 1], window.padding)
+    x = _pool(b, op, b.reshape(x, [b.product([batch, depth]), *plane]), across)
+    plane = b.dims(x)[1:]
+    x = _pool(b, op, b.reshape(x, [batch, depth, b.product(plane[:2]), plane[2]]), along)
+    return b.reshape(x, [batch, b.dim(x, 1), *plane])
+
+
+def _max_pool(b: Builder, x: Value, window: Window) -> Value:
+    if x.dtype.kind != "f":
+        return window.unflatten(b, b.REDUCE_MAX(window.patches(b, x, None), [2]), x)
+    if window.padding == "EXPLICIT":
+        x, window = window.pad(b, x, -math.inf), window.unpadded
+    return _pool(b, "MAX_POOL_2D", x, window)
+
+
+@lowers("MaxPool", "MaxPool3D")
+def max_pool(
+    b: Builder,
+    x: Value,
+    *,
+    ksize: Sequence[int],
+    strides: Sequence[int],
+    padding: str,
+    explicit_paddings: Sequence[int] = (),
+    data_format: str,
+) -> Value:
+    x = channels_last(b, x, data_format)
+    *others, depth = channel_entry_last(ksize, data_format)
+    if depth > 1:
+        if set(others) != {1} or list(strides) != list(ksize):
+            raise ConverterError("a pool over channels must cover no other axis, and not overlap")
+        *outer, channels = b.dims(x)
+        y = b.REDUCE_MAX(b.reshape(x, [*outer, b.FLOOR_DIV(channels, depth), depth]), [x.rank])
+    else:
+        y = _max_pool(b, x, _window(ksize, strides, padding, explicit_paddings, data_format))
+    return in_format(b, y, data_format)
+
+
+@lowers("MaxPoolV2", limits="constant window and strides")
+def max_pool_v2(
+    b: Builder, x: Value, ksize: Value, strides: Value, *, padding: str, data_format: str
+) -> Value:
+    sizes, steps = ksize.ints("the window"), strides.ints("the strides")
+    return max_pool(b, x, ksize=sizes, strides=steps, padding=padding, data_format=data_format)
+
+
+@lowers("AvgPool", "AvgPool3D")
+def avg_pool(
+    b: Builder,
+    x: Value,
+    *,
+    ksize: Sequence[int],
+    strides: Sequence[int],
+    padding: str,
+    data_format: str,
+) -> Value:
+    window = _window(ksize, strides, padding, (), data_format)
+    y = _pool(b, "AVERAGE_POOL_2D", channels_last(b, x, data_format), window)
+    return in_format(b, y, data_format)
+
+
+def _argmax(b: Builder, x: Value, window: Window) -> Value:
+    """For each window, the index of its first maximum within its flattened image."""
+    positions = window.positions(b, extents_of(b, x))
+    places, taps = b.dims(positions)
+    tap = b.ARG_MAX(b.GATHER(flatten(b, x), positions, axis=1), 2, output_type=I32)
+    first_taps = b.expand(b.MUL(b.iota(places), taps), 1)
+    position = b.GATHER(b.reshape(positions, [-1]), b.ADD(tap, first_taps))
+    channels = b.dim(x, -1)
+    return window.unflatten(b, b.ADD(b.MUL(position, channels), b.iota(channels)), x)
+
+
+def _with_batch(b: Builder, indices: Value, x: Value) -> Value:
+    batch, *image = b.dims(x)
+    return b.ADD(indices, b.reshape(b.MUL(b.iota(batch), b.product(image)), [-1, 1, 1, 1]))
+
+
+def _route(b: Builder, dy: Value, indices: Value, x: Value) -> Value:
+    """Add each gradient to the element of `x` that has its flat index."""
+    sizes = b.dims(x)
+    updates = b.reshape(indices, [-1, 1]), b.reshape(dy, [-1])
+    return b.reshape(b.SCATTER_ND(*updates, b.vector([b.product(sizes)])), sizes)
+
+
+@lowers("MaxPoolWithArgmax")
+def max_pool_with_argmax(
+    b: Builder,
+    x: Value,
+    *,
+    ksize: Sequence[int],
+    strides: Sequence[int],
+    padding: str,
+    include_batch_in_index: bool,
+    Targmax: DType,
+) -> list[Value]:
+    window = _window(ksize, strides, padding)
+    indices = _argmax(b, x, window)
+    if include_batch_in_index:
+        indices = _with_batch(b, indices, x)
+    return [_max_pool(b, x, window), b.cast(indices, Targmax)]
+
+
+@lowers("MaxPoolGradWithArgmax", ignores="ksize strides padding")
+def max_pool_grad_with_argmax(
+    b: Builder, x: Value, dy: Value, argmax: Value, *, include_batch_in_index: bool
+) -> Value:
+    indices = b.cast(argmax, I32)
+    return _route(b, dy, indices if include_batch_in_index else _with_batch(b, indices, x), x)
+
+
+@lowers("MaxPoolGrad", "MaxPool3DGrad")
+def max_pool_grad(
+    b: Builder,
+    x: Value,
+    y: Value,
+    dy: Value,
+    *,
+    ksize: Sequence[int],
+    strides: Sequence[int],
+    padding: str,
+    explicit_paddings: Sequence[int] = (),
+    data_format: str,
+) -> Value:
+    window = _window(ksize, strides, padding, explicit_paddings, data_format)
+    x, y, dy = (channels_last(b, each, data_format) for each in (x, y, dy))
+    if x.rank == 4:
+        dx = _route(b, dy, _with_batch(b, _argmax(b, x, window), x), x)
+    else:
+        y, dy = (b.expand(flatten(b, each), 2) for each in (y, dy))
+        is_maximum = b.LESS(b.SUB(y, window.patches(b, x)), _TIE)
+        dx = window.add_patches(b, b.where(is_maximum, dy, 0), extents_of(b, x))
+    return in_format(b, dx, data_format)
+
+
+@lowers("MaxPoolGradV2", limits="constant window and strides")
+def max_pool_grad_v2(b: Builder, *inputs: Value, padding: str, data_format: str) -> Value:
+    x, y, dy, ksize, strides = inputs
+    sizes, steps = ksize.ints("the window"), strides.ints("the strides")
+    return max_pool_grad(
+        b, x, y, dy, ksize=sizes, strides=steps, padding=padding, data_format=data_format
+    )
+
+
+@lowers("AvgPoolGrad", "AvgPool3DGrad")
+def avg_pool_grad(
+    b: Builder,
+    shape: Value,
+    dy: Value,
+    *,
+    ksize: Sequence[int],
+    strides: Sequence[int],
+    padding: str,
+    data_format: str,
+) -> Value:
+    window = _window(ksize, strides, padding, (), data_format)
+    extents: list[Size] = channel_entry_last(entries(b, shape, len(ksize)), data_format)[1:-1]
+    is_inside = window.patches(b, b.fill([1, *extents, 1], 1, dy.dtype))
+    shares = b.DIV(is_inside, b.SUM(is_inside, [2], keep_dims=True))
+    dy = b.expand(flatten(b, channels_last(b, dy, data_format)), 2)
+    return in_format(b, window.add_patches(b, b.MUL(dy, shares), extents), data_format)
