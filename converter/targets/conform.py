@@ -2,27 +2,89 @@
 
 from __future__ import annotations
 
-from converter.ir import Program
+from converter.errors import ConverterError
+from converter.ir import Node, Program
 from converter.ops import has_effect
 from converter.options import Options
+from converter.rewrite.builder import Builder
 from converter.rewrite.driver import apply_rules
-from converter.targets import litert
+from converter.rewrite.patterns import Op, Rewrite, Rule, rule
+from converter.targets import gpu, gpu_rules, litert, micro, releases
 from converter.targets.boundaries import separate_outputs
 from converter.targets.fitting import check_kernels
+from converter.targets.formulas import fake_quant
 from converter.targets.kernels import LITERT
+from converter.targets.narrowing import narrow_integers
+
+_CUT = "cut the graph ahead of this node with --output-tensor."
 
 
 def conform(program: Program, options: Options) -> None:
     """Repair what the target's kernels would not take, and refuse what has no repair."""
     _prune(program)
-    apply_rules(program, litert.RULES)
-    separate_outputs(program)
+    if options.target != "cpu":
+        _require_static_inputs(program, options.target)
+    if options.target == "micro" and narrow_integers(program):
+        program.warn("TFLite Micro has no int64, so it is int32, in inputs and outputs too.")
+    apply_rules(program, _rules(options))
     _prune(program)
-    check_kernels(program, LITERT, "Or cut the graph ahead of this node with --output-tensor.")
+    check_kernels(program, LITERT, _CUT)
+    if not (options.quantize or options.recipe):
+        finish(program, options)
+
+
+def finish(program: Program, options: Options) -> None:
+    """The steps that wait for the quantizer, which reads trained ranges and rebuilds the graphs."""
+    if options.target != "cpu":
+        apply_rules(program, [_round_arithmetically])
+    separate_outputs(program)
 
 
 def check_target(program: Program, options: Options) -> None:
-    """Refuse a finished program that its target cannot run."""
+    """Refuse a finished program that its target cannot run, and warn of what runs poorly."""
+    if options.target == "micro":
+        check_kernels(program, micro.KERNELS, f"use --target cpu, or {_CUT}")
+        micro.check(program)
+    if options.target == "gpu":
+        gpu.check(program)
+    for node in program.nodes if options.target == "micro" or options.runtime_version else ():
+        if cause := _hard_refusal(node, options):
+            flag = "--runtime-version" if options.runtime_version else "--target"
+            raise ConverterError(cause, f"Change {flag}, or {_CUT}", node=node.source, op=node.op)
+
+
+def refusal(node: Node, options: Options) -> str | None:
+    """Why the target would not take this node, which may be quantized."""
+    is_lost_to_gpu = options.target == "gpu" and node.op in {*gpu.OPS, "EMBEDDING_LOOKUP"}
+    return _hard_refusal(node, options) or (gpu.refusal(node) if is_lost_to_gpu else None)
+
+
+def _hard_refusal(node: Node, options: Options) -> str | None:
+    if options.runtime_version and (cause := releases.refusal(node, options.runtime_version)):
+        return cause
+    return micro.refusal(node) if options.target == "micro" else None
+
+
+def _rules(options: Options) -> list[Rule]:
+    """LiteRT's limits hold for every target, so that any file also runs there."""
+    for_target = {"micro": micro.RULES, "gpu": gpu_rules.RULES}.get(options.target, [])
+    for_release = releases.rules(options.runtime_version) if options.runtime_version else []
+    return [*litert.RULES, *for_target, *for_release]
+
+
+@rule(Op("FAKE_QUANT"))
+def _round_arithmetically(b: Builder, node: Node) -> Rewrite:
+    return fake_quant(b, node)
+
+
+def _require_static_inputs(program: Program, target: str) -> None:
+    for signature in program.signatures:
+        for port, value in zip(signature.inputs, signature.graph.inputs, strict=True):
+            if not value.type.is_static:
+                raise ConverterError(
+                    f"--target {target} needs static shapes, but input {port.key} is {value.type}",
+                    f"Pin it with --input-shape {port.key}=SIZES.",
+                )
 
 
 def _prune(program: Program) -> None:

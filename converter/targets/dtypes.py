@@ -82,7 +82,8 @@ def carry_roughly(b: Builder, node: Node, dtype: DType, kernels: Kernels) -> Rew
         return None
     stays_whole = only_copies(node) or node.op in _ORDERS | _SIGNLESS | {"CONV_2D"}
     for carrier in (I64, I32, F32) if stays_whole else (I64, I32):
-        if kernels.takes(node.op, carrier) and kernels.takes("CAST", carrier):
+        is_taken = kernels.takes(node.op, carrier) or (dtype, carrier) == (U64, I64)
+        if is_taken and kernels.takes("CAST", carrier):
             b.program.warn(
                 f"{kernels.name} has no {node.op} for {dtype}, so it is computed in {carrier}. "
                 f"Values that {carrier} cannot hold come out wrong."

@@ -34,7 +34,8 @@ def spell(b: Builder, node: Node) -> Rewrite:
 def fitting(kernels: Kernels) -> Rule:
     @rule(ANY_OP)
     def fit_kernel(b: Builder, node: Node) -> Rewrite:
-        if node.op not in SPECS:
+        # The quantizer reads FAKE_QUANT, so `finish` sees to it.
+        if node.op not in SPECS or node.op == "FAKE_QUANT":
             return None
         dtype = kernels.refused_dtype(node)
         if dtype is not None:
@@ -57,7 +58,7 @@ def _avoid(b: Builder, node: Node, dtype: DType, kernels: Kernels) -> Rewrite:
 
 
 def check_kernels(program: Program, kernels: Kernels, way_out: str) -> None:
-    """Refuse the first node that has no kernel. `way_out` is the remedy that always works."""
+    """Refuse the first node that has no kernel. `way_out` ends each remedy."""
     for node in program.nodes:
         if node.op in SPECS and (error := _misfit(node, kernels, way_out)):
             raise error.locate(node=node.source, op=node.op)
@@ -68,13 +69,14 @@ def _misfit(node: Node, kernels: Kernels, way_out: str) -> ConverterError | None
     if dtype is not None:
         usable = [each for each in (F32, I32, I64, BOOL) if kernels.takes(node.op, each)]
         if not usable:
-            return ConverterError(f"{kernels.name} has no kernel for this op", way_out)
+            remedy = f"Change the model, or {way_out}"
+            return ConverterError(f"{kernels.name} has no kernel for this op", remedy)
         return ConverterError(
             f"{kernels.name} has no kernel for this op on {dtype_name(dtype)}",
-            f"It has one for {listing(usable)}. {way_out}",
+            f"Use {listing(usable)} in the model, or {way_out}",
         )
     if not kernels.takes_rank(node):
         most = kernels.max_rank(node.op)
         cause = f"{kernels.name}'s kernel takes {most} axes at most, and here has {rank_of(node)}"
-        return ConverterError(cause, f"Merge axes with a reshape in the model. {way_out}")
+        return ConverterError(cause, f"Merge axes with a reshape in the model, or {way_out}")
     return None

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from converter.ir import Node, Value
-from converter.ir.types import BOOL, F32
+from converter.ir.types import F32
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import Rewrite, scalar_of
 from converter.targets import error_function, integers
@@ -78,9 +78,17 @@ def _squared_difference(b: Builder, x: Value, y: Value) -> Rewrite:
     return None if x.dtype.kind == "c" else b.SQUARE(b.SUB(x, y))
 
 
-def _leaky_relu(b: Builder, node: Node) -> Value:
-    (x,) = node.operands
-    return b.ADD(b.RELU(x), b.MUL(b.MINIMUM(x, 0), node.options["alpha"]))
+def _leaky(b: Builder, x: Value, slope: Value | float) -> Value:
+    return b.ADD(b.RELU(x), b.MUL(b.MINIMUM(x, 0), slope))
+
+
+def fake_quant(b: Builder, node: Node) -> Value:
+    """Round to the grid that LiteRT would, on which zero is a point."""
+    low, high, last = node.options["min"], node.options["max"], 2 ** node.options["num_bits"] - 1
+    step = (high - low) / last
+    low = -step * min(max(math.floor(0.5 - low / step), 0), last)
+    x = b.MINIMUM(b.MAXIMUM(node.operands[0], low), low + last * step)
+    return b.ADD(b.MUL(b.FLOOR(b.ADD(b.MUL(b.SUB(x, low), 1 / step), 0.5)), step), low)
 
 
 def _log_softmax(b: Builder, x: Value) -> Value:
@@ -93,19 +101,14 @@ def _l2_normalize(b: Builder, x: Value) -> Value:
     return b.DIV(x, b.MAXIMUM(norm, 1e-6))
 
 
-def _through_floats(op: str) -> Spelling:
-    """A logical op as the arithmetic op that does the same to 0 and 1."""
-
-    def spelling(b: Builder, node: Node) -> Value:
-        operands = (b.cast(x, F32) if x.dtype == BOOL else x for x in node.operands)
-        return b.GREATER(b.emit(op, *operands, **node.options), 0.5)
-
-    return spelling
-
-
-def _reduce_min(b: Builder, node: Node) -> Rewrite:
+def _reduce_any(b: Builder, node: Node) -> Value:
     x, axes = node.operands
-    return b.NEG(b.REDUCE_MAX(b.NEG(x), axes, **node.options)) if x.dtype == F32 else None
+    return b.LOGICAL_NOT(b.REDUCE_ALL(b.LOGICAL_NOT(x), axes, **node.options))
+
+
+def _reduce_all(b: Builder, node: Node) -> Value:
+    x, axes = node.operands
+    return b.EQUAL(b.SUM(b.cast(b.LOGICAL_NOT(x), F32), axes, **node.options), 0)
 
 
 def _integer_matmul(b: Builder, node: Node) -> Rewrite:
@@ -130,7 +133,8 @@ def _one_hot(b: Builder, node: Node) -> Value:
     indices, depth, on, off = node.operands
     axis = node.options["axis"] % node.out.rank
     classes = b.reshape(b.iota(depth), [-1, *[1] * (indices.rank - axis)])
-    return b.where(b.EQUAL(b.expand(indices, axis), b.cast(classes, indices.dtype)), on, off)
+    # The GPU delegate compares only floats, which hold every class of a tensor that fits memory.
+    return b.where(b.EQUAL(b.expand(b.cast(indices, F32), axis), b.cast(classes, F32)), on, off)
 
 
 FORMULAS: dict[str, Spelling] = {
@@ -149,16 +153,14 @@ FORMULAS: dict[str, Spelling] = {
     "GELU": _gelu,
     "HARD_SWISH": _of_operands(lambda b, x: b.MUL(b.MUL(x, 1 / 6), b.RELU6(b.ADD(x, 3)))),
     "L2_NORMALIZATION": _of_operands(_l2_normalize),
-    "LEAKY_RELU": _leaky_relu,
-    "LOGICAL_NOT": _of_operands(lambda b, x: b.LESS(b.cast(x, F32), 0.5)),
-    "LOGICAL_OR": _through_floats("MAXIMUM"),
+    "LEAKY_RELU": lambda b, node: _leaky(b, node.operands[0], node.options["alpha"]),
     "LOG_SOFTMAX": _of_operands(_log_softmax),
     "NEG": _of_operands(_negate),
     "ONE_HOT": _one_hot,
     "POW": _power,
-    "REDUCE_ALL": _through_floats("REDUCE_MIN"),
-    "REDUCE_ANY": _through_floats("REDUCE_MAX"),
-    "REDUCE_MIN": _reduce_min,
+    "PRELU": _of_operands(_leaky),
+    "REDUCE_ALL": _reduce_all,
+    "REDUCE_ANY": _reduce_any,
     "RELU": _clip(0),
     "RELU6": _clip(0, 6),
     "RELU_0_TO_1": _clip(0, 1),

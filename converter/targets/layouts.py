@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 
 import numpy as np
 
@@ -127,10 +128,37 @@ def _pad_with_value(b: Builder, node: Node) -> Value:
     return x
 
 
+def _space_to_batch(b: Builder, node: Node) -> Rewrite:
+    x, block, paddings = node.operands
+    if not (block.constant and paddings.constant and x.type.is_static):
+        return None
+    counts = block.ints()
+    rest = x.rank - 1 - len(counts)
+    x = b.PAD(x, [[0, 0], *paddings.array().tolist(), *[[0, 0]] * rest])
+    batch, *sizes = x.type.sizes or ()
+    pairs = [n for size, count in zip(sizes, counts, strict=False) for n in (size // count, count)]
+    order = [*range(2, len(pairs) + 1, 2), 0, *range(1, len(pairs) + 2, 2)]
+    return shaped_like(b, b.transpose(b.reshape(x, [batch, *pairs, -1]), order), node.out)
+
+
+def _batch_to_space(b: Builder, node: Node) -> Rewrite:
+    x, block, crops = node.operands
+    if not (block.constant and crops.constant and x.type.is_static):
+        return None
+    counts, sizes = block.ints(), (x.type.sizes or ())[1:]
+    axes = len(counts)
+    parts = b.reshape(x, [*counts, -1, *sizes[:axes], math.prod(sizes[axes:])])
+    order = [axes, *(n for axis in range(axes) for n in (axes + 1 + axis, axis)), 2 * axes + 1]
+    spread = [size * count for size, count in zip(sizes, counts, strict=False)]
+    x = b.reshape(b.transpose(parts, order), [-1, *spread, *sizes[axes:]])
+    for axis, (before, after) in enumerate(crops.array().tolist(), 1):
+        x = b.slice(x, axis, before, -after or None)
+    return x
+
+
 LAYOUTS: dict[str, Spelling] = {
-    "BATCH_TO_SPACE_ND": _by_positions,
+    "BATCH_TO_SPACE_ND": _batch_to_space,
     "BROADCAST_TO": _broadcast_to,
-    "DEPTH_TO_SPACE": _by_positions,
     "EXPAND_DIMS": _reshape,
     "FILL": _fill,
     "GATHER_ND": _by_positions,
@@ -142,6 +170,7 @@ LAYOUTS: dict[str, Spelling] = {
     "REVERSE_SEQUENCE": _by_positions,
     "REVERSE_V2": _reverse,
     "SELECT": _select,
+    "SPACE_TO_BATCH_ND": _space_to_batch,
     "SQUEEZE": _reshape,
     "TILE": _tile,
     "UNPACK": _unpack,

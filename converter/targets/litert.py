@@ -10,8 +10,8 @@ from converter.ir.types import F32, I32, I64, RESOURCE, STRING
 from converter.ops import SPECS, Trait
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import ACTIVATION, Op, Rewrite, is_activated, rule
-from converter.targets.dtypes import move_strings
-from converter.targets.fitting import ANY_OP, fitting, unfuse
+from converter.targets.dtypes import carry_exactly, carry_roughly, move_strings
+from converter.targets.fitting import ANY_OP, fitting, spell, unfuse
 from converter.targets.kernels import LITERT, rank_of
 from converter.targets.narrowing import saturated
 from converter.targets.ranks import rerank
@@ -24,10 +24,39 @@ _XNNPACK_RANK = 6
 _TAKE_INT64_INDICES = {"GATHER", "GATHER_ND", "ONE_HOT"}
 
 
-@rule(Op(("CAST", "TRANSPOSE"), "x"))
-def drop_idle_op(b: Builder, node: Node, x: Value) -> Rewrite:
-    is_idle = x.dtype == node.out.dtype if node.op == "CAST" else x.type.dims == ()
-    return x if is_idle else None
+@rule(Op("CAST", "x"))
+def drop_idle_cast(b: Builder, node: Node, x: Value) -> Rewrite:
+    return x if x.dtype == node.out.dtype else None
+
+
+@rule(Op(("BROADCAST_TO", "FILL", "PAD", "PADV2", "REVERSE_V2", "STRIDED_SLICE", "TRANSPOSE")))
+def leave_scalar_alone(b: Builder, node: Node) -> Rewrite:
+    """These kernels assume an axis."""
+    x = SPECS[node.op].data_operands(node)[0]
+    return x if x.type.dims == node.out.type.dims == () else None
+
+
+@rule(ANY_OP)
+def fold_empty_tensors(b: Builder, node: Node) -> Rewrite:
+    """Many kernels fail on them."""
+    if not any(x.type.size == 0 for x in (*node.operands, *node.outputs)):
+        return None
+    if node.op not in SPECS or node.subgraphs or SPECS[node.op].has(Trait.IMPURE | Trait.EFFECT):
+        return None
+    if all(_is_empty(x) for x in node.outputs):
+        return [_empty(b, x) for x in node.outputs]
+    operands = [_empty(b, x) if x and _is_empty(x) else x for x in node.inputs]
+    if operands == list(node.inputs):
+        return None
+    return b.emit_all(node.op, *operands, out=[x.type for x in node.outputs], **node.options)
+
+
+def _is_empty(x: Value) -> bool:
+    return x.type.is_static and not x.type.size
+
+
+def _empty(b: Builder, x: Value) -> Value:
+    return x if x.constant else b.const(np.empty(x.type.sizes or (), x.dtype))
 
 
 @rule(Op("RESHAPE", Op(Trait.RESHAPES, "x"), "sizes"))
@@ -133,13 +162,35 @@ def gather_strings_from_list(b: Builder, node: Node, x: Value) -> Rewrite:
 
 @rule(Op("WHERE", "x"))
 def find_in_scalar(b: Builder, node: Node, x: Value) -> Rewrite:
-    if x.type.dims != ():
+    return b.slice(b.WHERE(b.expand(x, 0)), 1, 0, 0) if x.type.dims == () else None
+
+
+@rule(Op("UNPACK", "x"))
+def unpack_what_may_be_empty(b: Builder, node: Node, x: Value) -> Rewrite:
+    """UNPACK fails on an empty tensor, such as the boxes of an image without any."""
+    given = {dim for value in b.graph.inputs for dim in value.type.dims or ()}
+    if all(isinstance(dim, int) or dim in given for dim in x.type.dims or ()):
         return None
-    return b.fill([b.dim(b.WHERE(b.expand(x, 0)), 0), 0], 0, I64)
+    return spell(b, node)
+
+
+@rule(Op(("UNSORTED_SEGMENT_MAX", "UNSORTED_SEGMENT_MIN"), "x", "ids", "count"))
+def fill_empty_segments(b: Builder, node: Node, x: Value, ids: Value, count: Value) -> Rewrite:
+    """An empty segment holds the limit of the model's type, not of the one that stands in."""
+    if x.dtype.kind not in "iu" or LITERT.takes(node.op, x.dtype):
+        return None
+    result = carry_exactly(b, node, x.dtype, LITERT) or carry_roughly(b, node, x.dtype, LITERT)
+    if not isinstance(result, list):
+        return None
+    members = b.UNSORTED_SEGMENT_SUM(b.fill(b.shape(x), 1, I32), ids, count)
+    limits = np.iinfo(x.dtype)
+    return b.where(b.GREATER(members, 0), result[0], limits.min if "MAX" in node.op else limits.max)
 
 
 RULES = [
-    drop_idle_op,
+    drop_idle_cast,
+    leave_scalar_alone,
+    fold_empty_tensors,
     index_with_int32,
     skip_reshape,
     unfuse_ignored_activation,
@@ -150,6 +201,8 @@ RULES = [
     allow_empty_segments,
     gather_strings_from_list,
     find_in_scalar,
+    unpack_what_may_be_empty,
+    fill_empty_segments,
     fitting(LITERT),
     stay_within_xnnpack,
 ]

@@ -38,6 +38,12 @@ def sliced_in_rank(b: Builder, node: Node, rank: int) -> Value:
     return b.reshape(result, [1 if axis is None else b.dim(result, axis) for axis in layout])
 
 
+def ranges_of(b: Builder, node: Node) -> list[range]:
+    """The positions that a slice with constant bounds takes from each axis of a static tensor."""
+    sizes = node.operands[0].type.sizes or ()
+    return [range(size)[slice(*each)] for size, each in zip(sizes, _parse(b, node)[0], strict=True)]
+
+
 def _parse(b: Builder, node: Node) -> tuple[list[_Range], Shown]:
     """The range of each input axis, and the input axis that each output axis comes from."""
     x, *bounds = node.operands

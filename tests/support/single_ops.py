@@ -190,7 +190,9 @@ def _update(b):
 
 
 def _scatter(b):
-    return b.SCATTER_ND(b.given(np.arange(b.sizes[0], dtype=I64)[:, None]), b.x(), [5, *b.sizes[1:]])
+    return b.SCATTER_ND(
+        b.given(np.arange(b.sizes[0], dtype=I64)[:, None]), b.x(), [5, *b.sizes[1:]]
+    )
 
 
 def _sparse(b):
@@ -212,7 +214,9 @@ case("CONCATENATION/many", "f", 1, lambda b: b.CONCATENATION(*[b.x(), b.x()] * 1
 case("PACK", ANY, 0, lambda b: b.stack([b.x(), b.x()], -1))
 case("UNPACK", ANY, 0, lambda b: b.emit_all("UNPACK", b.x([*b.sizes, 2]), num=2, axis=-1))
 case("SPLIT", ANY, 0, lambda b: b.emit_all("SPLIT", -1, b.x([*b.sizes, 4]), num_splits=2))
-case("SPLIT_V", ANY, 0, lambda b: b.emit_all("SPLIT_V", b.x([3, *b.sizes]), [1, -1], 0, num_splits=2))
+case(
+    "SPLIT_V", ANY, 0, lambda b: b.emit_all("SPLIT_V", b.x([3, *b.sizes]), [1, -1], 0, num_splits=2)
+)
 case("TILE", ANY, 0, lambda b: b.TILE(b.x(), [(3, 1, 2)[axis % 3] for axis in range(b.rank)]))
 case("REVERSE_V2", ANY, 0, lambda b: b.REVERSE_V2(b.x(), list(range(-1, -b.rank - 1, -2))))
 case("REVERSE_SEQUENCE", ANY, 2, _reverse_sequence)
@@ -220,7 +224,9 @@ case("PAD", "biufc", 0, lambda b: b.PAD(b.x(), _paddings(b, I64)))
 case("PAD/computed", "f", 1, lambda b: b.PAD(b.x(), b.given(_paddings(b))))
 case("PADV2", ANY, 0, lambda b: b.PADV2(b.x(), _paddings(b), b.draw(())))
 for _name in ("REFLECT", "SYMMETRIC"):
-    case(f"MIRROR_PAD/{_name}", ANY, 0, lambda b, m=_name: b.MIRROR_PAD(b.x(), _paddings(b), mode=m))
+    case(
+        f"MIRROR_PAD/{_name}", ANY, 0, lambda b, m=_name: b.MIRROR_PAD(b.x(), _paddings(b), mode=m)
+    )
 case("SLICE", ANY, 0, lambda b: _slice(b, b.const))
 case("SLICE/computed", "f", 1, lambda b: _slice(b, b.given))
 case("STRIDED_SLICE", ANY, 0, _strided)
@@ -244,9 +250,16 @@ case("ONE_HOT", ANY, 0, lambda b: b.ONE_HOT(b.x(dtype=I64), 3, b.x(()), b.x(()),
 case("FILL", ANY, 0, lambda b: b.FILL(list(b.sizes), b.x(())))
 case("BROADCAST_TO", ANY, 0, lambda b: b.BROADCAST_TO(b.x(b.stretched(0)), list(b.sizes)))
 case("SELECT", ANY, 1, lambda b: b.SELECT(b.x(b.sizes[:1], BOOL), b.x(), b.x()))
-case("SELECT_V2", ANY, 0, lambda b: b.where(b.x(b.stretched(0), BOOL), b.x(b.stretched(1)), b.x(())))
+case(
+    "SELECT_V2", ANY, 0, lambda b: b.where(b.x(b.stretched(0), BOOL), b.x(b.stretched(1)), b.x(()))
+)
 case("MATRIX_DIAG", "biufc", 1, lambda b: b.MATRIX_DIAG(b.x()))
-case("MATRIX_SET_DIAG", "biufc", 0, lambda b: b.MATRIX_SET_DIAG(b.x([*b.sizes, 2, 3]), b.x([*b.sizes, 2])))
+case(
+    "MATRIX_SET_DIAG",
+    "biufc",
+    0,
+    lambda b: b.MATRIX_SET_DIAG(b.x([*b.sizes, 2, 3]), b.x([*b.sizes, 2])),
+)
 case("RANGE", "if", 0, lambda b: b.RANGE(b.x((), high=-3), b.x((), low=3), b.x((), low=1, high=3)))
 
 # Ops on images, which ignore the sketch's shape but for the size of its first axis.
@@ -284,7 +297,7 @@ IMAGE_OPS = {
     "TRANSPOSE_CONV": ("f", _transposed),
     "TRANSPOSE_CONV/RELU": ("f", lambda b: _transposed(b, fused_activation_function="RELU")),
     "MAX_POOL_2D": (
-        REALS,
+        "if",
         lambda b: b.MAX_POOL_2D(_image(b), filter_width=2, filter_height=3, **_WINDOW),
     ),
     "AVERAGE_POOL_2D": (

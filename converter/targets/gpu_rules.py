@@ -1,0 +1,161 @@
+"""Spelling float ops in the forms that the GPU delegate parses."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from converter.ir import Node, Value
+from converter.ir.dims import broadcast
+from converter.ir.types import BOOL, F32, I32
+from converter.ops import SPECS, Trait
+from converter.rewrite.builder import Builder
+from converter.rewrite.patterns import Op, Rewrite, is_activated, rule
+from converter.targets.fitting import ANY_OP, spell, unfuse
+from converter.targets.gpu import COMPARISONS, MOST_AXES, OPS
+from converter.targets.kernels import rank_of
+from converter.targets.ranks import rerank
+from converter.targets.slices import ranges_of
+from converter.targets.views import in_rank, shaped_like
+
+_MASKS = ("begin_mask", "end_mask", "shrink_axis_mask")
+
+
+def _is_static_float(node: Node) -> bool:
+    """Anything else stays on the CPU, whatever its spelling."""
+    values = (*node.operands, *node.outputs)
+    is_float = any(value.dtype == F32 for value in values)
+    return is_float and node.op in SPECS and all(value.type.is_static for value in values)
+
+
+@rule(ANY_OP)
+def fit_delegate(b: Builder, node: Node) -> Rewrite:
+    if not _is_static_float(node):
+        return None
+    if node.op not in OPS:
+        return spell(b, node) if node.outputs and node.out.dtype == F32 else None
+    is_low = node.op in ("PAD", "PADV2", "MIRROR_PAD", "SLICE") and rank_of(node) < MOST_AXES
+    if is_low or rank_of(node) > MOST_AXES:
+        return rerank(b, node, MOST_AXES)
+    return _REPAIRS[node.op](b, node) if node.op in _REPAIRS else None
+
+
+@rule(Op(Trait.ELEMENTWISE, activated=True))
+def broadcast_in_one_rank(b: Builder, node: Node) -> Rewrite:
+    """The delegate lines ranks up at the first axis. Constant scalars and vectors are exempt."""
+    if node.op not in OPS or node.op == "PRELU" or not _is_static_float(node):
+        return None
+    rank = node.out.rank
+    operands = [x if x.constant and x.rank < 2 else in_rank(b, x, rank) for x in node.operands]
+    return None if operands == node.operands else b.like(node, *operands)
+
+
+@rule(Op("SELECT_V2", Op(None, bind="test"), "x", "y"))
+def select_by_own_comparison(b: Builder, node: Node, test: Node, x: Value, y: Value) -> Rewrite:
+    """The delegate has no logic on booleans, and takes a comparison only if it has one user."""
+    is_shared = len(test.outputs[0].uses) > 1
+    if x.dtype != F32:
+        return None
+    if test.op in COMPARISONS and is_shared:
+        return b.where(b.like(test, *test.inputs), x, y)
+    if test.op == "LOGICAL_NOT":
+        return b.where(test.operands[0], y, x)
+    if test.op not in ("LOGICAL_AND", "LOGICAL_OR") or is_shared:
+        return None
+    first, second = test.operands
+    inner = b.where(second, x, y)
+    return b.where(first, inner, y) if test.op == "LOGICAL_AND" else b.where(first, x, inner)
+
+
+def _cast(b: Builder, node: Node) -> Rewrite:
+    (x,) = node.operands
+    is_compared = x.producer and x.producer.op in COMPARISONS
+    if x.dtype != BOOL or (is_compared and len(x.uses) == len(node.out.uses) == 1):
+        return None
+    return b.where(x, b.const(1.0), 0.0)
+
+
+def _select(b: Builder, node: Node) -> Rewrite:
+    """Each branch is a scalar or has the result's shape. A constant one then needs four axes."""
+    condition, *branches = node.operands
+    sizes = node.out.type.sizes or ()
+    full = [x if x.rank == 0 else b.broadcast_to(x, sizes) for x in branches]
+    if node.out.rank < MOST_AXES and any(x.constant and x.rank for x in full):
+        lifted = (in_rank(b, x, MOST_AXES) if x.rank else x for x in (condition, *full))
+        return shaped_like(b, b.SELECT_V2(*lifted), node.out)
+    return None if full == branches else b.where(condition, *full)
+
+
+def _strided_slice(b: Builder, node: Node) -> Rewrite:
+    """Rank 4, without masks, with bounds inside the axes. Only GATHER can go backward."""
+    x, *bounds = node.operands
+    if not all(bound.constant for bound in bounds):
+        return None
+    spans = [range(1)] * (MOST_AXES - x.rank) + ranges_of(b, node)
+    forward = [span if span.step > 0 else span[::-1] for span in spans]
+    plain = np.array([(span[0], span[-1] + 1, span.step) for span in forward]).T.tolist()
+    if plain == [bound.ints() for bound in bounds] and not any(map(node.options.get, _MASKS)):
+        return None
+    result = in_rank(b, x, MOST_AXES)
+    if list(result.shape) != [len(span) for span in spans]:
+        result = b.STRIDED_SLICE(result, *plain)
+    for axis, span in enumerate(spans):
+        if span.step < 0 and len(span) > 1:
+            result = b.GATHER(result, np.arange(len(span), dtype=I32)[::-1], axis=axis)
+    return shaped_like(b, result, node.out)
+
+
+def _matmul(b: Builder, node: Node) -> Rewrite:
+    """The delegate neither transposes nor broadcasts, and wants a constant matrix on the right."""
+    x, y = node.operands
+    x = b.move_axis(x, -1, -2) if node.options["adj_x"] else x
+    y = b.move_axis(y, -1, -2) if node.options["adj_y"] else y
+    if x.constant and not y.constant:
+        return b.move_axis(b.BATCH_MATMUL(y, x, adj_x=True, adj_y=True), -1, -2)
+    if not y.constant:
+        batch = broadcast(x.shape[:-2], y.shape[:-2])
+        x, y = (b.broadcast_to(each, b.const([*batch, *each.shape[-2:]])) for each in (x, y))
+    elif set(y.shape[:-2]) == {1}:
+        y = b.reshape(y, b.dims(y)[-2:])
+    return None if [x, y] == node.operands else shaped_like(b, b.BATCH_MATMUL(x, y), node.out)
+
+
+def _dense(b: Builder, node: Node) -> Rewrite:
+    x, weights = node.operands[:2]
+    if x.rank > 1 and x.shape[-1] == weights.shape[1]:
+        return None
+    rows = b.reshape(x, [-1, b.dim(weights, 1)])
+    return shaped_like(b, b.like(node, rows, *node.inputs[1:]), node.out)
+
+
+def _softmax(b: Builder, node: Node) -> Rewrite:
+    (x,), beta = node.operands, node.options["beta"]
+    if beta == 1 and x.rank > 1:
+        return None
+    scaled = x if beta == 1 else b.MUL(x, beta)
+    return shaped_like(b, b.SOFTMAX(in_rank(b, scaled, 2), beta=1.0), node.out)
+
+
+def _gather(b: Builder, node: Node) -> Rewrite:
+    return None if node.operands[1].rank == 1 else rerank(b, node, MOST_AXES)
+
+
+def _prelu(b: Builder, node: Node) -> Rewrite:
+    x, alpha = node.operands
+    is_per_channel = alpha.constant and alpha.shape == x.shape[-1:] and x.rank > 1
+    return None if is_per_channel else spell(b, node)
+
+
+_REPAIRS = {
+    "BATCH_MATMUL": _matmul,
+    "CAST": _cast,
+    "FULLY_CONNECTED": _dense,
+    "GATHER": _gather,
+    "MIRROR_PAD": lambda b, node: None if node.options["mode"] == "REFLECT" else spell(b, node),
+    "PRELU": _prelu,
+    "SELECT_V2": _select,
+    "SOFTMAX": _softmax,
+    "STRIDED_SLICE": _strided_slice,
+    "TRANSPOSE_CONV": lambda b, node: unfuse(b, node) if is_activated(node) else None,
+}
+
+RULES = [select_by_own_comparison, fit_delegate, broadcast_in_one_rank]

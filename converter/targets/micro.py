@@ -1,0 +1,142 @@
+"""TFLite Micro: its kernels, as measured on the `tflite-micro` package."""
+
+from __future__ import annotations
+
+from converter.errors import ConverterError
+from converter.ir import DType, Node, Program, Value
+from converter.ir.graph import CUSTOM
+from converter.ir.types import BOOL, F32, I8, I16, I32, RESOURCE, U8, dtype_name
+from converter.limits import MAX_RANK
+from converter.ops import SPECS, Trait
+from converter.rewrite.builder import Builder
+from converter.rewrite.patterns import Op, Rewrite, rule
+from converter.targets.fitting import fitting
+from converter.targets.kernels import Kernels, typed_values
+
+_NAME = "TFLite Micro"
+_MOST_CONCATENATED = 10
+
+_MOVED = {F32, I8, I16, I32}
+_STORED = {*_MOVED, BOOL, U8, RESOURCE}
+# Ops by the types that they take unquantized and, after that, quantized.
+_KERNELS: list[tuple[set[DType], set[DType], str]] = [
+    ({F32}, set(), "CEIL COS EXP FLOOR FLOOR_DIV FLOOR_MOD L2_POOL_2D LOG NEG ROUND SIN SQRT"),
+    ({F32}, set(), "ADD_N CUMSUM SQUARE"),
+    ({F32}, {I8}, "ELU HARD_SWISH L2_NORMALIZATION LOG_SOFTMAX PRELU EMBEDDING_LOOKUP"),
+    ({F32}, {I8}, "RESIZE_BILINEAR UNIDIRECTIONAL_SEQUENCE_LSTM"),
+    ({F32}, {I8, I16}, "ABS LEAKY_RELU LOGISTIC RELU RELU6 RSQRT SOFTMAX TANH MEAN SUM"),
+    ({F32}, {I8, I16}, "CONV_2D DEPTHWISE_CONV_2D TRANSPOSE_CONV FULLY_CONNECTED BATCH_MATMUL"),
+    ({F32}, {I8, I16}, "AVERAGE_POOL_2D MAX_POOL_2D RESIZE_NEAREST_NEIGHBOR"),
+    ({F32, I32}, {I8, I16}, "ADD SUB MUL"),
+    ({F32, I32}, {I8}, "DIV SQUARED_DIFFERENCE LESS LESS_EQUAL GREATER GREATER_EQUAL"),
+    ({F32, I32, BOOL}, {I8}, "EQUAL NOT_EQUAL"),
+    ({BOOL}, set(), "LOGICAL_AND LOGICAL_OR LOGICAL_NOT REDUCE_ALL"),
+    ({F32, I8}, {I8}, "ARG_MAX ARG_MIN REDUCE_MAX REDUCE_MIN GATHER GATHER_ND MIRROR_PAD"),
+    ({F32, I8}, {I8}, "BATCH_TO_SPACE_ND SPACE_TO_BATCH_ND DEPTH_TO_SPACE SPACE_TO_DEPTH"),
+    ({F32, I8, I16}, {I8, I16}, "TRANSPOSE SELECT_V2"),
+    ({F32, I8, I32}, {I8}, "FILL"),
+    (_MOVED, {I8, I16}, "MAXIMUM MINIMUM PACK UNPACK SPLIT SPLIT_V PAD PADV2 DYNAMIC_UPDATE_SLICE"),
+    ({*_MOVED, BOOL}, {I8, I16}, "CONCATENATION SLICE STRIDED_SLICE"),
+    ({*_MOVED, BOOL}, set(), "CAST"),
+    (_STORED, {I8, I16}, "RESHAPE BROADCAST_TO REVERSE_V2 SHAPE IF WHILE CALL_ONCE"),
+    (_STORED, {I8, I16}, "VAR_HANDLE READ_VARIABLE ASSIGN_VARIABLE"),
+    ({F32}, {I8, I16, U8}, "QUANTIZE DEQUANTIZE"),
+]
+_PLAIN = {op: dtypes for dtypes, _, ops in _KERNELS for op in ops.split()}
+_QUANTIZED = {op: dtypes for _, dtypes, ops in _KERNELS for op in ops.split()}
+_RANKS = {
+    **dict.fromkeys(["L2_NORMALIZATION", "STRIDED_SLICE"], 4),
+    **dict.fromkeys(["BATCH_MATMUL", "BROADCAST_TO", "PAD", "PADV2", "SLICE", "TRANSPOSE"], 5),
+    **dict.fromkeys(["RESHAPE", "IF", "WHILE", "READ_VARIABLE", "ASSIGN_VARIABLE"], MAX_RANK),
+}
+# The resolver's methods whose names do not follow from the op's.
+_METHODS = {
+    "CUMSUM": "CumSum",
+    "UNIDIRECTIONAL_SEQUENCE_LSTM": "UnidirectionalSequenceLSTM",
+    "PADV2": "PadV2",
+    "TFLite_Detection_PostProcess": "DetectionPostprocess",
+}
+
+
+def _max_rank(op: str) -> int:
+    return _RANKS.get(op, 4 if SPECS[op].has(Trait.ELEMENTWISE) else 6)
+
+
+KERNELS = Kernels(_NAME, lambda op, dtype: dtype in _PLAIN.get(op, ()), _max_rank)
+
+
+@rule(Op("CONCATENATION"))
+def concatenate_in_groups(b: Builder, node: Node) -> Rewrite:
+    parts, axis = node.operands, node.options["axis"]
+    if len(parts) <= _MOST_CONCATENATED:
+        return None
+    starts = range(0, len(parts), _MOST_CONCATENATED)
+    return b.concat([b.concat(parts[at : at + _MOST_CONCATENATED], axis) for at in starts], axis)
+
+
+@rule(Op("FLOOR_DIV", "x", "y"), Op("FLOOR_MOD", "x", "y"))
+def divide_integers(b: Builder, node: Node, x: Value, y: Value) -> Rewrite:
+    """DIV takes integers, and rounds toward zero."""
+    if x.dtype != I32:
+        return None
+    quotient = b.DIV(x, y)
+    rest = b.SUB(x, b.MUL(quotient, y))
+    signs_differ = b.NOT_EQUAL(b.LESS(rest, 0), b.LESS(y, 0))
+    excess = b.cast(b.LOGICAL_AND(signs_differ, b.NOT_EQUAL(rest, 0)), I32)
+    return b.SUB(quotient, excess) if node.op == "FLOOR_DIV" else b.ADD(rest, b.MUL(excess, y))
+
+
+@rule(Op("SELECT_V2", "condition", "x", "y"))
+def select_integers(b: Builder, node: Node, condition: Value, x: Value, y: Value) -> Rewrite:
+    if x.dtype != I32:
+        return None
+    chosen = b.cast(condition, I32)
+    return b.ADD(b.MUL(x, chosen), b.MUL(y, b.SUB(1, chosen)))
+
+
+RULES = [concatenate_in_groups, divide_integers, select_integers, fitting(KERNELS)]
+
+
+def refusal(node: Node) -> str | None:
+    """Why there is no kernel for the quantized form of a node."""
+    if node.op == CUSTOM:
+        is_flex = node.options["custom_code"].startswith("Flex")
+        return f"{_NAME} cannot run Select TF ops" if is_flex else None
+    stored = [x for x in node.operands if x.constant and x.dtype != F32]
+    if node.op == "DEQUANTIZE" and stored:
+        return f"{_NAME} would keep the expanded weights in its arena"
+    quantizations = [x.type.quantization for x in stored if x.type.quantization]
+    if quantizations and node.outputs and node.out.dtype == F32:
+        return f"{_NAME} has no float kernel for quantized weights"
+    if any(each.bits == 4 for each in quantizations):
+        return f"{_NAME} does not take 4-bit weights"
+    if node.op == "QUANTIZE" and (node.operands[0].dtype, node.out.dtype) == (F32, U8):
+        return f"{_NAME} does not quantize to uint8"
+    for value in typed_values(node):
+        if value.dtype not in (_QUANTIZED if value.type.quantization else _PLAIN).get(node.op, ()):
+            return f"{_NAME} has no {node.op} for {dtype_name(value.dtype)}"
+    return None
+
+
+def check(program: Program) -> None:
+    """The arena is planned once, from the shapes in the file."""
+    for node in program.nodes:
+        if not all(value.type.is_static or value.dtype == RESOURCE for value in node.outputs):
+            raise ConverterError(
+                f"the shape of its result depends on the data, which {_NAME} does not allow",
+                "Cut the graph ahead of this node with --output-tensor.",
+                node=node.source,
+                op=node.op,
+            )
+    if len(program.signatures) > 1:
+        program.warn(
+            f"{_NAME} runs only the first signature, {program.signatures[0].key}. "
+            "Pick one with --signature."
+        )
+
+
+def resolver_method(op: str) -> str | None:
+    """The method of MicroMutableOpResolver that registers a builtin or a custom op, if any."""
+    if op in _METHODS:
+        return f"Add{_METHODS[op]}"
+    return f"Add{op.title().replace('_', '')}" if op in _PLAIN else None

@@ -1,0 +1,58 @@
+"""Keeping each op within what an older LiteRT knows."""
+
+from __future__ import annotations
+
+from converter.ir import Node
+from converter.ops import SPECS, Trait
+from converter.rewrite.builder import Builder
+from converter.rewrite.patterns import Rewrite, Rule, is_activated, rule
+from converter.targets.fitting import ANY_OP, spell, unfuse
+from converter.targets.kernels import rank_of
+from converter.targets.ranks import rerank
+from converter.targets.views import shaped_like
+from converter.tflite.versions import runtime_for, version_of
+
+# Every release takes this rank.
+_OLD_RANK = 4
+
+
+def refusal(node: Node, release: tuple[int, ...]) -> str | None:
+    """Why that release would not load the node. One without a patch number is the first."""
+    version = version_of(node)
+    needed = runtime_for(node.op, version)
+    if needed <= (*release, 0, 0):
+        return None
+    first, wanted = (".".join(map(str, each)) for each in (needed, release))
+    return f"version {version} of {node.op} needs runtime {first}, which is newer than {wanted}"
+
+
+def rules(release: tuple[int, ...]) -> list[Rule]:
+    @rule(ANY_OP)
+    def broadcast_in_old_rank(b: Builder, node: Node) -> Rewrite:
+        """Kernels learned to broadcast more axes without a new version to say so."""
+        if node.op not in SPECS or not SPECS[node.op].has(Trait.ELEMENTWISE):
+            return None
+        is_stretched = len({x.type.dims for x in node.operands}) > 1
+        return rerank(b, node, _OLD_RANK) if is_stretched and rank_of(node) > _OLD_RANK else None
+
+    @rule(ANY_OP)
+    def spell_as_before(b: Builder, node: Node) -> Rewrite:
+        if node.op not in SPECS or not refusal(node, release):
+            return None
+        if is_activated(node):
+            return unfuse(b, node)
+        lower = rerank(b, node, _OLD_RANK) if rank_of(node) > _OLD_RANK else None
+        return lower or _plain_dense(b, node) or spell(b, node)
+
+    return [broadcast_in_old_rank, spell_as_before]
+
+
+def _plain_dense(b: Builder, node: Node) -> Rewrite:
+    """The first FULLY_CONNECTED needs a bias, and returns a matrix."""
+    if node.op != "FULLY_CONNECTED" or (
+        len(node.operands) == 3 and not node.options["keep_num_dims"]
+    ):
+        return None
+    x, weights, *bias = node.operands
+    bias = bias or [b.fill([b.dim(weights, 0)], 0, x.dtype)]
+    return shaped_like(b, b.like(node, x, weights, *bias, keep_num_dims=False), node.out)
