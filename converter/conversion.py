@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from converter.ir import Program
 from converter.options import Options
 from converter.pipeline import build
 from converter.progress import Progress, silent
-from converter.report.conversion import ConversionReport
+from converter.report.conversion import Arena, ConversionReport
 from converter.report.summary import custom_ops, op_counts, signatures_of
 from converter.tflite.versions import oldest_runtime
 from converter.tflite.writer import write
@@ -32,8 +33,26 @@ def run_conversion(
             write(program, file, strip_names=options.strip_names)
         report = _report(saved_model, out, program, draft.stat().st_size)
         report.quantization = quantization
+        if options.target == "micro":
+            from converter.targets.arena import arena_size
+
+            report.arena = Arena(*arena_size(draft, program))
+        for path, text in _side_files(report, draft, program, options):
+            files.enter_context(staged(path)).write_text(text, encoding="utf-8")
     report.seconds = time.perf_counter() - start
     return report
+
+
+def _side_files(
+    report: ConversionReport, model: Path, program: Program, options: Options
+) -> Iterator[tuple[Path, str]]:
+    if options.c_array:
+        from converter.targets.c_array import c_sources, header_path
+
+        paths = options.c_array, header_path(options.c_array)
+        yield from zip(paths, c_sources(model, program, options.c_array.stem), strict=True)
+    if options.write_recipe and report.quantization:
+        yield options.write_recipe, report.quantization.recipe
 
 
 def _report(saved_model: Path, out: Path, program: Program, size: int) -> ConversionReport:

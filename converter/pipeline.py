@@ -9,6 +9,7 @@ from converter.files import write_text
 from converter.ir import Program
 from converter.legalize import legalize
 from converter.optimize import optimize
+from converter.optimize.loops import optimize_loops
 from converter.options import Options
 from converter.progress import Progress, silent
 from converter.rewrite.driver import RuleLog
@@ -32,6 +33,8 @@ def build(model: SavedModel, options: Options, progress: Progress = silent) -> B
     def run_optimizer() -> None:
         if not options.no_optimize:
             optimize(program, options, log)
+            if optimize_loops(program, options):
+                optimize(program, options, log)
 
     def run_quantizer() -> None:
         nonlocal quantization

@@ -47,6 +47,8 @@ class Scope(Builder):
         self.session = session
         # Effects that could not be lowered. They count even where every output could.
         self.lost_effects: list[Refused] = []
+        # What the calls around the present step add to its name, and so to those in its bodies.
+        self._scope_name = ""
 
     def evaluate(self, body: Body, arguments: Sequence[Edge]) -> list[Edge]:
         if len(arguments) != len(body.params):
@@ -69,11 +71,11 @@ class Scope(Builder):
             error = ConverterError(f"its output {index} cannot be computed", node=short_name(node))
             return Refused([Failure(node, error)])
 
-        caller = self.source
+        caller = self.source, self._scope_name
         for name, step in body.steps.items():
             inputs = [edge(ref) for ref in step.inputs]
-            outputs[name] = inputs if step.op == FORWARD else self._step(step, inputs)
-        self.source = caller
+            outputs[name] = inputs if step.op == FORWARD else self._step(step, inputs, caller[1])
+        self.source, self._scope_name = caller
         return [edge(ref) for ref in body.results]
 
     def read(self, edge: Edge) -> Edge:
@@ -82,8 +84,9 @@ class Scope(Builder):
             return self.session.state.read(self, edge)
         return edge
 
-    def _step(self, step: Step, inputs: list[Edge]) -> Sequence[Edge] | Refused:
-        self.session.step, self.source = step.name, short_name(step.name)
+    def _step(self, step: Step, inputs: list[Edge], scope_name: str) -> Sequence[Edge] | Refused:
+        self.session.step, self.source = step.name, scope_name + short_name(step.name)
+        self._scope_name = self.source.removesuffix(step.node.name)
         lowering = LOWERINGS.get(step.op)
         result = self._attempt(step, lowering, inputs)
         if isinstance(result, Refused):
@@ -133,6 +136,7 @@ class Scope(Builder):
         if not lowering.takes_handles and not all(isinstance(edge, Value) for edge in inputs):
             raise ConverterError("it takes a tensor list or a resource, where it needs a tensor")
         try:
+            step.node.check_inputs()
             check_attributes(lowering, step.node)
             named = keywords(lowering.function, step.node, bodies=step.bodies)
             result = lowering.function(self, *inputs, **named)

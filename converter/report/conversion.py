@@ -54,9 +54,7 @@ class ConversionReport:
             yield (
                 f"arena: {size} bytes"
                 if self.arena.is_measured
-                else (
-                    f"arena: at least {size} bytes (a lower bound; tflite-micro measures it)"
-                )
+                else (f"arena: at least {size} bytes (a lower bound; tflite-micro measures it)")
             )
         yield (
             f"wrote {self.out}: {self.op_count} ops, {size_text(self.size_bytes)}, "

@@ -1,0 +1,33 @@
+"""Rewrites that look at a whole loop at once."""
+
+from __future__ import annotations
+
+from converter.ir import Program
+from converter.ops import has_effect
+from converter.optimize.loops.hoisting import hoist_invariants, hoist_projections
+from converter.optimize.loops.opened import OpenLoop
+from converter.optimize.loops.state import drop_unused, keep_last_only, merge_counters
+from converter.options import Options
+
+
+def optimize_loops(program: Program, options: Options) -> bool:
+    """Returns whether there was a loop. Inner ones go first, so work can leave several."""
+    loops = [
+        node for graph in reversed(program.graphs) for node in graph.nodes if node.op == "WHILE"
+    ]
+    for node in loops:
+        loop = OpenLoop(program, node)
+        merge_counters(loop)
+        drop_unused(loop)
+        if options.rnn == "fused":
+            from converter.optimize.loops.lstm import fuse_lstm
+
+            fuse_lstm(loop)
+            continue
+        hoist_invariants(loop)
+        hoist_projections(loop)
+        keep_last_only(loop)
+        loop.close()
+    for graph in reversed(program.graphs) if loops else ():
+        graph.prune(has_effect)
+    return bool(loops)
