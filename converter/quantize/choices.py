@@ -36,6 +36,10 @@ class Choice(NamedTuple):
         return bool(self.scales or self.weights)
 
 
+def is_table(node: Node) -> bool:
+    return node.op == "GATHER" and bool(weights.stored_weights(node))
+
+
 def is_lookup(node: Node) -> bool:
     """Whether the node picks rows of a matrix, which may then each have a scale."""
     if node.op != "GATHER" or node.options["batch_dims"]:

@@ -17,7 +17,7 @@ from converter.quantize.rewriting import Plan, rewrite
 from converter.quantize.search import search
 from converter.quantize.smoothing import smooth
 from converter.quantize.trained import has_trained_ranges
-from converter.targets.boundaries import separate_outputs
+from converter.targets import finish
 
 # Below this, an output is more noise than a user can have meant to ship.
 _POOR_DB = 10
@@ -44,7 +44,7 @@ def quantize(program: Program, options: Options, progress: Progress) -> Quantiza
         recipe=recipe.to_toml(),
     )
     _warn(program, report, poor)
-    _apply(program, plan)
+    _apply(program, options, plan)
     return report
 
 
@@ -126,9 +126,9 @@ def _warn(program: Program, report: QuantizationReport, poor: list[OutputError])
         )
 
 
-def _apply(program: Program, plan: Plan) -> None:
+def _apply(program: Program, options: Options, plan: Plan) -> None:
     old = program.graphs
     program.signatures = rewrite(program, plan)
     for graph in old:
         graph.discard()
-    separate_outputs(program)
+    finish(program, options)

@@ -14,7 +14,7 @@ from converter.options import Options
 from converter.quantize import bias, followers, hazards, weights
 from converter.quantize.boundary import boundary_encodings
 from converter.quantize.calibration import Calibration
-from converter.quantize.choices import Choice, WeightForms
+from converter.quantize.choices import Choice, WeightForms, is_table
 from converter.quantize.encodings import Encoding
 from converter.quantize.modes import ACTIVATION_TYPES, DYNAMIC, FLOAT16, FLOAT32, INT16X8
 from converter.quantize.ranges import Ranges
@@ -22,7 +22,7 @@ from converter.quantize.recipe import Layer, Recipe, Rule
 from converter.quantize.rewriting import Plan, alone
 from converter.quantize.scales import Scales, activations, assign_scales, results
 from converter.quantize.trained import has_trained_ranges
-from converter.tflite.versions import runtime_for, version_of
+from converter.targets import refusal
 
 
 class Planner:
@@ -66,7 +66,8 @@ class Planner:
     ) -> tuple[dict[Node, Choice], dict[Node, str]]:
         """The nodes that compute in integers, and why others that were meant to do not."""
         wanted = {
-            node: ACTIVATION_TYPES[rule.mode]
+            # An embedding's rows are weights, so they have 8 bits in either mode.
+            node: I8 if is_table(node) else ACTIVATION_TYPES[rule.mode]
             for node, rule in rules.items()
             if rule.mode in ACTIVATION_TYPES
         }
@@ -160,10 +161,3 @@ class Planner:
     @property
     def _is_restricted(self) -> bool:
         return self.options.target != "cpu" or self.options.runtime_version is not None
-
-
-def refusal(node: Node, options: Options) -> str | None:
-    needed, oldest = runtime_for(node.op, version_of(node)), options.runtime_version
-    if oldest is not None and needed > (*oldest, 0, 0):
-        return f"its kernel is newer than runtime {'.'.join(map(str, oldest))}"
-    return None

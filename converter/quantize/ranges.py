@@ -89,7 +89,8 @@ class Ranges:
             return False
         ordinary, masks = self.statistics(value).split()
         low, high = self.of(value, reader)
-        return bool(ordinary.any() and ((low <= masks) & (masks <= high)).any())
+        stays = (low <= masks) & (masks <= high)
+        return bool(stays.any() and (ordinary.any() or not stays.all()))
 
     def is_known(self, value: Value) -> bool:
         return self._observed(value) != Range()

@@ -1,0 +1,144 @@
+"""Each mode's size and accuracy on LiteRT, and the forms that it gives to weights."""
+
+import dataclasses
+import json
+
+import numpy as np
+import pytest
+from ai_edge_litert.interpreter import Interpreter
+
+from converter import ConverterError
+from converter.ir import Graph, Port, Signature
+from converter.ir.types import F32, I8
+from converter.options import QUANTIZE_MODES, Options
+from converter.quantize.tolerance import Noise, sqnr_floor
+from converter.tflite.versions import oldest_runtime
+from tests.support.quantized import Net, Quantized, run_real, two_layers
+
+# By mode: the least SQNR of two layers in dB, and the largest share of the float file's size.
+EXPECTED = {
+    "float16": (65, 0.55),
+    "dynamic": (36, 0.35),
+    "int8": (32, 0.4),
+    "int16x8": (40, 0.4),
+    "weights-int8": (40, 0.35),
+    "weights-int4": (17, 0.22),
+}
+
+
+@pytest.mark.parametrize("per_tensor", [False, True])
+@pytest.mark.parametrize("mode", QUANTIZE_MODES)
+def test_a_mode_shrinks_the_file_and_reports_the_sqnr_that_litert_gives(mode, per_tensor):
+    b = Net()
+    result = b.quantized(two_layers(b), mode, per_tensor=per_tensor)
+    sqnr, share = EXPECTED[mode]
+    assert result.sqnr() > sqnr - 3 * per_tensor
+    assert len(result.model) < share * len(result.float_model)
+    assert result.report.outputs[0].sqnr_db == pytest.approx(result.sqnr(), abs=0.5)
+    assert sqnr_floor(result.program) < result.sqnr()
+    assert not result.report.float_ops
+    assert not result.program.warnings
+    assert json.loads(json.dumps(dataclasses.asdict(result.report)))["mode"] == mode
+
+
+@pytest.mark.parametrize("mode", QUANTIZE_MODES)
+@pytest.mark.parametrize("ids", [[[3, 499], [0, 3]], 7])
+def test_embeddings_are_quantized(mode, ids):
+    b = Net()
+    rows = b.GATHER(b.normal(500, 64), b.given(np.array(ids, np.int64)))
+    result = b.quantized(b.ADD(rows, b.normal(64)), mode)
+    assert result.sqnr() > EXPECTED[mode][0]
+    assert len(result.model) < EXPECTED[mode][1] * len(result.float_model)
+
+
+def test_each_row_of_an_embedding_has_its_own_scale():
+    b = Net()
+    table = b.normal(50, 64)
+    table[0] *= 1000
+    assert b.quantized(b.GATHER(table, b.given([1, 2])), "dynamic").sqnr() > 40
+
+
+def test_int4_weights_are_in_blocks():
+    b = Net()
+    result = b.quantized(two_layers(b), "weights-int4")
+    for node in result.nodes("FULLY_CONNECTED"):
+        assert node.operands[1].type.quantization[3:] == (4, 32)
+
+
+def test_float16_leaves_what_it_cannot_hold():
+    b = Net()
+    result = b.quantized(b.dense(b.input(4, 32), 32, weights=b.normal(32, 32) * 1e6), "float16")
+    assert "beyond the range of float16" in result.reasons["FULLY_CONNECTED"]
+    assert result.sqnr() > 100
+
+
+@pytest.mark.parametrize("mode", QUANTIZE_MODES)
+def test_signatures_keep_sharing_their_weights(mode):
+    b = Net()
+    weights, signatures = b.normal(128, 256), []
+    for key, scale in (("loud", 100), ("quiet", 0.01)):
+        b.graph = Graph(key)
+        b.graph.outputs = [b.dense(b.given(b.normal(8, 256, scale=scale)), 128, weights=weights)]
+        ports = ([Port(name, f"{key}_{name}")] for name in ("x0", "y0"))
+        signatures.append(Signature(key, b.graph, *ports))
+    b.program.signatures = signatures
+    sources = {"loud": lambda: [b.samples[:1]], "quiet": lambda: [b.samples[1:]]}
+    result = Quantized(b.program, Options(quantize=mode, calibration=sources), None)
+    assert len(result.model) < EXPECTED[mode][1] * len(result.float_model)
+    assert result.sqnr(b.samples[:1], "loud") > EXPECTED[mode][0]
+    assert result.sqnr(b.samples[1:], "quiet") > EXPECTED[mode][0]
+
+
+@pytest.mark.parametrize("name", ["int8", "uint8", "int16"])
+def test_integer_inputs_and_outputs_leave_no_float_tensor(name):
+    b = Net()
+    probabilities = b.SOFTMAX(b.reshape(two_layers(b), [256, 8]), beta=1.0)
+    mode = "int16x8" if name == "int16" else "int8"
+    result = b.quantized(probabilities, mode, input_type=name, output_type=name)
+    interpreter = Interpreter(model_content=result.model)
+    assert F32 not in [tensor["dtype"] for tensor in interpreter.get_tensor_details()]
+    ends = (*interpreter.get_input_details(), *interpreter.get_output_details())
+    assert [tensor["dtype"] for tensor in ends] == [np.dtype(name)] * 2
+    assert result.sqnr() > 30
+
+
+@pytest.mark.parametrize("mode", ["dynamic", "int8", "weights-int8", "weights-int4"])
+def test_an_old_runtime_gets_forms_that_it_knows(mode):
+    b = Net()
+    result = b.quantized(two_layers(b), mode, runtime_version=(2, 5))
+    assert oldest_runtime(result.program) <= (2, 5, 0)
+    stored = [value for node in result.program.nodes for value in node.operands if value.constant]
+    assert [len(each.type.quantization.scales) for each in stored if each.dtype == I8] == [1, 1]
+    assert result.sqnr() > 29
+
+
+@pytest.mark.parametrize(("samples", "mode"), [(True, "int8"), (None, "dynamic")])
+def test_the_default_mode_depends_on_having_samples(samples, mode):
+    b = Net()
+    assert b.quantized(two_layers(b), "default", samples=samples).report.mode == mode
+
+
+@pytest.mark.parametrize(
+    ("mode", "options", "message"),
+    [
+        ("int8", {"samples": None}, "need samples"),
+        ("dynamic", {"samples": None, "min_sqnr": 20}, "--min-sqnr needs samples"),
+        ("dynamic", {"input_type": "int8"}, "--input-type int8 does not fit a dynamic"),
+        ("int8", {"output_type": "int16"}, "Use --quantize int16x8"),
+        ("int8", {"samples": [[np.full((64, 64), np.nan, np.float32)]]}, "NaN"),
+        ("int8", {"samples": [{"y": np.zeros((64, 64), np.float32)}]}, "x0"),
+    ],
+)
+def test_what_cannot_be_done_is_refused(mode, options, message):
+    b = Net()
+    with pytest.raises(ConverterError, match=message):
+        b.quantized(two_layers(b), mode, **options)
+
+
+def test_the_floor_for_validating_rejects_a_model_with_other_weights():
+    b, other = Net(), Net()
+    other.random = np.random.default_rng(1)
+    result, wrong = (each.quantized(two_layers(each), "weights-int4") for each in (b, other))
+    noise = Noise()
+    noise.add(*(run_real(model, b.samples)["y0"] for model in (result.float_model, wrong.model)))
+    assert noise.sqnr_db < sqnr_floor(wrong.program)

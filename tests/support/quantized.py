@@ -1,0 +1,101 @@
+"""Quantizing sketched programs, and running them on LiteRT beside their float form."""
+
+import io
+
+import numpy as np
+from ai_edge_litert.interpreter import Interpreter
+
+from converter.options import Options
+from converter.progress import silent
+from converter.quantize import quantize
+from converter.targets import check_target, conform
+from converter.tflite.writer import write
+from tests.support.single_ops import Sketch
+
+
+class Net(Sketch):
+    def normal(self, *shape, scale=1.0):
+        return (scale * self.random.standard_normal(shape)).astype(np.float32)
+
+    def input(self, *shape):
+        return self.given(self.normal(*shape))
+
+    def dense(self, x, units, name="dense", activation="NONE", weights=None):
+        self.source = name
+        depth = x.shape[-1]
+        weights = self.normal(units, depth, scale=depth**-0.5) if weights is None else weights
+        bias = self.normal(units, scale=0.1)
+        options = {"keep_num_dims": True, "fused_activation_function": activation}
+        return self.FULLY_CONNECTED(x, weights, bias, **options)
+
+    def conv(self, x, weights, bias, op="CONV_2D", **options):
+        return self.emit(op, x, weights, bias, stride_w=1, stride_h=1, **options)
+
+    def quantized(self, outputs, mode="int8", *, samples=True, **options):
+        """`samples` is a list of calls, True for the sketch's own, or None."""
+        calls = [self.samples] if samples is True else samples
+        calibration = {None: lambda: calls} if calls else {}
+        options = Options(quantize=mode, calibration=calibration, **options)
+        return Quantized(self.finish(outputs), options, self.samples)
+
+
+def two_layers(b, rows=64):
+    return b.dense(b.dense(b.input(rows, 64), 96, "hidden", "RELU"), 32, "head")
+
+
+class Quantized:
+    def __init__(self, program, options, samples):
+        conform(program, options)
+        self.float_model = written(program)
+        self.report = quantize(program, options, silent)
+        check_target(program, options)
+        self.model = written(program)
+        self.program = program
+        self.samples = samples
+
+    @property
+    def reasons(self):
+        return {each.op: each.reason for each in self.report.float_ops}
+
+    def nodes(self, op):
+        return [node for node in self.program.nodes if node.op == op]
+
+    def sqnr(self, samples=None, key=None):
+        """Of the worst output, with both models on LiteRT."""
+        samples = samples or self.samples
+        expected, actual = (run_real(each, samples, key) for each in (self.float_model, self.model))
+        return min(decibels(expected[name], actual[name]) for name in expected)
+
+
+def written(program):
+    file = io.BytesIO()
+    write(program, file)
+    return file.getvalue()
+
+
+def decibels(expected, actual):
+    signal, noise = np.sum(expected.astype(float) ** 2), np.sum((expected - actual) ** 2.0)
+    return 10 * np.log10(signal / max(noise, 1e-30))
+
+
+def run_stored(runner, samples):
+    """Real inputs are rounded as the model says. Outputs are as it stores them."""
+    details, feeds = runner.get_input_details(), {}
+    for index, sample in enumerate(samples):
+        detail = details[f"x{index}"]
+        scale, zero_point = detail["quantization"]
+        if scale:
+            limits = np.iinfo(detail["dtype"])
+            sample = np.clip(np.rint(sample / scale) + zero_point, limits.min, limits.max)
+        feeds[f"x{index}"] = np.asarray(sample, detail["dtype"])
+    return runner(**feeds)
+
+
+def run_real(model, samples, key=None):
+    runner = Interpreter(model_content=model).get_signature_runner(key)
+    outputs = run_stored(runner, samples)
+    for name, detail in runner.get_output_details().items():
+        scale, zero_point = detail["quantization"]
+        if scale:
+            outputs[name] = (outputs[name].astype(float) - zero_point) * scale
+    return outputs
