@@ -13,6 +13,7 @@ SCALARS = {
     "bool": "?",
     "byte": "b",
     "ubyte": "B",
+    "ushort": "H",
     "int": "i",
     "uint": "I",
     "long": "q",

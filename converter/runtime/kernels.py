@@ -24,7 +24,8 @@ def kernel_for(node: Node, custom_ops: CustomOps, context: Mapping[str, object])
         return _custom_kernel(node, custom_ops)
     spec = spec_of(node.op)
     # Control flow and state only pass tensors on, whatever their elements mean.
-    if node.subgraphs or spec.has(Trait.IMPURE | Trait.EFFECT):
+    is_stateful = spec.has(Trait.IMPURE | Trait.EFFECT)
+    if node.subgraphs or (is_stateful and not spec.has(Trait.RECURRENT)):
         return spec.kernel(node, **context)
     if any(value.type.quantization for value in (*node.operands, *node.outputs)):
         from converter.runtime.quantized import quantized_kernel

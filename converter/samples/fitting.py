@@ -89,7 +89,7 @@ def converted(key: str, array: Array, type: Type) -> Array:
     if kind == "f" and type.quantization:
         from converter.runtime.quantized.affine import quantize
 
-        return quantize(np.array(array, np.float32, order="C"), type)
+        return quantize(np.array(array, np.float32, order="C"), type.quantization, dtype)
     with np.errstate(all="ignore"):
         result = np.array(array, dtype, order="C")
     may_round = kind in "fc" and dtype.kind in "fc"

@@ -11,9 +11,10 @@ from converter.errors import ConverterError
 from converter.ir import Array, Constant, DType, Quantization, Type, Value
 from converter.ir.constant import SMALL
 from converter.ir.types import BOOL, STRING, U8
-from converter.limits import MAX_RANK
+from converter.limits import MAX_CONSTANT_BYTES, MAX_RANK
 from converter.tflite.decoder import Decoder, Table, damaged, pick
 from converter.tflite.elements import INT4, dtype_of, unpack_int4, unpack_strings
+from converter.tflite.sparse import stored_positions
 
 # Far more than any device holds in one tensor.
 _MAX_ELEMENTS = 2**36
@@ -49,8 +50,8 @@ class TensorReader:
         return values
 
     def _value(self, tensor: Table, tensors: Sequence[Table], *, is_input: bool) -> Value:
-        if tensor["sparsity"] is not None or tensor["external_buffer"]:
-            raise ConverterError("tensors that are sparse or in another file are not supported")
+        if tensor["external_buffer"]:
+            raise ConverterError("its data is in another file, which is not supported")
         constant = None if is_input or tensor["is_variable"] else self._constant(tensor)
         sizes = constant.shape if constant else self._sizes(tensor)
         type = Type.declared(dtype_of(tensor["type"]), sizes)
@@ -69,12 +70,28 @@ class TensorReader:
 
     def _constant(self, tensor: Table) -> Constant | None:
         span = tensor["buffer"] and pick(self.spans, tensor["buffer"], "buffer")
+        if tensor["sparsity"]:
+            return self._densified(tensor, span or range(0))
         if not span:
             return None
         key = (self._load, span, tensor["type"], _shape(tensor))
         if key not in self._constants:
             self._constants[key] = self._new_constant(key, span, tensor["type"], _shape(tensor))
         return self._constants[key]
+
+    def _densified(self, tensor: Table, span: range) -> Constant:
+        shape, code = _shape(tensor), tensor["type"]
+        positions = stored_positions(self._decoder, tensor["sparsity"], shape)
+        stored = self._new_constant(object(), span, code, positions.shape)
+        if math.prod(shape) * stored.dtype.itemsize > MAX_CONSTANT_BYTES:
+            raise damaged(f"its shape {list(shape)} is absurdly large")
+
+        def load() -> Array:
+            dense = np.zeros(shape, stored.dtype)
+            dense.put(positions, stored.load())
+            return dense
+
+        return Constant(object(), stored.dtype, shape, load)
 
     def _new_constant(
         self, key: Hashable, span: range, code: int, shape: tuple[int, ...]

@@ -1,0 +1,122 @@
+"""`convert run`: run a flatbuffer, and show or store its results."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, get_args
+
+import click
+import numpy as np
+
+from converter.cli.output import Output, with_output
+from converter.errors import located
+from converter.ir import Array, Port, Type, Value
+from converter.ir.types import STRING, dtype_name
+from converter.runtime.engines import Runtime, open_engine
+from converter.runtime.profile import OpTime, Profiler
+from converter.samples import random_calls, read_samples
+from converter.samples.saving import joined, save_arrays
+
+_PATH = click.Path(path_type=Path, readable=False)
+_MOST_SHOWN = 8
+
+
+@click.command()
+@click.argument("model", type=_PATH)
+@click.option(
+    "--signature", "key", metavar="KEY", help="Default: the only one, or serving_default."
+)
+@click.option("--inputs", type=_PATH, help="Samples, as .npz or .npy. Default: seeded random ones.")
+@click.option("--out", type=_PATH, metavar="FILE.npz", help="Store the outputs, by name.")
+@click.option(
+    "--runtime",
+    type=click.Choice(get_args(Runtime)),
+    default="bundled",
+    help="What runs the model. Default: bundled.",
+)
+@click.option("--profile", is_flag=True, help="Show the bundled interpreter's time by op.")
+@with_output
+def run(
+    output: Output,
+    model: Path,
+    key: str | None,
+    inputs: Path | None,
+    out: Path | None,
+    runtime: Runtime,
+    profile: bool,
+) -> None:
+    """Run a flatbuffer."""
+    if profile and runtime != "bundled":
+        raise click.UsageError("--profile works only with --runtime bundled")
+    profiler = Profiler() if profile else None
+    engine = open_engine(model, runtime, observe=profiler)
+    signature = engine.signature(key)
+    types = _types(signature.inputs, signature.graph.inputs)
+    results, seconds = [], 0.0
+    with located(model=str(model)), output.progress("running", None) as advance:
+        samples = read_samples(inputs, types, whole_batches=True) if inputs else None
+        for call in samples or random_calls(signature)[:1]:
+            start = time.perf_counter()
+            results.append(engine.run(key, call))
+            seconds += time.perf_counter() - start
+            advance()
+    times = profiler.measure(lambda: engine.run(key, call)) if profiler else []
+    arrays = joined(results, _types(signature.outputs, signature.graph.outputs))
+    if out:
+        save_arrays(out, arrays)
+    document = {
+        "ok": True,
+        "model": str(model),
+        "signature": signature.key,
+        "runtime": runtime,
+        "inputs": inputs and str(inputs),
+        "calls": len(results),
+        "seconds": seconds,
+        "outputs": {name: _summary(array) for name, array in arrays.items()},
+        "out": out and str(out),
+        "profile": [each._asdict() for each in times] if profile else None,
+    }
+    output.result(document, [*_lines(document), *_profile_lines(times)])
+
+
+def _types(ports: Sequence[Port], values: Sequence[Value]) -> dict[str, Type]:
+    return {port.key: value.type for port, value in zip(ports, values, strict=True)}
+
+
+def _summary(array: Array) -> dict[str, Any]:
+    first = array.ravel()[:_MOST_SHOWN].tolist()
+    if array.dtype == STRING:
+        first = [item.decode(errors="backslashreplace") for item in first]
+    summary = {"dtype": dtype_name(array.dtype), "shape": list(array.shape), "first": first}
+    if array.size and array.dtype.kind in "iuf":
+        summary |= {"min": np.min(array).item(), "max": np.max(array).item()}
+    return summary
+
+
+def _lines(document: Mapping[str, Any]) -> Iterator[str]:
+    calls = "1 call" if document["calls"] == 1 else f"{document['calls']} calls"
+    yield (
+        f"signature {document['signature']}: {calls} on {document['inputs'] or 'random inputs'}, "
+        f"{1000 * document['seconds']:.1f} ms ({document['runtime']})"
+    )
+    for name, summary in document["outputs"].items():
+        shown = [f"{x:.6g}" if isinstance(x, float) else repr(x) for x in summary["first"]]
+        if np.prod(summary["shape"]) > _MOST_SHOWN:
+            span = f" from {summary['min']:.6g} to {summary['max']:.6g}" if "min" in summary else ""
+            shown.append(f"...{span}")
+        sizes = ",".join(map(str, summary["shape"]))
+        yield f"  {name}  {summary['dtype']}[{sizes}]  {' '.join(shown)}"
+    if document["out"]:
+        yield f"wrote {document['out']}"
+
+
+def _profile_lines(times: Sequence[OpTime]) -> Iterator[str]:
+    if times:
+        width = max(len(each.op) for each in times)
+        total = sum(each.milliseconds for each in times) or 1
+        yield ""
+        yield f"{'op':{width}}  {'runs':>6}  {'ms':>9}  share"
+        for op, runs, milliseconds in times:
+            yield f"{op:{width}}  {runs:6}  {milliseconds:9.3f}  {milliseconds / total:5.0%}"

@@ -1,0 +1,61 @@
+"""How the executor treats memory, observers and failures."""
+
+import weakref
+
+import numpy as np
+import pytest
+
+from converter.errors import ConverterError
+from converter.ir import Constant
+from converter.ir.types import F16, F32, I32
+from converter.runtime.executor import Executor
+from tests.support import small_programs as small
+from tests.support.small_programs import program_of
+
+X = np.arange(4, dtype=F32)
+
+
+def run(program, *arrays, **options):
+    return Executor(program, **options).run(program.signatures[0].graph, arrays)
+
+
+def test_an_observer_sees_inside_loops():
+    seen = []
+    run(small.doubling(), X, np.array(2, I32), observe=lambda node, *_: seen.append(node.op))
+    assert seen == ["LESS", "ADD", "MUL", "LESS", "ADD", "MUL", "LESS", "WHILE"]
+
+
+def test_values_are_freed_after_their_last_use():
+    made, alive = [], []
+
+    def observe(node, inputs, outputs):
+        made.append(weakref.ref(outputs[0]))
+        alive.append(sum(each() is not None for each in made))
+
+    run(program_of(lambda b, x: b.NEG(b.EXP(b.ABS(b.SIN(x)))), x=(F32, [4])), X, observe=observe)
+    assert alive == [1, 2, 2, 2]
+
+
+def test_weights_are_loaded_once_and_dropped_once_widened():
+    loaded = []
+
+    def load():
+        array = np.ones(4, F16)
+        loaded.append(weakref.ref(array))
+        return array
+
+    def body(b, x):
+        return b.ADD(x, b.DEQUANTIZE(b.const(Constant("weights", F16, [4], load))))
+
+    program = program_of(body, x=(F32, [4]))
+    loaded.clear()
+    executor = Executor(program)
+    for _ in range(2):
+        np.testing.assert_array_equal(executor.run(program.graphs[0], [X])[0], X + 1)
+    assert [each() for each in loaded] == [None]
+
+
+def test_a_failure_names_the_node_and_the_shapes():
+    with pytest.raises(ConverterError, match=r"\[1, 5\], \[10, 64\]") as raised:
+        run(small.dense(), np.ones((1, 5), F32))
+    assert (raised.value.node, raised.value.op) == ("serving_default", "FULLY_CONNECTED")
