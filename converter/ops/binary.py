@@ -59,8 +59,9 @@ def _divide(x: Array, y: Array) -> Array:
 
 def _floor_divide(x: Array, y: Array) -> Array:
     _check_divisor(y)
-    # NumPy floors the exact quotient, and LiteRT the rounded one: 1 // 0.1 is 9 or 10.
-    return np.asarray(np.floor(x / y) if x.dtype.kind == "f" else x // y)
+    if x.dtype.kind == "f":
+        return np.asarray(np.floor(np.divide(x, y, dtype=F64)), x.dtype)
+    return np.asarray(x // y)
 
 
 def _floor_mod(x: Array, y: Array) -> Array:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 
+import numpy as np
+
 from converter.errors import ConverterError, listing
 from converter.ir import Dim, DType, Node, Shape, Sym, Type, Value
 from converter.ir.dims import unify
@@ -99,6 +101,13 @@ def as_shape(sizes: Value) -> Shape | None:
 def with_dim(shape: Shape, axis: int, *dims: Dim) -> Shape:
     """The shape with these dimensions in place of one."""
     return (*shape[:axis], *dims, *shape[axis + 1 :])
+
+
+def bounds(dtype: DType) -> tuple[float, float]:
+    """What no element is below, and what none is above."""
+    if dtype.kind in "iu":
+        return np.iinfo(dtype).min, np.iinfo(dtype).max
+    return -np.inf, np.inf
 
 
 def is_hybrid(x: Value, weights: Value) -> bool:

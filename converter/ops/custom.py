@@ -8,11 +8,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from converter.errors import ConverterError
-from converter.ir import Array, Value
+from converter.ir import Array
 from converter.ir.graph import CUSTOM
 from converter.ir.types import F32
 from converter.ops.common import EVERY, stated
-from converter.ops.spec import Kernel, Trait, define
+from converter.ops.spec import Trait, define
 from converter.ops.suppression import overlaps
 
 
@@ -94,20 +94,8 @@ CUSTOM_KERNELS: dict[str, Callable[..., list[Array]]] = {
 }
 
 
-def _prepare(*operands: Value | Array | None, custom_code: str, custom_options: bytes) -> Kernel:
-    from flatbuffers import flexbuffers
-
-    if custom_code not in CUSTOM_KERNELS:
-        raise ConverterError(
-            f"the bundled interpreter has no kernel for the custom op {custom_code}",
-            "Run the model on a runtime that has one.",
-        )
-    attributes = flexbuffers.Loads(custom_options) if custom_options else {}
-    return functools.partial(CUSTOM_KERNELS[custom_code], **attributes)
+def _unavailable(*inputs: Array | None, custom_code: str) -> Array:
+    raise ConverterError(f"only an interpreter can choose the kernel for {custom_code}")
 
 
-def _run(*inputs: Array | None, custom_code: str, custom_options: bytes) -> object:
-    return _prepare(custom_code=custom_code, custom_options=custom_options)(*inputs)
-
-
-define(CUSTOM, stated, _run, prepare=_prepare, data=EVERY, traits=Trait.IMPURE)
+define(CUSTOM, stated, _unavailable, data=EVERY, traits=Trait.IMPURE)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from converter.ir import Array, Node, Type, Value
-from converter.ops.common import FLOAT, INT8_INT16, ranked
+from converter.ops.common import FLOAT, INT8_INT16, bounds, ranked
 from converter.ops.spec import Quant, Trait, define
 from converter.ops.windows import Window
 
@@ -38,9 +38,7 @@ def _combine(x: Array, window: Window, combine: np.ufunc, identity: float) -> Ar
 
 
 def _maximum(x: Array, window: Window) -> Array:
-    return _combine(
-        x, window, np.maximum, -np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min
-    )
+    return _combine(x, window, np.maximum, bounds(x.dtype)[0])
 
 
 def _average(x: Array, window: Window) -> Array:

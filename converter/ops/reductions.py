@@ -17,6 +17,7 @@ from converter.ops.common import (
     INT8_INT16,
     NUMERIC,
     as_dim,
+    bounds,
     entries,
     known_ints,
     ranked,
@@ -78,8 +79,7 @@ def _extreme(combine: np.ufunc) -> _Reduce:
     def reduce(x: Array, axes: tuple[int, ...], keep_dims: bool) -> Array:
         if x.size:
             return np.asarray(combine.reduce(x, axes, keepdims=keep_dims))
-        limits = np.finfo(x.dtype) if x.dtype.kind == "f" else np.iinfo(x.dtype)
-        identity = limits.min if combine is np.maximum else limits.max
+        identity = bounds(x.dtype)[combine is np.minimum]
         return np.asarray(combine.reduce(x, axes, keepdims=keep_dims, initial=identity))
 
     return reduce

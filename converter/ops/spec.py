@@ -93,7 +93,7 @@ class OpSpec(NamedTuple):
     # The output's elements as dimensions, from types alone. Called like `infer`.
     contents: Callable[..., Array | None] | None = None
     # Called like `infer`, once for each node. May return a faster stand-in for `run`, which takes
-    # only the arrays.
+    # only the arrays, and lists in its attribute `packed` the operands that it no longer needs.
     prepare: Callable[..., Kernel | None] | None = None
 
     def has(self, traits: Trait) -> bool:
@@ -130,6 +130,7 @@ class OpSpec(NamedTuple):
             array = _as_array(result)
             return [activation(array, out=array) if activation else array]
 
+        vars(evaluate)["packed"] = getattr(run, "packed", ())
         return evaluate
 
 
