@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from converter.ir import Value
 from converter.legalize.registry import lowers
+from converter.legalize.tensors.idioms import clip
 from converter.rewrite.builder import Builder
 
 _SELU_SCALE = 1.0507009873554805
@@ -40,10 +41,9 @@ def selu(b: Builder, x: Value) -> Value:
 def softplus(b: Builder, x: Value) -> Value:
     """Written so that the exponential cannot overflow."""
     small = b.EXP(b.NEG(b.ABS(x)))
-    total = b.ADD(small, 1)
-    # What the sum rounded away, which is all of the result for a very negative x.
-    lost = b.SUB(small, b.SUB(total, 1))
-    return b.ADD(b.RELU(x), b.ADD(b.LOG(total), lost))
+    # These bounds restore what adding 1 rounds away, which is everything for a very negative x.
+    excess = clip(b, b.LOG(b.ADD(small, 1)), b.SUB(small, b.MUL(b.SQUARE(small), 0.5)), small)
+    return b.ADD(b.RELU(x), excess)
 
 
 @lowers("Softsign")

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from converter.errors import ConverterError
-from converter.ir import Value
+from converter.ir import Sym, Value
 from converter.legalize.layers.layout import channels_last, in_format
 from converter.legalize.layers.sizes import known
 from converter.legalize.layers.windows import Window
 from converter.legalize.registry import lowers
 from converter.rewrite.builder import Builder, Size
+from converter.savedmodel import TfNode
 
 
 def window_options(window: Window, *, dilated: bool = True) -> dict[str, int | str]:
@@ -59,29 +60,18 @@ def as_grouped(b: Builder, filters: Value) -> Value:
     return b.reshape(filters, [*window, 1, b.product([channels, multiplier])])
 
 
-@lowers("Conv2D", "Conv3D", ignores="use_cudnn_on_gpu")
+def _with_channels(b: Builder, x: Value, count: Size) -> Value:
+    """State the number of channels, which tells the groups, if the input's type lacks it."""
+    return b.reshape(x, [*b.dims(x)[:-1], count]) if isinstance(x.shape[-1], Sym) else x
+
+
+@lowers("Conv2D", "Conv3D", "DepthwiseConv2dNative", ignores="use_cudnn_on_gpu")
 def conv(
     b: Builder,
     x: Value,
     filters: Value,
     *,
-    strides: Sequence[int],
-    padding: str,
-    dilations: Sequence[int] = (),
-    explicit_paddings: Sequence[int] = (),
-    data_format: str = "NHWC",
-) -> Value:
-    sizes = b.dims(filters)[:-2]
-    window = Window.of(sizes, strides, padding, dilations, explicit_paddings, data_format)
-    return in_format(b, convolve(b, channels_last(b, x, data_format), filters, window), data_format)
-
-
-@lowers("DepthwiseConv2dNative")
-def depthwise_conv(
-    b: Builder,
-    x: Value,
-    filters: Value,
-    *,
+    node: TfNode,
     strides: Sequence[int],
     padding: str,
     dilations: Sequence[int],
@@ -91,9 +81,10 @@ def depthwise_conv(
     *sizes, channels, _ = b.dims(filters)
     window = Window.of(sizes, strides, padding, dilations, explicit_paddings, data_format)
     x = channels_last(b, x, data_format)
-    if x.shape[-1] != known(channels, "the number of channels"):
-        x = b.reshape(x, [*b.dims(x)[:-1], channels])
-    return in_format(b, convolve(b, x, as_grouped(b, filters), window), data_format)
+    if "Depthwise" in node.op:
+        x = _with_channels(b, x, known(channels, "the number of channels"))
+        filters = as_grouped(b, filters)
+    return in_format(b, convolve(b, x, filters, window), data_format)
 
 
 @lowers("Conv")
@@ -117,6 +108,6 @@ def conv_of_any_rank(
     batch, image = b.dims(x)[:batch_dims], b.dims(x)[batch_dims:]
     x = channels_last(b, b.reshape(x, [b.product(batch), *image]), data_format)
     if groups > 1:
-        x = b.reshape(x, [*b.dims(x)[:-1], b.product([b.dim(filters, -2), groups])])
+        x = _with_channels(b, x, b.product([b.dim(filters, -2), groups]))
     y = in_format(b, convolve(b, x, filters, window), data_format)
     return b.reshape(y, [*batch, *b.dims(y)[1:]])

@@ -31,7 +31,6 @@ def _sizes(b: Builder, operand: Value, rank: int) -> list[Size]:
 
 @lowers(
     "Conv2DBackpropInput",
-    "Conv2DBackpropInputV2",
     "Conv3DBackpropInput",
     "Conv3DBackpropInputV2",
     "DepthwiseConv2dNativeBackpropInput",
@@ -97,7 +96,6 @@ def _mirrored(
 
 @lowers(
     "Conv2DBackpropFilter",
-    "Conv2DBackpropFilterV2",
     "Conv3DBackpropFilter",
     "Conv3DBackpropFilterV2",
     "DepthwiseConv2dNativeBackpropFilter",

@@ -6,11 +6,13 @@ from collections.abc import Callable, Sequence
 
 from converter.errors import ConverterError
 from converter.ir import Value
-from converter.legalize.layers.convolution import conv, depthwise_conv
+from converter.legalize.layers.convolution import conv, convolve
 from converter.legalize.layers.matmul import matmul
 from converter.legalize.layers.normalization import bias_add, normalize
 from converter.legalize.layers.resize import resize_bilinear
+from converter.legalize.layers.windows import Window, extents_of
 from converter.legalize.registry import lowers
+from converter.legalize.tensors.idioms import as_size
 from converter.rewrite.builder import Builder
 from converter.savedmodel import TfNode
 
@@ -24,50 +26,87 @@ _ACTIVATIONS: dict[str, Callable[[Builder, Value], Value]] = {
     "GeluApproximate": lambda b, x: b.GELU(x, approximate=True),
 }
 _OPERAND_COUNTS = {"BiasAdd": 1, "Add": 1, "FusedBatchNorm": 4}
+_REMEDY = "Export the graph before it is optimized."
 
 
-def _finish(b: Builder, y: Value, operands: Sequence[Value], node: TfNode) -> Value:
-    """Apply the ops that the node lists after its product."""
-    steps, data_format = node.attrs["fused_ops"], node.attrs.get("data_format", "NHWC")
+def _finish(
+    b: Builder,
+    y: Value,
+    operands: Sequence[Value],
+    steps: Sequence[str],
+    epsilon: float,
+    alpha: float,
+    data_format: str = "NHWC",
+) -> Value:
+    """Apply the ops that a fused layer lists after its product."""
     if sum(_OPERAND_COUNTS.get(step, 0) for step in steps) != len(operands):
-        raise ConverterError(f"the fused ops {steps} do not take {len(operands)} operands")
+        raise ConverterError(f"the fused ops {steps} do not take {len(operands)} operands", _REMEDY)
     rest = iter(operands)
     for step in steps:
         if step in _ACTIVATIONS:
             y = _ACTIVATIONS[step](b, y)
         elif step == "LeakyRelu":
-            y = b.LEAKY_RELU(y, alpha=node.attrs["leakyrelu_alpha"])
+            y = b.LEAKY_RELU(y, alpha=alpha)
         elif step == "BiasAdd":
             y = bias_add(b, y, next(rest), data_format=data_format)
         elif step == "Add":
             y = b.ADD(y, next(rest))
         elif step == "FusedBatchNorm":
             scale, offset, mean, variance = (next(rest) for _ in range(4))
-            y = normalize(b, y, scale, offset, mean, variance, node.attrs["epsilon"], data_format)
+            y = normalize(b, y, scale, offset, mean, variance, epsilon, data_format)
         else:
-            raise ConverterError(
-                f"the fused op {step} is not supported", "Export the graph before it is optimized."
-            )
+            raise ConverterError(f"the fused op {step} is not supported", _REMEDY)
     return y
 
 
 @lowers("_FusedMatMul")
-def fused_mat_mul(b: Builder, x: Value, y: Value, *operands: Value, node: TfNode) -> Value:
-    product = matmul(b, x, y, node.attrs["transpose_a"], node.attrs["transpose_b"])
-    return _finish(b, product, operands, node)
+def fused_mat_mul(
+    b: Builder,
+    x: Value,
+    y: Value,
+    *operands: Value,
+    transpose_a: bool,
+    transpose_b: bool,
+    fused_ops: Sequence[str],
+    epsilon: float,
+    leakyrelu_alpha: float,
+) -> Value:
+    product = matmul(b, x, y, transpose_a, transpose_b)
+    return _finish(b, product, operands, fused_ops, epsilon, leakyrelu_alpha)
 
 
-@lowers("_FusedConv2D", "_FusedDepthwiseConv2dNative", limits="float types")
-def fused_conv(b: Builder, x: Value, filters: Value, *operands: Value, node: TfNode) -> Value:
-    if x.dtype.kind != "f" or node.attrs.get("filter_format", "HWIO") != "HWIO":
-        raise ConverterError(
-            "only a float convolution with HWIO filters converts",
-            "Export the graph before it is optimized for a GPU.",
-        )
-    names = "strides", "padding", "dilations", "explicit_paddings", "data_format"
-    geometry = {name: node.attrs[name] for name in names if name in node.attrs}
-    layer = conv if node.op == "_FusedConv2D" else depthwise_conv
-    return _finish(b, layer(b, x, filters, **geometry), operands, node)
+@lowers(
+    "_FusedConv2D", "_FusedDepthwiseConv2dNative", limits="float types", ignores="use_cudnn_on_gpu"
+)
+def fused_conv(
+    b: Builder,
+    x: Value,
+    filters: Value,
+    *operands: Value,
+    node: TfNode,
+    strides: Sequence[int],
+    padding: str,
+    dilations: Sequence[int],
+    explicit_paddings: Sequence[int] = (),
+    data_format: str,
+    fused_ops: Sequence[str],
+    epsilon: float,
+    leakyrelu_alpha: float,
+) -> Value:
+    if x.dtype.kind != "f":
+        raise ConverterError("it converts only for floats", _REMEDY)
+    y = conv(
+        b,
+        x,
+        filters,
+        node=node,
+        strides=strides,
+        padding=padding,
+        dilations=dilations,
+        explicit_paddings=explicit_paddings,
+        data_format=data_format,
+    )
+    return _finish(b, y, operands, fused_ops, epsilon, leakyrelu_alpha, data_format)
 
 
 @lowers("FusedPadConv2D")
@@ -81,7 +120,17 @@ def fused_pad_conv(
     strides: Sequence[int],
     padding: str,
 ) -> Value:
-    return conv(b, b.MIRROR_PAD(x, paddings, mode=mode), filters, strides=strides, padding=padding)
+    x, window = (
+        b.MIRROR_PAD(x, paddings, mode=mode),
+        Window.of(b.dims(filters)[:2], strides, padding),
+    )
+    # Unlike Conv2D, this kernel centers windows that do not reach the end of the image.
+    extents = extents_of(b, x)
+    for axis, count in enumerate(window.counts(b, extents)):
+        covered = b.ADD(b.MUL(b.SUB(count, 1), window.strides[axis]), window.sizes[axis])
+        slack = b.MAXIMUM(b.SUB(b.SUB(extents[axis], covered), int(padding == "VALID")), 0)
+        x = b.slice(x, axis + 1, as_size(b, b.FLOOR_DIV(slack, 2)), None)
+    return convolve(b, x, filters, window)
 
 
 @lowers("FusedResizeAndPadConv2D")

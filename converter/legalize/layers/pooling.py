@@ -13,10 +13,8 @@ from converter.legalize.layers.layout import channel_entry_last, channels_last, 
 from converter.legalize.layers.sizes import entries
 from converter.legalize.layers.windows import Window, extents_of, flatten, spatial
 from converter.legalize.registry import lowers
+from converter.legalize.tensors.idioms import align_leading
 from converter.rewrite.builder import Builder, Size
-
-# TensorFlow's 3-D kernel gives the gradient to every element this close to the maximum.
-_TIE = 1e-5
 
 
 def _window(
@@ -114,7 +112,7 @@ def _argmax(b: Builder, x: Value, window: Window) -> Value:
 
 def _with_batch(b: Builder, indices: Value, x: Value) -> Value:
     batch, *image = b.dims(x)
-    return b.ADD(indices, b.reshape(b.MUL(b.iota(batch), b.product(image)), [-1, 1, 1, 1]))
+    return b.ADD(indices, align_leading(b, b.MUL(b.iota(batch), b.product(image)), x.rank))
 
 
 def _route(b: Builder, dy: Value, indices: Value, x: Value) -> Value:
@@ -150,11 +148,11 @@ def max_pool_grad_with_argmax(
     return _route(b, dy, indices if include_batch_in_index else _with_batch(b, indices, x), x)
 
 
-@lowers("MaxPoolGrad", "MaxPool3DGrad")
+@lowers("MaxPoolGrad", "MaxPool3DGrad", limits="of equal maxima, the first gets the gradient")
 def max_pool_grad(
     b: Builder,
     x: Value,
-    y: Value,
+    _y: Value,
     dy: Value,
     *,
     ksize: Sequence[int],
@@ -164,14 +162,8 @@ def max_pool_grad(
     data_format: str,
 ) -> Value:
     window = _window(ksize, strides, padding, explicit_paddings, data_format)
-    x, y, dy = (channels_last(b, each, data_format) for each in (x, y, dy))
-    if x.rank == 4:
-        dx = _route(b, dy, _with_batch(b, _argmax(b, x, window), x), x)
-    else:
-        y, dy = (b.expand(flatten(b, each), 2) for each in (y, dy))
-        is_maximum = b.LESS(b.SUB(y, window.patches(b, x)), _TIE)
-        dx = window.add_patches(b, b.where(is_maximum, dy, 0), extents_of(b, x))
-    return in_format(b, dx, data_format)
+    x, dy = channels_last(b, x, data_format), channels_last(b, dy, data_format)
+    return in_format(b, _route(b, dy, _with_batch(b, _argmax(b, x, window), x), x), data_format)
 
 
 @lowers("MaxPoolGradV2", limits="constant window and strides")

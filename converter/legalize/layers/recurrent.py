@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 from converter.ir import Value
 from converter.legalize.layers.matmul import matmul
 from converter.legalize.layers.sizes import repeat
@@ -24,36 +27,56 @@ def gru_cell(b: Builder, x: Value, h: Value, *parameters: Value) -> list[Value]:
     return [reset, update, candidate, b.ADD(b.MUL(update, b.SUB(h, candidate)), candidate)]
 
 
+class _Lstm(NamedTuple):
+    parameters: Sequence[Value]
+    forget_bias: float
+    cell_clip: float
+    use_peephole: bool
+    # The order of the gates in the weights.
+    gates: str = "icfo"
+
+    def step(self, b: Builder, x: Value, cell: Value, h: Value) -> list[Value]:
+        """Every intermediate value is an output, for the gradient."""
+        weights, *peepholes, bias = self.parameters
+        parts = b.emit_all("SPLIT", 1, _affine(b, x, h, weights, bias), num_splits=4)
+        sums = dict(zip(self.gates, parts, strict=True))
+        sums["f"] = b.ADD(sums["f"], self.forget_bias)
+
+        def gate(name: str, state: Value) -> Value:
+            if not self.use_peephole:
+                return b.LOGISTIC(sums[name])
+            return b.LOGISTIC(b.ADD(sums[name], b.MUL(state, peepholes["ifo".index(name)])))
+
+        admit, forget, candidate = gate("i", cell), gate("f", cell), b.TANH(sums["c"])
+        cell = b.ADD(b.MUL(candidate, admit), b.MUL(cell, forget))
+        if self.cell_clip > 0:
+            cell = clip(b, cell, -self.cell_clip, self.cell_clip)
+        emit, squashed = gate("o", cell), b.TANH(cell)
+        return [admit, cell, forget, emit, candidate, squashed, b.MUL(squashed, emit)]
+
+
 @lowers("LSTMBlockCell")
 def lstm_cell(
-    b: Builder, x: Value, cell: Value, h: Value, *parameters: Value, node: TfNode
+    b: Builder, *inputs: Value, forget_bias: float, cell_clip: float, use_peephole: bool
 ) -> list[Value]:
-    """Every intermediate value is an output, for the gradient."""
-    weights, *peepholes, bias = parameters
-    gates = b.emit_all("SPLIT", 1, _affine(b, x, h, weights, bias), num_splits=4)
-    named = dict(zip("ifco" if node.op == "BlockLSTMV2" else "icfo", gates, strict=True))
-    if forget_bias := node.attrs.get("forget_bias"):
-        named["f"] = b.ADD(named["f"], forget_bias)
-
-    def gate(name: str, state: Value) -> Value:
-        if not node.attrs["use_peephole"]:
-            return b.LOGISTIC(named[name])
-        return b.LOGISTIC(b.ADD(named[name], b.MUL(state, peepholes["ifo".index(name)])))
-
-    admit, forget, candidate = gate("i", cell), gate("f", cell), b.TANH(named["c"])
-    cell = b.ADD(b.MUL(candidate, admit), b.MUL(cell, forget))
-    if (limit := node.attrs["cell_clip"]) > 0:
-        cell = clip(b, cell, -limit, limit)
-    emit, squashed = gate("o", cell), b.TANH(cell)
-    return [admit, cell, forget, emit, candidate, squashed, b.MUL(squashed, emit)]
+    return _Lstm(inputs[3:], forget_bias, cell_clip, use_peephole).step(b, *inputs[:3])
 
 
 @lowers("BlockLSTM", "BlockLSTMV2")
 def lstm_sequence(
-    b: Builder, steps: Value, x: Value, cell: Value, h: Value, *parameters: Value, node: TfNode
+    b: Builder,
+    *inputs: Value,
+    node: TfNode,
+    forget_bias: float = 0,
+    cell_clip: float,
+    use_peephole: bool,
 ) -> list[Value]:
+    steps, x, cell, h, *parameters = inputs
+    gates = "ifco" if node.op == "BlockLSTMV2" else "icfo"
+    lstm = _Lstm(parameters, forget_bias, cell_clip, use_peephole, gates)
+
     def advance(b: Builder, step: Value, cell: Value, h: Value, *history: Value) -> list[Value]:
-        outputs = lstm_cell(b, b.GATHER(x, step), cell, h, *parameters, node=node)
+        outputs = lstm.step(b, b.GATHER(x, step), cell, h)
         written = [
             b.DYNAMIC_UPDATE_SLICE(sequence, b.expand(output, 0), b.vector([step, 0, 0]))
             for sequence, output in zip(history, outputs, strict=True)

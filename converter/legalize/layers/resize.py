@@ -58,7 +58,7 @@ class _Axis(NamedTuple):
         old, new = real(b, self.old), real(b, self.new)
         if not self.align_corners:
             return b.DIV(old, new)
-        gaps = b.cast(b.GREATER(new, 1), F32)
+        gaps = b.cast(b.GREATER(b.MINIMUM(old, new), 1), F32)
         return b.DIV(b.SUB(old, gaps), b.SUB(new, gaps))
 
     def outputs(self, b: Builder) -> Value:

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from converter.errors import ConverterError
 from converter.ir import Value
 from converter.ir.types import F32
-from converter.legalize.loops import while_loop
 from converter.legalize.tensors.idioms import as_size, as_sizes, pad
 from converter.rewrite.builder import Builder, Size
+from converter.rewrite.control import while_loop
 
 _MOST_UNROLLED = 4
 

@@ -11,10 +11,10 @@ import numpy as np
 from converter.ir import Value
 from converter.ir.types import F32, I32
 from converter.legalize.layers.sizes import pad_axis, real, repeat
-from converter.legalize.loops import while_loop
 from converter.legalize.registry import lowers
 from converter.legalize.tensors.idioms import as_size, clip, merge_leading
 from converter.rewrite.builder import Builder, Size
+from converter.rewrite.control import while_loop
 
 # A float32 grows by exactly one step when this share of it is added.
 _ONE_STEP = 0.6 * 2**-23
