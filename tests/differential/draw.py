@@ -80,6 +80,8 @@ class Draw:
         self.floor = None
         # A pattern for the refusal that the converter must give for this draw, if any.
         self.refusal = None
+        # Few of LiteRT's kernels take strings, so such a draw may be refused for that.
+        self.has_strings = False
         # Keywords for `converter.convert`.
         self.options = {}
         self._hides_sizes = self.chance(0.4)
@@ -128,6 +130,7 @@ class Draw:
             return np.asarray(values() if callable(values) else values, dtype)
 
         first = sample()
+        self.has_strings |= first.dtype == object
         if first.dtype == np.float16:
             self.tolerance = max(self.tolerance, 5e-3)
         if self.chance(0.15) if constant is None else constant:

@@ -108,7 +108,7 @@ def mismatch(got, want, draw):
         wrong = np.asarray(got != want)
     if not wrong.any():
         return None
-    return f"{wrong.sum()} of {wrong.size} differ: {got[wrong][:4]}, expected {want[wrong][:4]}"
+    return f"{wrong.sum()} of {wrong.size} differ: {got[wrong][:3]}, expected {want[wrong][:3]}"
 
 
 def _compare(run, path, calls, answers, draw):
@@ -130,7 +130,8 @@ def trial(name, seed, folder):
     try:
         converter.convert(saved, path, **draw.options)
     except converter.ConverterError as error:
-        is_expected = draw.refusal and re.search(draw.refusal, str(error))
+        pattern = draw.refusal or (draw.has_strings and "no kernel .* string")
+        is_expected = pattern and re.search(pattern, str(error))
         faults = [] if is_expected else [f"refused: {error.op}: {error.cause}"]
     else:
         faults = [f"converted, but should be refused with {draw.refusal!r}"] if draw.refusal else []

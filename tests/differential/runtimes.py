@@ -7,18 +7,16 @@ import signal
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 
+import numpy as np
+
 _MOST_SECONDS = 60
-
-
-def _run(interpreter_type, path, calls):
-    runner = interpreter_type(model_path=str(path)).get_signature_runner("serving_default")
-    return [runner(**inputs) for inputs in calls]
 
 
 def on_bundled(path, calls):
     from converter import Interpreter
 
-    return _run(Interpreter, path, calls)
+    runner = Interpreter(model_path=str(path)).get_signature_runner()
+    return [runner(**inputs) for inputs in calls]
 
 
 def on_litert(path, calls):
@@ -44,6 +42,23 @@ def _in_worker(path, calls):
 
     signal.alarm(_MOST_SECONDS)
     try:
-        return _run(Interpreter, path, calls)
+        interpreter = Interpreter(model_path=str(path))
+        runner = interpreter.get_signature_runner()
+        return [_call(interpreter, runner, inputs) for inputs in calls]
     finally:
         signal.alarm(0)
+
+
+def _call(interpreter, runner, inputs):
+    try:
+        return runner(**inputs)
+    except ValueError as error:
+        if "Invalid tensor size" not in str(error):
+            raise
+    # The model ran, but the Python binding cannot return a tensor that was resized to be empty.
+    return {
+        key: interpreter.get_tensor(tensor["index"])
+        if tensor["shape"].all()
+        else np.empty(tensor["shape"], object if tensor["dtype"] is np.bytes_ else tensor["dtype"])
+        for key, tensor in runner.get_output_details().items()
+    }

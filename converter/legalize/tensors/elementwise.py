@@ -9,6 +9,7 @@ from converter.errors import ConverterError
 from converter.ir import Value
 from converter.ir.types import STRING
 from converter.legalize.registry import lowers
+from converter.legalize.tensors.casts import conjugate
 from converter.legalize.tensors.idioms import align_leading, builtin, clip
 from converter.rewrite.builder import Builder
 
@@ -19,7 +20,6 @@ _BUILTINS = {
     "COS": "Cos",
     "EXP": "Exp",
     "FLOOR": "Floor",
-    "FLOOR_DIV": "FloorDiv",
     "FLOOR_MOD": "FloorMod",
     "GREATER": "Greater",
     "GREATER_EQUAL": "GreaterEqual",
@@ -33,7 +33,6 @@ _BUILTINS = {
     "MUL": "Mul",
     "NEG": "Neg",
     "POW": "Pow",
-    "RSQRT": "Rsqrt",
     "SELECT_V2": "SelectV2",
     "SIGN": "Sign",
     "SIN": "Sin",
@@ -50,6 +49,7 @@ _NAN_LIMIT = "Where one operand is NaN, LiteRT may return the other."
 lowers("Maximum", limits=_NAN_LIMIT)(builtin("MAXIMUM"))
 lowers("Minimum", limits=_NAN_LIMIT)(builtin("MINIMUM"))
 lowers("ClipByValue", limits=_NAN_LIMIT)(clip)
+lowers("Rsqrt", limits="Of 0, XNNPACK gives NaN rather than infinity.")(builtin("RSQRT"))
 lowers("Div", "RealDiv")(builtin("DIV"))
 
 
@@ -71,6 +71,12 @@ def reciprocal(b: Builder, x: Value) -> Value:
 @lowers("Round", "Rint")
 def round_to_even(b: Builder, x: Value) -> Value:
     return b.ROUND(x) if x.dtype.kind == "f" else x
+
+
+@lowers("FloorDiv")
+def floor_div(b: Builder, x: Value, y: Value) -> Value:
+    # LiteRT's own kernel divides floats as doubles, which puts 1 // 0.1 at 9 rather than 10.
+    return b.FLOOR(b.DIV(x, y)) if x.dtype.kind == "f" else b.FLOOR_DIV(x, y)
 
 
 @lowers("TruncateDiv")
@@ -174,14 +180,15 @@ def sigmoid_grad(b: Builder, y: Value, dy: Value) -> Value:
 
 @lowers("SqrtGrad")
 def sqrt_grad(b: Builder, y: Value, dy: Value) -> Value:
-    return b.DIV(b.MUL(dy, 0.5), y)
+    return b.DIV(b.MUL(dy, 0.5), conjugate(b, y))
 
 
 @lowers("RsqrtGrad")
 def rsqrt_grad(b: Builder, y: Value, dy: Value) -> Value:
+    y = conjugate(b, y)
     return b.MUL(b.MUL(b.MUL(dy, -0.5), y), b.SQUARE(y))
 
 
 @lowers("ReciprocalGrad", "InvGrad")
 def reciprocal_grad(b: Builder, y: Value, dy: Value) -> Value:
-    return b.NEG(b.MUL(dy, b.SQUARE(y)))
+    return b.NEG(b.MUL(dy, b.SQUARE(conjugate(b, y))))

@@ -106,9 +106,6 @@ def true_positions(b: Builder, mask: Value) -> Value:
     return b.cast(flatten(b, b.WHERE(mask)), I32)
 
 
-polynomial = Builder.polynomial
-
-
 def require_real(*operands: Value) -> None:
     if any(operand.dtype.kind == "c" for operand in operands):
         raise ConverterError(

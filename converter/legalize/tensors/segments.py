@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from converter.ir import DType, Value
-from converter.ir.types import I32
+from converter.ir.types import I32, I64
 from converter.legalize.registry import lowers
 from converter.legalize.tensors.gather import extent
 from converter.legalize.tensors.idioms import (
@@ -43,16 +43,28 @@ def _sum_over_root(b: Builder, rows: Value, ids: Value, count: Size) -> Value:
     return b.DIV(segment_sum(b, rows, ids, count), b.SQRT(_divisors(b, rows, ids, count)))
 
 
-def _builtin(op: str) -> Reducer:
-    return lambda b, rows, ids, count: b.emit(op, rows, ids, count)
+def _product(b: Builder, rows: Value, ids: Value, count: Size) -> Value:
+    return b.UNSORTED_SEGMENT_PROD(rows, ids, count)
 
 
-def zero_if_empty(op: str) -> Reducer:
+def _if_empty(op: str, filler: Callable[[DType], int | None]) -> Reducer:
+    """A reduction that gives empty segments the filler for their type, where there is one."""
+
     def reduce(b: Builder, rows: Value, ids: Value, count: Size) -> Value:
+        result, element = b.emit(op, rows, ids, count), filler(rows.dtype)
+        if element is None:
+            return result
         is_empty = align_leading(b, b.EQUAL(segment_sizes(b, ids, count), 0), rows.rank)
-        return b.where(is_empty, 0, b.emit(op, rows, ids, count))
+        return b.where(is_empty, element, result)
 
     return reduce
+
+
+max_or_zero = _if_empty("UNSORTED_SEGMENT_MAX", lambda _: 0)
+_min_or_zero = _if_empty("UNSORTED_SEGMENT_MIN", lambda _: 0)
+# LiteRT reduces int64 as int32, whose extremes differ.
+_max = _if_empty("UNSORTED_SEGMENT_MAX", {I64: -(2**63)}.get)
+_min = _if_empty("UNSORTED_SEGMENT_MIN", {I64: 2**63 - 1}.get)
 
 
 def _unsorted(reducer: Reducer) -> Callable[..., Value]:
@@ -92,13 +104,13 @@ def _sparse_gradient(power: float) -> Callable[..., Value]:
     return lower
 
 
-for _name in ("Sum", "Prod", "Max", "Min"):
-    lowers(f"UnsortedSegment{_name}")(_unsorted(_builtin(f"UNSORTED_SEGMENT_{_name.upper()}")))
+for _name, _reducer in {"Sum": segment_sum, "Prod": _product, "Max": _max, "Min": _min}.items():
+    lowers(f"UnsortedSegment{_name}")(_unsorted(_reducer))
 lowers("SegmentSum")(_sorted(segment_sum))
 lowers("SegmentMean")(_sorted(_mean))
-lowers("SegmentProd")(_sorted(_builtin("UNSORTED_SEGMENT_PROD")))
-lowers("SegmentMax")(_sorted(zero_if_empty("UNSORTED_SEGMENT_MAX")))
-lowers("SegmentMin")(_sorted(zero_if_empty("UNSORTED_SEGMENT_MIN")))
+lowers("SegmentProd")(_sorted(_product))
+lowers("SegmentMax")(_sorted(max_or_zero))
+lowers("SegmentMin")(_sorted(_min_or_zero))
 for _op, _reducer, _power in (
     ("SparseSegmentSum", segment_sum, 0.0),
     ("SparseSegmentMean", _mean, 1.0),

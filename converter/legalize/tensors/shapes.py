@@ -112,10 +112,12 @@ def broadcast_args(b: Builder, first: Value, second: Value) -> Value:
 def broadcast_gradient_args(b: Builder, first: Value, second: Value) -> list[Value]:
     """The axes over which the gradient of each operand of a binary op is summed."""
     count = max(length(first), length(second))
-    if length(first) == length(second) and _are_known_equal(first, second):
+    is_same_rank = length(first) == length(second)
+    if is_same_rank and _are_known_equal(first, second):
         return [b.const([], first.dtype)] * 2
     shapes = [pad(b, sizes, [(count - length(sizes), 0)], 1) for sizes in (first, second)]
-    differ = b.REDUCE_ANY(b.NOT_EQUAL(*shapes), [0])
+    # Where the shapes are equal, TensorFlow lists not even the axes of size 1.
+    differ = b.REDUCE_ANY(b.NOT_EQUAL(*shapes), [0]) if is_same_rank else b.const(True)
     return [
         b.cast(true_positions(b, b.LOGICAL_AND(b.EQUAL(sizes, 1), differ)), first.dtype)
         for sizes in shapes

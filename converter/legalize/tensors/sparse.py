@@ -26,9 +26,9 @@ from converter.legalize.tensors.idioms import (
 from converter.legalize.tensors.segments import (
     Reducer,
     count_into_bins,
+    max_or_zero,
     segment_sizes,
     segment_sum,
-    zero_if_empty,
 )
 from converter.legalize.tensors.shapes import unravel_index
 from converter.legalize.tensors.sorting import ascending_order
@@ -111,7 +111,7 @@ def _reduction(reducer: Reducer) -> Callable[..., Value]:
 
 _CONSTANT_AXES = "The axes must be constant."
 lowers("SparseReduceSum", limits=_CONSTANT_AXES)(_reduction(segment_sum))
-lowers("SparseReduceMax", limits=_CONSTANT_AXES)(_reduction(zero_if_empty("UNSORTED_SEGMENT_MAX")))
+lowers("SparseReduceMax", limits=_CONSTANT_AXES)(_reduction(max_or_zero))
 
 
 @lowers("SparseReorder")

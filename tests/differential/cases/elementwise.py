@@ -4,7 +4,8 @@ import numpy as np
 
 from tests.differential.draw import call, case, cases, raw, tf
 
-SPECIAL = (0.0, -0.0, 1.0, -1.0, np.inf, -np.inf, np.nan)
+# XNNPACK's kernels do not all pass NaN on, so only some cases draw it.
+SPECIAL = (0.0, -0.0, 1.0, -1.0, np.inf, -np.inf)
 FLOATS = "float32 float16 float64"
 SIGNED = f"{FLOATS} int32 int64 int8 int16"
 NUMBERS = f"{SIGNED} uint8 uint32"
@@ -25,14 +26,14 @@ def _any_bits(d, shape, dtype):
     return d.ints(shape, np.iinfo(dtype).min, min(np.iinfo(dtype).max, 2**63 - 1), dtype)
 
 
-@cases("Abs Neg Square Sign Round")
+@cases("Abs Neg Square Sign")
 def of_any_sign(d, op):
     return call(op, d.values(d.shape((0, 6), high=3, empty=0.05), d.dtype(SIGNED)))
 
 
-@cases("Floor Ceil Rint IsNan IsInf IsFinite")
+@cases("Floor Ceil Round Rint IsNan IsInf IsFinite")
 def exact(d, op):
-    special = (*SPECIAL, 0.5, 1.5, -2.5)
+    special = (*SPECIAL, np.nan, 0.5, 1.5, -2.5)
     return call(op, d.floats(d.shape(), -9, 9, d.dtype(FLOATS), special=special))
 
 
@@ -43,7 +44,8 @@ def smooth(d, op):
 
 @cases("Log Sqrt Rsqrt")
 def of_positives(d, op):
-    return call(op, d.floats(d.shape(), 0.1, 9, d.dtype(FLOATS), special=(0, 1, -1, np.inf)))
+    special = (1, -1) if op == "Rsqrt" else (0, 1, -1, np.inf)
+    return call(op, d.floats(d.shape(), 0.1, 9, d.dtype(FLOATS), special=special))
 
 
 @cases("Log1p Expm1 Tan Asin Acos Atan Sinh Cosh Asinh Acosh Atanh Erf Erfc BesselI0e BesselI1e")
@@ -58,8 +60,7 @@ def accurate_at_every_scale(d, op):
 @cases("Lgamma Digamma BesselI0 BesselI1")
 def special(d, op):
     d.floor = 0.5
-    dtype = d.dtype("float32 float64")
-    return call(op, d.floats([50], -7, d.choice(3, 60), dtype, special=(0, 1, 2, -3, 1e-6)))
+    return call(op, d.floats([50], -7, d.choice(3, 60), special=(0, 1, 2, -3, 1e-6)))
 
 
 @case
@@ -71,7 +72,7 @@ def lgamma_at_extremes(d):
 @cases("Erfinv Ndtri")
 def quantile(d, op):
     d.floor = 1e-3
-    ends = (0, 1, 1 - 1e-6, 1e-3, 1e-12, 1e-30)
+    ends = (0, 1, 1 - 2**-20, 1e-3, 1e-12, 1e-30)
     return call(op, d.floats([50], -1 if op == "Erfinv" else 0, 1, special=ends))
 
 
@@ -102,6 +103,11 @@ def division(d, op):
     if dtype == np.int64:
         return call(op, d.ints(above, -(2**60), 2**60, dtype), _divisors(d, below, dtype))
     return call(op, d.values(above, dtype), _divisors(d, below, dtype))
+
+
+@case
+def floor_of_a_quotient_that_rounds_up(d):
+    return d.tensor([1, 0.7], "float32", constant=False) // d.tensor(0.1, "float32")
 
 
 @cases("DivNoNan MulNoNan Xdivy Xlogy Xlog1py Atan2")
@@ -186,7 +192,7 @@ def cast(d):
 @case
 def cast_through_bfloat16(d):
     d.tolerance = 0
-    x = d.floats([40], special=(*SPECIAL, 1 + 2**-8, 1 + 3 * 2**-8))
+    x = d.floats([40], special=(*SPECIAL, np.nan, 1 + 2**-8, 1 + 3 * 2**-8))
     return tf.cast(raw.Cast(x=x, DstT=tf.bfloat16, Truncate=d.chance()), tf.float32)
 
 

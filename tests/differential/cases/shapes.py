@@ -109,6 +109,11 @@ def broadcast_args(d, op):
 
 
 @case
+def gradient_axes_of_ones(d):
+    return call("BroadcastGradientArgs", d.parameter([1, 1]), d.parameter([1]))
+
+
+@case
 def gradients_of_broadcasting_and_joining(d):
     shape = d.shape((1, 3))
     x, y = d.floats(shape), d.floats(d.broadcastable(shape))
