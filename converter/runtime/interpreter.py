@@ -11,12 +11,15 @@ import numpy as np
 
 from converter.errors import listing
 from converter.ir import Array, Graph, Quantization, Value
-from converter.ir.types import STRING
+from converter.ir.types import RESOURCE, STRING, VARIANT
 from converter.runtime.kernels import CustomOps
 from converter.runtime.session import BadValueError, Session
 from converter.tflite.reader import SignatureDef
 
 Details: TypeAlias = "dict[str, Any]"
+
+# What LiteRT reports for the types that NumPy lacks.
+_STAND_INS = {STRING: np.bytes_, RESOURCE: np.object_, VARIANT: np.object_}
 
 
 class Interpreter:
@@ -152,7 +155,7 @@ def _details(session: Session, graph: Graph, index: int) -> Details:
         "index": index,
         "shape": np.array(shape, np.int32),
         "shape_signature": np.array(sizes if sizes and -1 in sizes else shape, np.int32),
-        "dtype": np.bytes_ if value.dtype == STRING else value.dtype.type,
+        "dtype": _STAND_INS.get(value.dtype, value.dtype.type),
         "quantization": (scales[0], zero_points[0]) if len(scales) == 1 else (0.0, 0),
         "quantization_parameters": {
             "scales": np.array(scales, np.float32),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import operator
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -17,13 +18,17 @@ from converter.ops import Trait, has_trait
 from converter.runtime.executor import Executor
 from converter.samples.indices import index_bound
 
-_BATCHES = (1, 3)
 _LENGTHS = (5, 8, 16, 32, 64, 96, 128, 224, 256, 512, 1024, 4096, 16384)
 _WORDS = (b"", b"a", b"the", b"hello world", b"42")
-_MOST_TRIALS = 150
-_MOST_ELEMENTS = 2**28
+# Of one call's inputs: at all, while searching, and as a multiple of the first call's.
+_MOST_ELEMENTS = 2**27
+_MOST_SEARCHED_ELEMENTS = 2**22
+_MOST_GROWTH = 32
 # A trial that runs more nodes is in a loop that these inputs may never end.
 _MOST_STEPS = 300_000
+
+# One for each input.
+_Shapes = tuple[tuple[int, ...], ...]
 
 
 class _Sizes(NamedTuple):
@@ -48,7 +53,9 @@ class _Style(NamedTuple):
 
 
 # From the most telling to the most widely accepted.
-_STYLES = (_Style(False), _Style(True), _Style(True, range(1, 2)), _Style(True, range(1)))
+_STYLES = (_Style(False), _Style(True))
+# Integers may have to be ordered, as the ends of a slice are, so they get several draws.
+_INTEGER_STYLES = (*_STYLES * 4, _Style(True, range(1, 2)), _Style(True, range(1)))
 
 
 def random_calls(signature: Signature, seed: int = 0) -> list[dict[str, Array]]:
@@ -57,9 +64,8 @@ def random_calls(signature: Signature, seed: int = 0) -> list[dict[str, Array]]:
     Where no trial succeeds, the calls are the first guess, and running them shows the cause.
     """
     search = _Search(signature, seed)
-    calls: list[list[Array]] = []
-    for batch in _BATCHES:
-        calls.append(search.call(batch, calls[-1] if calls else None))
+    first = search.call(batch=1)
+    calls = [first, search.call(batch=3, earlier=first)]
     keys = [port.key for port in signature.inputs]
     return [dict(zip(keys, arrays, strict=True)) for arrays in calls]
 
@@ -75,29 +81,29 @@ class _Search:
         pairs = zip(signature.inputs, self._graph.inputs, strict=True)
         self._masks = {value for port, value in pairs if "mask" in port.key.lower()}
 
-    def call(self, batch: int, earlier: list[Array] | None) -> list[Array]:
+    def call(self, batch: int, earlier: Sequence[Array] = ()) -> list[Array]:
         candidates = self._shapes(batch)
         if earlier:
-            candidates.sort(key=lambda shapes: _shared_sizes(shapes, earlier))
+            known = tuple(array.shape for array in earlier)
+            near = [each for each in candidates if _count(each) <= _MOST_GROWTH * _count(known)]
+            candidates = sorted([*near, known], key=lambda shapes: _shared_sizes(shapes, known))
         with suppress(ConverterError):
             self._executor.prepare()
-            for shapes in candidates[:_MOST_TRIALS]:
+            for shapes in candidates:
                 if (arrays := self._accepted(shapes)) is not None:
                     return arrays
-        return self._draw([x.shape for x in earlier] if earlier else candidates[0], _STYLES[0])
+        return self._draw(candidates[0], _STYLES[0])
 
-    def _shapes(self, batch: int) -> list[tuple[tuple[int, ...], ...]]:
-        """Each way to size the inputs that is worth a trial, the smallest first."""
-        guesses = (
-            tuple(sizes.of(value.type) for value in self._graph.inputs)
-            for sizes in self._sizes(batch)
+    def _shapes(self, batch: int) -> list[_Shapes]:
+        """Each way to size the inputs that is worth a trial, roughly the smallest first."""
+        inputs = self._graph.inputs
+        first, *others = dict.fromkeys(
+            tuple(sizes.of(value.type) for value in inputs) for sizes in self._sizes(batch)
         )
-        shapes = [
-            each for each in dict.fromkeys(guesses) if sum(map(math.prod, each)) <= _MOST_ELEMENTS
-        ]
-        if not shapes:
+        if _count(first) > _MOST_ELEMENTS:
             raise ConverterError("its inputs are too large to make up", "Give them with --inputs.")
-        return shapes
+        most = max(_MOST_SEARCHED_ELEMENTS, _count(first))
+        return [first, *(each for each in others if _count(each) <= most)]
 
     def _sizes(self, batch: int) -> Iterator[_Sizes]:
         # A dynamic dimension may have to match a fixed one, or a multiple of it.
@@ -107,15 +113,15 @@ class _Search:
             yield from (_Sizes(batch, length, 1), _Sizes(batch, length), _Sizes(length, length))
             yield _Sizes(1, length)
 
-    def _accepted(self, shapes: Sequence[tuple[int, ...]]) -> list[Array] | None:
-        """Inputs of these shapes on which the model runs, if possible to finite results."""
+    def _accepted(self, shapes: _Shapes) -> list[Array] | None:
+        """Inputs of these shapes on which the model runs, if possible to telling results."""
         fallback = None
         has_integers = any(value.dtype.kind in "iu" for value in self._graph.inputs)
-        for style in _STYLES if has_integers else _STYLES[:2]:
+        for style in _INTEGER_STYLES if has_integers else _STYLES:
             arrays, self._steps = self._draw(shapes, style), 0
             with suppress(ConverterError):
                 results = self._executor.run(self._graph, arrays)
-                if all(np.isfinite(x).all() for x in results if x.dtype.kind == "f"):
+                if all(map(_is_telling, results)):
                     return arrays
                 fallback = fallback or arrays
         return fallback
@@ -126,7 +132,7 @@ class _Search:
         if self._steps > _MOST_STEPS or (is_empty and has_trait(node, Trait.AFFINE | Trait.POOL)):
             raise ConverterError("these inputs exercise nothing")
 
-    def _draw(self, shapes: Sequence[tuple[int, ...]], style: _Style) -> list[Array]:
+    def _draw(self, shapes: _Shapes, style: _Style) -> list[Array]:
         pairs = zip(self._graph.inputs, shapes, strict=True)
         return [np.asarray(self._values(x, shape, style), x.dtype) for x, shape in pairs]
 
@@ -164,6 +170,13 @@ def _integers(value: Value) -> range:
     return range(1, 5)
 
 
-def _shared_sizes(shapes: Sequence[tuple[int, ...]], arrays: Sequence[Array]) -> int:
-    pairs = zip(shapes, arrays, strict=True)
-    return sum(int(np.equal(shape, array.shape).sum()) for shape, array in pairs)
+def _is_telling(result: Array) -> bool:
+    return bool(result.size and (result.dtype.kind != "f" or np.isfinite(result).all()))
+
+
+def _count(shapes: _Shapes) -> int:
+    return sum(map(math.prod, shapes))
+
+
+def _shared_sizes(shapes: _Shapes, others: _Shapes) -> int:
+    return sum(map(operator.eq, itertools.chain(*shapes), itertools.chain(*others)))

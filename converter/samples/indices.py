@@ -29,7 +29,7 @@ def _lengths(node: Node, position: int) -> list[Dim]:
         case "GATHER", 1:
             return _dims(first)[node.options["axis"] :][:1]
         case "GATHER_ND", 1:
-            depth = (_dims(second) or [None])[-1]
+            depth = next(reversed(_dims(second)), None)
             return _dims(first)[: depth if isinstance(depth, int) else None]
         case "EMBEDDING_LOOKUP", 0:
             return _dims(second)[:1]
@@ -37,6 +37,8 @@ def _lengths(node: Node, position: int) -> list[Dim]:
             return _dims(first)[node.options["seq_dim"] :][:1]
         case (("ONE_HOT" | "SPARSE_TO_DENSE"), 0):
             return _elements(second)
+        case "SEGMENT_SUM", 1:
+            return [1]  # LiteRT wants ids that rise from 0 without gaps.
         case "SCATTER_ND", 0:
             return _elements(third)
         case op, 1 if op.startswith("UNSORTED_SEGMENT"):

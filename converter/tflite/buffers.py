@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Hashable
 from typing import BinaryIO, NamedTuple
 
@@ -24,11 +25,15 @@ class _Placed(NamedTuple):
     number: int
     # From the end of the tables. The four bytes before it hold the length.
     offset: int
+    size: int
     data: Constant
 
 
 class Buffers:
-    """Each distinct constant once. Buffer 0 is the empty one of all computed tensors."""
+    """Each distinct constant once. Buffer 0 is the empty one of all computed tensors.
+
+    All are added before their size or their tables are asked for.
+    """
 
     def __init__(self) -> None:
         self._numbers: dict[Hashable, int] = {}
@@ -49,37 +54,37 @@ class Buffers:
 
     @property
     def size(self) -> int:
-        return max(placed.offset + placed.data.nbytes for placed in self._placed()) + _OVERREAD
+        return self._placed[-1].offset + self._placed[-1].size + _OVERREAD
 
     def tables(self, encoder: Encoder, start: int | None = None) -> list[Ref]:
         """The Buffer tables. With `start`, the tables' length, weights go by offset and size."""
         refs = [encoder.table("Buffer", {})] * (1 + len(self._data))
-        for number, offset, data in self._placed():
-            if start is None or data.nbytes < _SMALL_BYTES:
+        for number, offset, size, _ in self._placed:
+            if start is None or size < _SMALL_BYTES:
                 fields = {"data": 4 - offset}
             else:
-                fields = {"offset": start + offset, "size": data.nbytes}
+                fields = {"offset": start + offset, "size": size}
             refs[number] = encoder.table("Buffer", fields)
         return refs
 
     def stream(self, file: BinaryIO) -> None:
         position = 0
-        for _, offset, data in self._placed():
+        for _, offset, size, data in self._placed:
             # A length that overflows is never read, as the Buffer then has a size.
-            file.write(bytes(offset - 4 - position) + (data.nbytes % 2**32).to_bytes(4, "little"))
+            file.write(bytes(offset - 4 - position) + (size % 2**32).to_bytes(4, "little"))
             position = offset + sum(file.write(chunk) for chunk in data.chunks())
-            assert position == offset + data.nbytes, "a constant's data disagrees with its type"
+            assert position == offset + size, "a constant's data disagrees with its type"
         file.write(bytes(_OVERREAD))
 
+    @functools.cached_property
     def _placed(self) -> list[_Placed]:
         """Small buffers come first, so that tables can point at them in a file of any size."""
         placed, end = [], 0
-        numbered = sorted(enumerate(self._data, 1), key=lambda x: x[1].nbytes >= _SMALL_BYTES)
-        for number, data in numbered:
-            alignment = _SMALL_ALIGNMENT if data.nbytes < _SMALL_BYTES else ALIGNMENT
-            offset = end + 4 + -(end + 4) % alignment
-            placed.append(_Placed(number, offset, data))
-            end = offset + data.nbytes
+        sized = [(number, data.nbytes, data) for number, data in enumerate(self._data, 1)]
+        for number, size, data in sorted(sized, key=lambda each: each[1] >= _SMALL_BYTES):
+            offset = end + 4 + -(end + 4) % (_SMALL_ALIGNMENT if size < _SMALL_BYTES else ALIGNMENT)
+            placed.append(_Placed(number, offset, size, data))
+            end = offset + size
         return placed
 
 

@@ -18,7 +18,8 @@ _DEFAULTS = {kind: {name: field[2] for name, field in TABLES[kind].items()} for 
 _TAGGED = {union: {tag: kind for kind, tag in UNIONS[union].items()} for union in UNIONS}
 # Tables whose every field bears on results, so that one from a newer schema cannot be skipped.
 _CLOSED = {*OPTIONS.values(), "BlockwiseQuantization"}
-_TABLE_COST = 16
+_SCALARS = {code: struct.Struct(f"<{code}") for code in "?bBHiIqQf"}
+_TABLE_COST = 32
 
 
 def damaged(cause: str) -> ConverterError:
@@ -35,6 +36,7 @@ def pick(items: Sequence[Item], index: int, what: str) -> Item:
 class Decoder:
     def __init__(self, data: bytes | mmap.mmap) -> None:
         self._data = data
+        self._size = len(data)
         # Offsets may point at the same bytes many times, so a small file can describe a vast one.
         self._budget = 8 * len(data) + 2**18
         self._vtables: dict[tuple[str, int], list[tuple[str, int, str, str]]] = {}
@@ -43,10 +45,10 @@ class Decoder:
         return self._table(kind, self._follow(0))
 
     def span(self, start: int, size: int) -> range:
-        if start < 0 or start + size > len(self._data):
+        if start < 0 or start + size > self._size:
             raise damaged(
                 f"the file is truncated or an offset is out of range: it refers to bytes {start} "
-                f"to {start + size}, but has {len(self._data)}"
+                f"to {start + size}, but has {self._size}"
             )
         return range(start, start + size)
 
@@ -60,10 +62,13 @@ class Decoder:
             raise damaged("its tables overlap to describe far more than the file can hold")
 
     def _scalar(self, code: str, at: int) -> Any:
-        return self._scalars(code, at, 1)[0]
+        # The check is inline, since this runs for every field.
+        if not 0 <= at <= self._size - 8:
+            self.span(at, _SCALARS[code].size)
+        return _SCALARS[code].unpack_from(self._data, at)[0]
 
     def _scalars(self, code: str, at: int, count: int) -> tuple[Any, ...]:
-        self.span(at, count * struct.calcsize(code))
+        self.span(at, count * _SCALARS[code].size)
         self.spend(count)
         return struct.unpack_from(f"<{count}{code}", self._data, at)
 

@@ -1,4 +1,4 @@
-"""Laying out a flatbuffer's tables, several times faster than the library's general builder."""
+"""Laying out a flatbuffer's tables. Unlike the library's builder, this can point past their end."""
 
 from __future__ import annotations
 

@@ -160,6 +160,7 @@ class _Scope:
                 raise damaged(f"tensor {index} {value.name!r} is read before it is written")
             # An empty constant looks like any tensor without data.
             value.constant = Constant.of(np.zeros([abs(size) for size in sizes], value.dtype))
+            value.type = value.type.with_shape(value.constant.shape)
             self._written.add(value)
         return value
 

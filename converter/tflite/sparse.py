@@ -55,5 +55,6 @@ def _children(decoder: Decoder, level: Table, parents: int) -> tuple[Array, Arra
 
 def _vector(decoder: Decoder, table: Table | None) -> Array:
     values = table["values"] if table else ()
-    is_span = isinstance(values, range)
-    return np.array(np.frombuffer(decoder.copy(values), U8) if is_span else values, I64)
+    if isinstance(values, range):
+        return np.frombuffer(decoder.copy(values), U8).astype(I64)
+    return np.array(values, I64)

@@ -198,7 +198,7 @@ class _Subgraph:
         if quantization.block_size:
             # LiteRT's blockwise kernels are symmetric, and read their scales as float16.
             assert not any(quantization.zero_points)
-            scales = np.array(quantization.scales, F16).reshape(*value.shape[:-1], -1)
+            scales = np.array(quantization.scales, F16).reshape(*(value.type.sizes or ())[:-1], -1)
             holder = Value(Type(F16, scales.shape), "scales", Constant.of(scales))
             blocks = {
                 "scales": self._index(holder),
