@@ -9,7 +9,7 @@ from converter.ir import Node, Value
 from converter.ir.types import C64
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import Rewrite
-from converter.targets.dtypes import LINEAR, bitcast, only_copies
+from converter.targets.dtypes import LINEAR, only_copies
 
 Parts: TypeAlias = tuple[Value, Value]
 
@@ -30,7 +30,7 @@ def _on_part(b: Builder, node: Node, part: Callable[[Value], Value]) -> list[Val
 
 
 def _join(b: Builder, parts: Parts) -> Value:
-    return bitcast(b, b.stack(parts, parts[0].rank), C64)
+    return b.bitcast(b.stack(parts, parts[0].rank), C64)
 
 
 def _product(b: Builder, node: Node, x: Parts, y: Parts) -> Parts:

@@ -10,7 +10,7 @@ from converter.rewrite.builder import Builder
 from converter.rewrite.driver import apply_rules
 from converter.rewrite.patterns import Op, Rewrite, Rule, rule
 from converter.targets import gpu, gpu_rules, litert, micro, releases
-from converter.targets.boundaries import separate_outputs
+from converter.targets.copies import protect_shared_buffers, separate_outputs
 from converter.targets.fitting import check_kernels
 from converter.targets.formulas import fake_quant
 from converter.targets.kernels import LITERT
@@ -38,6 +38,7 @@ def finish(program: Program, options: Options) -> None:
     if options.target != "cpu":
         apply_rules(program, [_round_arithmetically])
     separate_outputs(program)
+    protect_shared_buffers(program)
 
 
 def check_target(program: Program, options: Options) -> None:

@@ -45,7 +45,7 @@ def carry_exactly(b: Builder, node: Node, dtype: DType, kernels: Kernels) -> Rew
     if dtype == STRING:
         return move_strings(b, node) if SPECS[node.op].has(Trait.MOVES_DATA) else None
     never_rounds = only_copies(node) or node.op in (*_ORDERS, "EQUAL", "NOT_EQUAL")
-    for carrier in _CARRIERS:
+    for carrier in _CARRIERS if kernels.takes("CAST", dtype) else ():
         is_exact = np.can_cast(dtype, carrier) and (carrier != F32 or dtype == F16 or never_rounds)
         if is_exact and kernels.takes(node.op, carrier) and kernels.takes("CAST", carrier):
             return _in_type(b, node, dtype, carrier, b.cast)
@@ -53,16 +53,15 @@ def carry_exactly(b: Builder, node: Node, dtype: DType, kernels: Kernels) -> Rew
 
 
 def _carry_bits(b: Builder, node: Node, dtype: DType, kernels: Kernels) -> Rewrite:
-    same_bits = functools.partial(bitcast, b)
     if only_copies(node):
         for carrier in _CARRIERS:
             if carrier.itemsize == dtype.itemsize and kernels.takes(node.op, carrier):
-                return _in_type(b, node, dtype, carrier, same_bits)
+                return _in_type(b, node, dtype, carrier, b.bitcast)
     if dtype not in (U32, U64):
         return None
     signed = I32 if dtype == U32 else I64
     if node.op in _SIGNLESS or only_copies(node):
-        return _in_type(b, node, dtype, signed, same_bits)
+        return _in_type(b, node, dtype, signed, b.bitcast)
     if node.op in _ORDERS:
         return _in_type(b, node, dtype, signed, functools.partial(_flip_sign_bit, b))
     # int64 has more spellings.
@@ -72,13 +71,13 @@ def _carry_bits(b: Builder, node: Node, dtype: DType, kernels: Kernels) -> Rewri
 def _flip_sign_bit(b: Builder, x: Value, dtype: DType) -> Value:
     """Maps unsigned integers to signed ones and back, and keeps their order."""
     if dtype.kind == "i":
-        return b.ADD(bitcast(b, x, dtype), np.iinfo(dtype).min)
-    return bitcast(b, b.ADD(x, np.iinfo(x.dtype).min), dtype)
+        return b.ADD(b.bitcast(x, dtype), np.iinfo(dtype).min)
+    return b.bitcast(b.ADD(x, np.iinfo(x.dtype).min), dtype)
 
 
 def carry_roughly(b: Builder, node: Node, dtype: DType, kernels: Kernels) -> Rewrite:
     """Integers through a type that holds the smaller ones only, with a warning."""
-    if dtype not in (I32, I64, U32, U64):
+    if dtype not in (I32, I64, U32, U64) or not kernels.takes("RESHAPE", dtype):
         return None
     stays_whole = only_copies(node) or node.op in _ORDERS | _SIGNLESS | {"CONV_2D"}
     for carrier in (I64, I32, F32) if stays_whole else (I64, I32):
@@ -90,15 +89,6 @@ def carry_roughly(b: Builder, node: Node, dtype: DType, kernels: Kernels) -> Rew
             )
             return _in_type(b, node, dtype, carrier, b.cast)
     return None
-
-
-def bitcast(b: Builder, x: Value, dtype: DType) -> Value:
-    """A smaller type adds a last axis, and a larger one takes it away."""
-    dims = x.type.dims
-    if dims is not None and dtype.itemsize != x.dtype.itemsize:
-        parts = x.dtype.itemsize // dtype.itemsize
-        dims = (*dims, parts) if parts else dims[:-1]
-    return b.BITCAST(x, out=x.type.with_dtype(dtype).with_shape(dims))
 
 
 def _in_type(b: Builder, node: Node, dtype: DType, carrier: DType, convert: Conversion) -> Rewrite:
@@ -144,8 +134,8 @@ def cast_indirectly(b: Builder, node: Node, kernels: Kernels) -> Rewrite:
     if U64 not in (x.dtype, dtype) or STRING in (x.dtype, dtype):
         return None
     if dtype == U64:
-        return bitcast(b, _to_uint64_bits(b, x), U64)
-    signed = bitcast(b, x, I64)
+        return b.bitcast(_to_uint64_bits(b, x), U64)
+    signed = b.bitcast(x, I64)
     if dtype.kind in "iu":
         return b.cast(signed, dtype)
     size = b.cast(signed, F32)

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from converter.ir import Node, Value
-from converter.ir.types import F32
+from converter.ir.types import F32, I32
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import Rewrite, scalar_of
 from converter.targets import error_function, integers
@@ -137,6 +137,12 @@ def _one_hot(b: Builder, node: Node) -> Value:
     return b.where(b.EQUAL(b.expand(b.cast(indices, F32), axis), b.cast(classes, F32)), on, off)
 
 
+def _bucketize(b: Builder, node: Node) -> Value:
+    x = b.expand(b.cast(node.operands[0], F32), -1)
+    passed = b.GREATER_EQUAL(x, list(node.options["boundaries"]))
+    return b.cast(b.SUM(b.cast(passed, F32), [-1]), I32)
+
+
 FORMULAS: dict[str, Spelling] = {
     "ABS": _of_operands(lambda b, x: x if x.dtype.kind == "u" else b.MAXIMUM(x, b.NEG(x))),
     "ADD_N": lambda b, node: functools.reduce(b.ADD, node.operands),
@@ -144,6 +150,7 @@ FORMULAS: dict[str, Spelling] = {
     "ARG_MIN": integers.position_of_extreme,
     "BATCH_MATMUL": _integer_matmul,
     "BITWISE_XOR": integers.xor,
+    "BUCKETIZE": _bucketize,
     "CEIL": _of_operands(lambda b, x: b.NEG(b.FLOOR(b.NEG(x)))),
     "DIV": integers.truncating_div,
     "ERF": _of_operands(error_function.erf),

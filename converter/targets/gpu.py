@@ -74,8 +74,7 @@ def _unfit_operands(node: Node) -> str | None:
     spec, first = SPECS[node.op], node.operands[0]
     is_stored = [not x or _is_stored(x) for x in node.inputs]
     if node.op == "GATHER":
-        is_fit = node.operands[1].type.dims is not None and node.operands[1].rank == 1
-        return None if is_fit and not node.options["batch_dims"] else "its indices are not a list"
+        return None if len(node.operands[1].type.dims or ()) == 1 else "its indices are not a list"
     if node.op == "SELECT_V2":
         return "its condition is a constant" if first.constant else None
     if node.op == "BATCH_MATMUL" and (is_stored[0] or (is_stored[1] and node.operands[1].rank > 2)):

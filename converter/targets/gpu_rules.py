@@ -13,7 +13,7 @@ from converter.rewrite.patterns import Op, Rewrite, is_activated, rule
 from converter.targets.fitting import ANY_OP, spell, unfuse
 from converter.targets.gpu import COMPARISONS, MOST_AXES, OPS
 from converter.targets.kernels import rank_of
-from converter.targets.ranks import rerank
+from converter.targets.ranks import flat_gather, rerank
 from converter.targets.slices import ranges_of
 from converter.targets.views import in_rank, shaped_like
 
@@ -136,7 +136,8 @@ def _softmax(b: Builder, node: Node) -> Rewrite:
 
 
 def _gather(b: Builder, node: Node) -> Rewrite:
-    return None if node.operands[1].rank == 1 else rerank(b, node, MOST_AXES)
+    is_flat = node.operands[1].rank == 1 and not node.options["batch_dims"]
+    return None if is_flat else flat_gather(b, node)
 
 
 def _prelu(b: Builder, node: Node) -> Rewrite:

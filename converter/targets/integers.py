@@ -10,7 +10,6 @@ from converter.ir import Node, Value
 from converter.ir.types import F32, I32, I64
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import Rewrite
-from converter.targets.dtypes import bitcast
 
 # Keeps a float32 estimate of a quotient below the true one, so that nothing overflows.
 _JUST_UNDER_ONE = 1 - 2.0**-21
@@ -87,7 +86,7 @@ def position_of_extreme(b: Builder, node: Node) -> Rewrite:
 def xor(b: Builder, node: Node) -> Rewrite:
     if node.out.dtype != I64:
         return None
-    return bitcast(b, b.BITWISE_XOR(*(bitcast(b, x, I32) for x in node.operands)), I64)
+    return b.bitcast(b.BITWISE_XOR(*(b.bitcast(x, I32) for x in node.operands)), I64)
 
 
 def right_shift(b: Builder, node: Node) -> Rewrite:
@@ -105,4 +104,4 @@ def right_shift(b: Builder, node: Node) -> Rewrite:
     # What the copies of the sign bit added: 2**(64 - count), with wrap-around.
     excess = b.const(np.array([2 ** (64 - n) % 2**64 for n in range(64)], np.uint64).view(I64))
     added = b.MUL(is_negative, b.GATHER(excess, b.MINIMUM(count, 63)))
-    return bitcast(b, b.ADD(shifted, added), x.dtype)
+    return b.bitcast(b.ADD(shifted, added), x.dtype)

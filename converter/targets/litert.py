@@ -12,7 +12,7 @@ from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import ACTIVATION, Op, Rewrite, is_activated, rule
 from converter.targets.dtypes import carry_exactly, carry_roughly, move_strings
 from converter.targets.fitting import ANY_OP, fitting, spell, unfuse
-from converter.targets.kernels import LITERT, rank_of
+from converter.targets.kernels import LITERT, has_size_from_data, rank_of
 from converter.targets.narrowing import saturated
 from converter.targets.ranks import rerank
 from converter.targets.slices import sliced_in_rank
@@ -162,16 +162,15 @@ def gather_strings_from_list(b: Builder, node: Node, x: Value) -> Rewrite:
 
 @rule(Op("WHERE", "x"))
 def find_in_scalar(b: Builder, node: Node, x: Value) -> Rewrite:
-    return b.slice(b.WHERE(b.expand(x, 0)), 1, 0, 0) if x.type.dims == () else None
+    if x.type.dims != ():
+        return None
+    return b.cast(b.slice(b.WHERE(b.expand(x, 0)), 1, 0, 0), node.out.dtype)
 
 
 @rule(Op("UNPACK", "x"))
 def unpack_what_may_be_empty(b: Builder, node: Node, x: Value) -> Rewrite:
     """UNPACK fails on an empty tensor, such as the boxes of an image without any."""
-    given = {dim for value in b.graph.inputs for dim in value.type.dims or ()}
-    if all(isinstance(dim, int) or dim in given for dim in x.type.dims or ()):
-        return None
-    return spell(b, node)
+    return spell(b, node) if has_size_from_data(b.graph, x) else None
 
 
 @rule(Op(("UNSORTED_SEGMENT_MAX", "UNSORTED_SEGMENT_MIN"), "x", "ids", "count"))

@@ -91,7 +91,7 @@ class _Narrowing:
 
     def _restore_operands(self, node: Node) -> None:
         b = Builder.at(self.program, node)
-        if node.op == "BITCAST" and self.declared.get(node.operands[0]) in (F64, C128):
+        if node.op == "BITCAST" and self.declared.get(node.operands[0], F32) in (F64, C128):
             raise ConverterError(
                 "it reads the bits of a 64-bit float, which LiteRT computes in 32 bits",
                 "Use float32 in this part of the model.",

@@ -178,12 +178,23 @@ def _last_axis(b: Builder, node: Node, rank: int) -> list[Value]:
     return _restored(b, node, b.emit_all(node.op, rows, *rest, **node.options))
 
 
-def _gather(b: Builder, node: Node, rank: int) -> Rewrite:
+def flat_gather(b: Builder, node: Node) -> Value:
+    """A GATHER in rank 3 by a list of indices, without batch axes."""
     x, indices = node.operands
-    if node.options["batch_dims"]:
-        return None
-    view = around(b, x, normalize_axis(node.options["axis"], x.rank))
-    return _restored(b, node, [b.GATHER(view, b.cast(b.reshape(indices, [-1]), I32), axis=1)])
+    axis, shared = normalize_axis(node.options["axis"], x.rank), node.options["batch_dims"]
+    if not shared:
+        picked = b.GATHER(around(b, x, axis), b.reshape(indices, [-1]), axis=1)
+        return shaped_like(b, picked, node.out)
+    # Each batch's rows follow those of the one before, and its indices are shifted to match.
+    shared += indices.rank if shared < 0 else 0
+    view = merged(b, x, [range(shared), range(shared, axis), [axis], range(axis + 1, x.rank)])
+    batch, between, size, after = b.dims(view)
+    lists = merged(b, b.cast(indices, I32), [range(shared), range(shared, indices.rank)])
+    places = b.ADD(lists, b.expand(b.MUL(b.iota(batch), size), 1))
+    rows = merged(b, b.move_axis(view, 0, 1), [[0], [1, 2], [3]])
+    picked = b.GATHER(rows, b.reshape(places, [-1]), axis=1)
+    picked = b.reshape(picked, [between, batch, b.dim(lists, 1), after])
+    return shaped_like(b, b.move_axis(picked, 0, 1), node.out)
 
 
 def _sparse_to_dense(b: Builder, node: Node, rank: int) -> Value:
@@ -201,7 +212,7 @@ def _restored(b: Builder, node: Node, results: Sequence[Value]) -> list[Value]:
 _BY_OP: dict[str, Reranking] = {
     "BATCH_MATMUL": functools.partial(_broadcasting, matrix_axes=2),
     "BROADCAST_TO": _broadcast_to,
-    "GATHER": _gather,
+    "GATHER": lambda b, node, rank: flat_gather(b, node),
     "PACK": _pack,
     "REVERSE_V2": _reverse,
     "SLICE": _per_axis(0, -1),

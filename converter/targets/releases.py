@@ -7,8 +7,9 @@ from converter.ops import SPECS, Trait
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import Rewrite, Rule, is_activated, rule
 from converter.targets.fitting import ANY_OP, spell, unfuse
+from converter.targets.formulas import Spelling
 from converter.targets.kernels import rank_of
-from converter.targets.ranks import rerank
+from converter.targets.ranks import flat_gather, rerank
 from converter.targets.views import shaped_like
 from converter.tflite.versions import runtime_for, version_of
 
@@ -42,17 +43,40 @@ def rules(release: tuple[int, ...]) -> list[Rule]:
         if is_activated(node):
             return unfuse(b, node)
         lower = rerank(b, node, _OLD_RANK) if rank_of(node) > _OLD_RANK else None
-        return lower or _plain_dense(b, node) or spell(b, node)
+        return lower or _OLDER_FORMS.get(node.op, spell)(b, node)
 
     return [broadcast_in_old_rank, spell_as_before]
 
 
 def _plain_dense(b: Builder, node: Node) -> Rewrite:
     """The first FULLY_CONNECTED needs a bias, and returns a matrix."""
-    if node.op != "FULLY_CONNECTED" or (
-        len(node.operands) == 3 and not node.options["keep_num_dims"]
-    ):
-        return None
     x, weights, *bias = node.operands
+    if bias and not node.options["keep_num_dims"]:
+        return None
     bias = bias or [b.fill([b.dim(weights, 0)], 0, x.dtype)]
     return shaped_like(b, b.like(node, x, weights, *bias, keep_num_dims=False), node.out)
+
+
+def _convolve_each_group(b: Builder, node: Node) -> Rewrite:
+    x, weights, bias = node.operands
+    groups = x.shape[3] // weights.shape[3]
+    if not isinstance(groups, int) or groups == 1:
+        return None
+    parts = (
+        b.emit_all("SPLIT", axis, whole, num_splits=groups)
+        for whole, axis in ((x, 3), (weights, 0), (bias, 0))
+    )
+    return b.concat([b.like(node, *group) for group in zip(*parts, strict=True)], 3)
+
+
+def _add_bias_afterward(b: Builder, node: Node) -> Rewrite:
+    *operands, bias = node.operands
+    return b.ADD(b.like(node, *operands), bias) if len(operands) == 3 else None
+
+
+_OLDER_FORMS: dict[str, Spelling] = {
+    "CONV_2D": _convolve_each_group,
+    "FULLY_CONNECTED": _plain_dense,
+    "GATHER": lambda b, node: flat_gather(b, node) if node.options["batch_dims"] else None,
+    "TRANSPOSE_CONV": _add_bias_afterward,
+}

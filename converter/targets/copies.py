@@ -1,0 +1,115 @@
+"""The copies that keep LiteRT from using one buffer for two tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from converter._schema.tflite import option_defaults
+from converter.ir import Graph, Node, Program, Value
+from converter.ir.types import F32, I32, RESOURCE
+from converter.ops import SPECS
+from converter.rewrite.builder import Builder
+from converter.targets.kernels import LITERT, has_size_from_data
+
+# The kernels whose result may share an operand's buffer: unchanged, or overwriting it.
+_VIEWS = {"BITCAST", "EXPAND_DIMS", "RESHAPE", "SQUEEZE"}
+_OVERWRITE = {"ADD", "DIV", "DYNAMIC_UPDATE_SLICE", "MUL", "SOFTMAX", "SUB"}
+_SIZED_BY_DATA = {"IF", "UNIQUE", "WHERE", "WHILE"}
+# Smaller tensors are never overwritten.
+_LEAST_SHARED_BYTES = 5
+
+
+def separate_outputs(program: Program) -> None:
+    """Copy the outputs that need a tensor of their own."""
+    for graph in dict.fromkeys(signature.graph for signature in program.signatures):
+        # Each of these tensors has a name.
+        _separate(program, graph, lambda position, value: not value.producer)
+        b = Builder(program, graph)
+        graph.outputs = [_real_copy(b, x) if _may_lack_buffer(x) else x for x in graph.outputs]
+    for node in list(program.nodes):
+        if node.op == "WHILE":
+            _separate_carried(program, node.options["body_subgraph_index"])
+        elif node.op == "IF":
+            for branch in node.subgraphs:
+                _separate(program, branch, lambda position, value: False)
+
+
+def _may_lack_buffer(x: Value) -> bool:
+    """An empty result that its kernel sizes while running, which Python's LiteRT cannot return."""
+    node = x.producer
+    if not (node and node.graph and node.op in SPECS and LITERT.takes("CAST", x.dtype)):
+        return False
+    is_sized_late = node.op in _SIZED_BY_DATA or (
+        not node.op.startswith("GATHER")
+        and any(
+            each and each.dtype == I32 and not each.constant
+            for position, each in enumerate(node.inputs)
+            if position not in SPECS[node.op].data_positions(node)
+        )
+    )
+    return is_sized_late and has_size_from_data(node.graph, x)
+
+
+def _separate_carried(program: Program, body: Graph) -> None:
+    """Results overwrite the body's inputs one by one, so none may be another's input."""
+    places = {value: position for position, value in enumerate(body.inputs)}
+    _separate(program, body, lambda position, value: places.get(value, position) != position)
+
+
+def _separate(program: Program, graph: Graph, needs_copy: Callable[[int, Value], bool]) -> None:
+    """A repeated output always needs one."""
+    b, outputs, seen = Builder(program, graph), graph.outputs, set()
+    for position, value in enumerate(outputs):
+        if value.dtype != RESOURCE and (value in seen or needs_copy(position, value)):
+            outputs[position] = _reshaped_copy(b, value)
+        seen.add(outputs[position])
+    graph.outputs = outputs
+
+
+def _reshaped_copy(b: Builder, x: Value) -> Value:
+    """RESHAPE takes every type, and copies where its result is an output."""
+    sizes = x.type.sizes
+    is_known = sizes is not None and (-1 not in sizes or (sizes.count(-1) == 1 and 0 not in sizes))
+    return _idle(b, "RESHAPE", x, b.vector(sizes or ()) if is_known else b.shape(x))
+
+
+def protect_shared_buffers(program: Program) -> None:
+    """Copy a view that an op would overwrite while the viewed tensor is still needed.
+
+    LiteRT's planner checks that the view and the buffer's first owner have one user each, and
+    overlooks the tensors between them.
+    """
+    for graph in program.graphs:
+        for node in graph.nodes:
+            for position, x in enumerate(node.inputs if node.op in _OVERWRITE else ()):
+                if x and _may_be_overwritten(x, node) and _hides_needed_tensor(x):
+                    graph.set_input(node, position, _real_copy(Builder.at(program, node), x))
+
+
+def _may_be_overwritten(x: Value, node: Node) -> bool:
+    size = x.type.size
+    if size is not None and size * x.dtype.itemsize < _LEAST_SHARED_BYTES:
+        return False
+    return len(x.uses) == 1 and (size is None or node.out.type.size in (size, None))
+
+
+def _hides_needed_tensor(x: Value) -> bool:
+    while x.producer and x.producer.op in _VIEWS:
+        x = x.producer.operands[0]
+        if len(x.uses) > 1 and x.producer and x.producer.op in _VIEWS | _OVERWRITE:
+            return True
+    return False
+
+
+def _real_copy(b: Builder, x: Value) -> Value:
+    """Delegates take the transpose, and the cast takes the other types and ranks."""
+    if x.type.dims and (x.dtype == F32 or x.type.quantization):
+        return _idle(b, "TRANSPOSE", x, b.const(list(range(x.rank))))
+    return _idle(b, "CAST", x, in_data_type=x.dtype, out_data_type=x.dtype)
+
+
+def _idle(b: Builder, op: str, x: Value, *others: Value, **options: object) -> Value:
+    """An op that changes nothing, which the builder would fold or skip."""
+    node = Node(op, [x, *others], [Value(x.type)], {**option_defaults(op), **options}, b.source)
+    b.graph.insert(node, b.before)
+    return node.out
