@@ -1,4 +1,4 @@
-"""The quick slice: every case under one seed, and the draws that once found a fault."""
+"""The quick slice: every case under one seed."""
 
 from pathlib import Path
 

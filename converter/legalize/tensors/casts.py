@@ -47,7 +47,7 @@ def reinterpret(b: Builder, x: Value, *, type: DType, node: TfNode) -> Value:
 
 def join_complex(b: Builder, real: Value, imag: Value) -> Value:
     """The complex64 tensor with these parts, which have one shape."""
-    return b.bitcast(b.stack([b.cast(real, F32), b.cast(imag, F32)], real.rank), C64)
+    return b.bitcast(b.stack([b.cast(real, F32), b.cast(imag, F32)], -1), C64)
 
 
 def broadcast_together(b: Builder, x: Value, y: Value) -> list[Value]:

@@ -38,7 +38,6 @@ _BUILTINS = {
     "SIN": "Sin",
     "SQRT": "Sqrt",
     "SQUARE": "Square",
-    "SQUARED_DIFFERENCE": "SquaredDifference",
     "SUB": "Sub",
     "TANH": "Tanh",
 }
@@ -61,6 +60,14 @@ def add(b: Builder, *terms: Value) -> Value:
         )
     # A chain of ADDs runs twice as fast as one ADD_N.
     return functools.reduce(b.ADD, terms)
+
+
+@lowers("SquaredDifference")
+def squared_difference(b: Builder, x: Value, y: Value) -> Value:
+    if x.dtype.kind != "c":
+        return b.SQUARED_DIFFERENCE(x, y)
+    difference = b.SUB(x, y)
+    return b.MUL(difference, conjugate(b, difference))
 
 
 @lowers("Reciprocal", "Inv")

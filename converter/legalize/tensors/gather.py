@@ -16,6 +16,7 @@ from converter.legalize.tensors.idioms import (
     flatten,
     is_within,
     merge_leading,
+    pad,
     true_positions,
     zero,
 )
@@ -37,7 +38,7 @@ def gather(b: Builder, x: Value, indices: Value) -> Value:
 @lowers("GatherV2", limits="The axis must be constant.")
 def gather_v2(b: Builder, x: Value, indices: Value, axis: Value, *, batch_dims: int) -> Value:
     batch_dims += indices.rank if batch_dims < 0 else 0
-    along = axis_of(axis, x.rank)
+    along = axis.ints("the axis")[0] if x.type.dims is None else axis_of(axis, x.rank)
     return b.GATHER(x, _as_indices(b, indices), axis=along, batch_dims=batch_dims)
 
 
@@ -81,6 +82,8 @@ def gather_nd(b: Builder, x: Value, indices: Value, *, bad_indices_policy: str) 
 
 def overwrite_rows(b: Builder, x: Value, rows: Value, updates: Value) -> Value:
     """Replace rows of `x`, in any dtype. Of several updates to one row, the last wins."""
+    if rows.shape == (1,):
+        return b.DYNAMIC_UPDATE_SLICE(x, updates, pad(b, rows, [(0, x.rank - 1)]))
     count = b.dim(x, 0)
     latest = b.UNSORTED_SEGMENT_MAX(b.ADD(b.iota(b.dim(rows, 0)), count), rows, count)
     return b.GATHER(b.concat([x, updates], 0), b.MAXIMUM(latest, b.iota(count)))

@@ -13,7 +13,9 @@ import numpy as np
 from converter.errors import ConverterError
 from converter.ir import DType, Value
 from converter.ir.types import F16, F32, I32, I64, U32, U64
+from converter.legalize.edges import Edge, Refused, Variable
 from converter.legalize.registry import lowers
+from converter.legalize.scope import Scope
 from converter.legalize.tensors.idioms import as_sizes, flatten
 from converter.rewrite.builder import Builder, Size
 from converter.savedmodel import TfNode
@@ -24,6 +26,8 @@ _KEY_STEPS = np.array([0x9E3779B9, 0xBB67AE85], I64)
 _SEEDING_KEY = [0x3EC8F720, 0x02461E29]
 # TensorFlow's numbers for algorithms. On a CPU, the automatic choice is Philox.
 _PHILOX, _AUTOMATIC = 1, 3
+# The steps that a generator skips for each number drawn.
+_RESERVED_PER_NUMBER = 256
 
 # Draws this many words.
 Words = Callable[[Size], Value]
@@ -44,18 +48,41 @@ def _scramble(b: Builder, counters: Value, key: Value) -> Value:
     return b.reshape(b.stack([even, odd], 2), [-1, 4])
 
 
+def _advanced(b: Builder, counter: Value, steps: Value) -> Value:
+    """The 128-bit sums of a counter, given as two int64s, and each of a vector of steps."""
+    first = b.index(counter, 0, 0)
+    low = b.ADD(b.cast(steps, I64), first)
+    has_wrapped = b.LOGICAL_AND(b.LESS(first, 0), b.GREATER_EQUAL(low, 0))
+    return b.stack([low, b.ADD(b.cast(has_wrapped, I64), b.index(counter, 0, 1))], 1)
+
+
 def _stream(b: Builder, key: Value, counter: Value) -> Words:
     def draw(count: Size) -> Value:
-        halves = b.bitcast(counter, I64)
-        first = b.index(halves, 0, 0)
-        low = b.ADD(b.cast(b.iota(b.FLOOR_DIV(b.ADD(count, 3), 4)), I64), first)
-        has_wrapped = b.LOGICAL_AND(b.LESS(first, 0), b.GREATER_EQUAL(low, 0))
-        high = b.ADD(b.cast(has_wrapped, I64), b.index(halves, 0, 1))
-        counters = b.reshape(b.bitcast(b.stack([low, high], 1), I32), [-1, 4])
+        steps = b.iota(b.FLOOR_DIV(b.ADD(count, 3), 4))
+        counters = b.reshape(b.bitcast(_advanced(b, b.bitcast(counter, I64), steps), I32), [-1, 4])
         words = _scramble(b, counters, b.index(b.bitcast(key, I32), 0, 0))
         return b.slice(flatten(b, words), 0, 0, count)
 
     return draw
+
+
+def _require_philox(alg: Value) -> None:
+    if alg.ints("the algorithm")[0] not in (_PHILOX, _AUTOMATIC):
+        raise ConverterError("its algorithm is not Philox", 'Draw with alg="philox".')
+
+
+@lowers("RngReadAndSkip", limits="Only the Philox algorithm.", writes=True)
+def read_and_skip(b: Scope, handle: Variable, *others: Edge) -> Value | Refused:
+    """The counter and key of a `tf.random.Generator`, whose counter then moves on."""
+    edges = [b.session.state.read(b, handle), *map(b.read, others)]
+    if refused := Refused.among(edges):
+        return refused
+    state, alg, count = (edge for edge in edges if isinstance(edge, Value))
+    _require_philox(alg)
+    steps = flatten(b, b.MUL(b.bitcast(count, I64), _RESERVED_PER_NUMBER))
+    moved = b.concat([flatten(b, _advanced(b, state, steps)), b.slice(state, 0, 2, None)], 0)
+    b.session.state.write(b, handle, moved)
+    return b.slice(state, 0, 0, 3)
 
 
 @lowers("StatelessRandomGetKeyCounter")
@@ -133,8 +160,7 @@ def _stateless(op: str, distribution: Callable[..., Value], *dtypes: DType) -> N
                 f"TensorFlow's {node.type_name('dtype')} numbers cannot be reproduced",
                 f"Draw {' or '.join(names)} numbers and cast them.",
             )
-        if alg.ints("the algorithm")[0] not in (_PHILOX, _AUTOMATIC):
-            raise ConverterError("its algorithm is not Philox", 'Draw with alg="philox".')
+        _require_philox(alg)
         sizes, words = as_sizes(b, shape), _stream(b, key, counter)
         drawn = distribution(b, words, b.product(sizes), node.attrs["dtype"], *bounds)
         return b.reshape(drawn, sizes)

@@ -98,7 +98,7 @@ def ragged_to_tensor(
 ) -> Value:
     nested = _nested_splits(b, partitions, row_partition_types)
     stated = as_sizes(b, shape) if shape.rank else [-1] * (len(nested) + 1)
-    # Each cell names a row of the next level. One past the last row is an empty row, or the default.
+    # Each cell names a row of the next level. One past the last is an empty row, or the default.
     count = as_size(b, b.SUB(b.dim(nested[0], 0), 1))
     cells = b.MINIMUM(b.iota(_stated_or(b, stated[0], count)), count)
     for splits, width in zip(nested, stated[1:], strict=False):

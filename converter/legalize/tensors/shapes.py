@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from converter.ir import DType, Value
+from converter.ir import Dim, DType, Sym, Value
 from converter.ir.types import I32
 from converter.legalize.registry import lowers
 from converter.legalize.tensors.idioms import (
@@ -108,25 +108,35 @@ def broadcast_args(b: Builder, first: Value, second: Value) -> Value:
     return b.BROADCAST_ARGS(first, second)
 
 
-@lowers("BroadcastGradientArgs")
+@lowers(
+    "BroadcastGradientArgs",
+    limits="It may leave out a dynamic axis that turns out to be 1, which needs no summing.",
+)
 def broadcast_gradient_args(b: Builder, first: Value, second: Value) -> list[Value]:
     """The axes over which the gradient of each operand of a binary op is summed."""
     count = max(length(first), length(second))
-    is_same_rank = length(first) == length(second)
-    if is_same_rank and _are_known_equal(first, second):
-        return [b.const([], first.dtype)] * 2
     shapes = [pad(b, sizes, [(count - length(sizes), 0)], 1) for sizes in (first, second)]
+    known = [[1] * (count - length(sizes)) + list(sizes.elements()) for sizes in (first, second)]
     # Where the shapes are equal, TensorFlow lists not even the axes of size 1.
-    differ = b.REDUCE_ANY(b.NOT_EQUAL(*shapes), [0]) if is_same_rank else b.const(True)
-    return [
-        b.cast(true_positions(b, b.LOGICAL_AND(b.EQUAL(sizes, 1), differ)), first.dtype)
-        for sizes in shapes
-    ]
+    is_same_rank = length(first) == length(second)
+    if is_same_rank and known[0] == known[1] and None not in known[0]:
+        return [b.const([], first.dtype)] * 2
+
+    def axes(own: int) -> Value:
+        pairs = list(zip(known[own], known[1 - own], strict=True))
+        if not any(_may_stretch(*pair) for pair in pairs):
+            return b.const([axis for axis, (size, _) in enumerate(pairs) if size == 1], first.dtype)
+        differ = b.REDUCE_ANY(b.NOT_EQUAL(*shapes), [0]) if is_same_rank else True
+        return b.cast(
+            true_positions(b, b.LOGICAL_AND(b.EQUAL(shapes[own], 1), differ)), first.dtype
+        )
+
+    return [axes(0), axes(1)]
 
 
-def _are_known_equal(first: Value, second: Value) -> bool:
-    pairs = zip(first.elements(), second.elements(), strict=True)
-    return all(mine is not None and mine == theirs for mine, theirs in pairs)
+def _may_stretch(size: Dim | None, other: Dim | None) -> bool:
+    """Whether only the run will tell if this size is broadcast to the other."""
+    return size is None or (isinstance(size, Sym) and other not in (1, size))
 
 
 @lowers("ConcatOffset")

@@ -12,7 +12,6 @@ from converter.legalize.tensors.gather import overwrite_rows
 from converter.legalize.tensors.idioms import (
     as_size,
     as_sizes,
-    axis_of,
     clip,
     element_count,
     flatten,
@@ -83,6 +82,9 @@ def _with_new_axes(b: Builder, x: Value, new_axes: list[int]) -> Value:
 
 @lowers("StridedSlice", ignores=_MASKS)
 def strided_slice(b: Builder, x: Value, *bounds: Value, node: TfNode) -> Value:
+    if x.type.dims is None:
+        masks = {mask: node.attrs[mask] for mask in _MASKS.split()}
+        return b.STRIDED_SLICE(x, *(b.vector(as_sizes(b, each)) for each in bounds), **masks)
     ranges, new_axes = _subscript(b, node, x.rank, *bounds)
     return _with_new_axes(b, _take(b, x, ranges), new_axes)
 
@@ -135,7 +137,10 @@ def xla_dynamic_update_slice(b: Builder, x: Value, update: Value, begin: Value) 
 @lowers("ConcatV2", limits=_CONSTANT_AXIS)
 def concat_v2(b: Builder, *operands: Value) -> Value:
     *parts, axis = operands
-    return b.concat(parts, axis_of(axis, parts[0].rank))
+    along = axis.ints("the axis")[0]
+    if any(part.type.dims is None for part in parts):
+        return b.CONCATENATION(*parts, axis=along)
+    return b.concat(parts, along)
 
 
 @lowers("Concat", limits=_CONSTANT_AXIS)

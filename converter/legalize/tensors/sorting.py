@@ -21,9 +21,18 @@ def top_k_v2(b: Builder, x: Value, k: Value, *, index_type: DType) -> list[Value
     return [values, b.cast(positions, index_type)]
 
 
-@lowers("TopK", ignores="sorted")
-def top_k(b: Builder, x: Value, *, k: int) -> list[Value]:
-    return top_k_v2(b, x, b.const(k), index_type=I32)
+@lowers(
+    "ApproxTopK",
+    limits="The search is exact, and `aggregate_to_topk` must be true.",
+    ignores="recall_target reduction_input_size_override",
+)
+def approximate_top_k(
+    b: Builder, x: Value, *, k: int, reduction_dimension: int, is_max_k: bool
+) -> list[Value]:
+    x = b.move_axis(x, reduction_dimension, -1)
+    values, positions = b.emit_all("TOPK_V2", x if is_max_k else b.NEG(x), k)
+    results = values if is_max_k else b.NEG(values), positions
+    return [b.move_axis(each, -1, reduction_dimension) for each in results]
 
 
 def ascending_order(b: Builder, keys: Value) -> Value:

@@ -236,7 +236,9 @@ def of_complex(d, op):
 def complex_arithmetic(d):
     dtype = d.dtype("float32 float64")
     z = tf.complex(*(d.floats(shape, dtype=dtype) for shape in _shapes(d)))
-    return [z, tf.exp(z), z * z - z, 1 / z, -z]
+    gradients = [call(op, z, z * z) for op in ("SqrtGrad", "RsqrtGrad", "ReciprocalGrad")]
+    results = [z, tf.exp(z), z * z - z, 1 / z, -z, tf.math.squared_difference(z, z * z), *gradients]
+    return [tf.cast(each, tf.complex64) for each in results]
 
 
 @case

@@ -64,7 +64,7 @@ def _keys(d):
     """Both ways to seed an op: the suffix of its name, with the operands."""
     seed = d.ints([2], -(2**31), 2**31 - 1, d.dtype("int32 int64"), dynamic=False)
     keyed = [*raw.StatelessRandomGetKeyCounter(seed=seed), raw.StatelessRandomGetAlg()]
-    return [("", [seed]), ("V2", d.choice(keyed, keyed[:2] + [3]))]
+    return [("", [seed]), ("V2", d.choice(keyed, [*keyed[:2], 3]))]
 
 
 @cases("StatelessRandomUniform StatelessRandomNormal StatelessRandomUniformFullInt")
@@ -90,6 +90,13 @@ def counter_that_carries(d):
     key, _, algorithm = raw.StatelessRandomGetKeyCounterAlg(seed=d.ints([2], dynamic=False))
     counter = d.parameter([2**64 - 2, 5], "uint64")
     return call("StatelessRandomUniformV2", [19], key, counter, algorithm)
+
+
+@case
+def generator(d):
+    d.calls = 3
+    source = tf.random.Generator.from_state([d.choice(7, -300), 5, d.integer(0, 99)], "philox")
+    return tf.function(lambda: [source.normal([3]), source.uniform([2, 3], 0, 9, tf.int32)])()
 
 
 @case

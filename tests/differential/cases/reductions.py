@@ -12,11 +12,22 @@ INDICES = "int32 int64"
 @cases("Sum Mean Prod Max Min Any All EuclideanNorm")
 def reduction(d, op):
     names = {"Any": "bool", "All": "bool", "Max": NUMBERS, "Min": NUMBERS}.get(op, COMMON)
-    shape = d.shape((0, 5), high=2 if op == "Prod" else 3, empty=0.1 * (op != "Mean"))
+    shape = d.shape((0, 5), high=2 if op == "Prod" else 3, empty=0.1)
     axes = d.axes(len(shape))
     axes = axes[0] if len(axes) == 1 and d.chance() else axes
     x = d.values(shape, d.dtype(names))
     return call(op, x, d.parameter(axes, d.dtype(INDICES)), keep_dims=d.chance())
+
+
+@cases("reduce_max reduce_min reduce_logsumexp")
+def of_infinities(d, function):
+    x = d.floats([20, 2], special=[-np.inf, -np.inf, np.inf])
+    return getattr(tf, function)(tf.concat([x, [[-np.inf] * 2, [np.inf] * 2]], 0), 1)
+
+
+@case
+def mean_of_nothing(d):
+    return tf.reduce_mean(d.floats([0, 3], constant=False), 0)
 
 
 @cases("ArgMax ArgMin")
@@ -44,6 +55,12 @@ def top_k(d):
     return call(
         "TopKV2", d.values(shape, d.dtype(NUMBERS)), k, index_type=d.dtype("int32 int64 int16")
     )
+
+
+@case
+def approximate_top_k(d):
+    axis, search = d.integer(0, 1), d.choice(tf.nn.approx_max_k, tf.nn.approx_min_k)
+    return tf.function(lambda x: search(x, 2, axis), jit_compile=True)(d.floats([4, 5]))
 
 
 @case
@@ -105,6 +122,12 @@ def unsorted_segments(d, op):
     shape, count = d.shape((1, 4), high=3, empty=0.05), d.integer(1, 5)
     ids = d.ints(shape[: d.integer(1, len(shape))], -1, count - 1, d.dtype(INDICES))
     return call(op, d.values(shape, d.dtype("float32 int32 int64")), ids, d.parameter(count))
+
+
+@case
+def empty_segments_of_int64(d):
+    operands = d.ints([2], dtype="int64", constant=False), [0, 2], 4
+    return [call(op, *operands) for op in ("UnsortedSegmentMax", "UnsortedSegmentMin")]
 
 
 def _sorted_ids(d, count, most=4):

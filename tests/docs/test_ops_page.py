@@ -1,0 +1,13 @@
+"""docs/ops.md says what the code does."""
+
+from converter.legalize.registry import LOWERINGS
+from docs.generate_ops import PAGE, render
+
+
+def test_the_page_is_fresh():
+    assert PAGE.read_text(encoding="utf-8") == render(), "run `python docs/generate_ops.py`"
+
+
+def test_the_page_lists_each_op():
+    page = render()
+    assert [op for op in LOWERINGS if f"`{op}`" not in page] == []
