@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 
@@ -23,15 +24,21 @@ from converter.ops.common import (
 )
 from converter.ops.dense import (
     LAYER,
+    Layer,
     biased,
     check_bias,
     layer_dtype,
     states_bias_type,
 )
+from converter.ops.matrix import Matrix
 from converter.ops.spec import Quant, Trait, op
 from converter.ops.windows import Window
 
 _AFFINE = {"traits": Trait.AFFINE, "data": LAYER, "dtypes": FLOAT}
+# Elements of patches that fit the cache, beside the weights.
+_BLOCK = 2**16
+# NumPy is efficient on runs of this many elements.
+_RUN = 1024
 
 
 def _convolved_type(
@@ -52,16 +59,32 @@ def _check_multiple(channels: Dim, unit: Dim) -> None:
         raise ConverterError(f"{channels} channels do not divide into groups of {unit}")
 
 
-def _correlate(x: Array, matrix: Array, window: Window) -> Array:
+def _correlate(x: Array, matrix: Matrix, window: Window) -> Array:
     """`matrix` has a row for each element of a patch, and a column for each output channel."""
     patches = window.patches(x)
     positions = patches.shape[: x.ndim - 1]
-    result: Array = patches.reshape(math.prod(positions), len(matrix)) @ matrix
-    return result.reshape(*positions, matrix.shape[1])
+    result = np.empty((*positions, matrix.width), x.dtype)
+    # Patches are copied a block at a time, so that they are still in the cache when multiplied.
+    most = max(_BLOCK // max(matrix.depth, 1), 4 * matrix.width)
+    for block in [()] if patches.flags.c_contiguous else _blocks(positions, most):
+        target = result[block].reshape(-1, matrix.width)
+        matrix.multiply(patches[block].reshape(len(target), matrix.depth), target)
+    return result
+
+
+def _blocks(positions: Sequence[int], most: int) -> Sequence[tuple[int | slice, ...]]:
+    """Whole images, or bands of one, each with about `most` positions."""
+    batch, height, *rest = positions
+    bands = max(most // max(math.prod(rest), 1), 1)
+    if bands >= height:
+        step = bands // max(height, 1)
+        return [(slice(start, start + step),) for start in range(0, batch, step)]
+    starts = range(0, height, bands)
+    return [(image, slice(start, start + bands)) for image in range(batch) for start in starts]
 
 
 @op("CONV_2D", quant=Quant.RESCALES, channel_axis=0, **_AFFINE)
-class Conv2D:
+class Conv2D(Layer):
     """The weights are (outputs, height, width, inputs of one group)."""
 
     @staticmethod
@@ -70,14 +93,17 @@ class Conv2D:
         _check_multiple(ranked(x, 4)[3], depth)
         return _convolved_type(node, x, weights, bias, (height, width), channels)
 
-    @staticmethod
-    def run(x: Array, weights: Array, bias: Array | None = None, *, node: Node) -> Array:
-        window = Window.of(node, weights.shape[1:3])
-        matrix, groups = weights.reshape(len(weights), -1).T, x.shape[3] // weights.shape[3]
-        if groups == 1:
-            return biased(_correlate(x, matrix, window), bias)
-        pairs = zip(np.split(x, groups, 3), np.split(matrix, groups, 1), strict=True)
-        return biased(np.concatenate([_correlate(*pair, window) for pair in pairs], 3), bias)
+    def _load(self, weights: Array, node: Node) -> None:
+        self._window, self._depth = Window.of(node, weights.shape[1:3]), weights.shape[3]
+        columns = weights.reshape(len(weights), -1).T
+        # The input's channels decide how many groups there are.
+        self._groups = functools.cache(lambda n: [*map(self._matrix, np.split(columns, n, 1))])
+
+    def __call__(self, x: Array, *packed: Array | None) -> Array:
+        count = x.shape[3] // self._depth
+        pairs = zip(np.split(x, count, 3) if count > 1 else [x], self._groups(count), strict=True)
+        groups = [_correlate(part, matrix, self._window) for part, matrix in pairs]
+        return biased(np.concatenate(groups, 3) if count > 1 else groups[0], self._bias)
 
     @staticmethod
     def versions(node: Node) -> int:
@@ -95,7 +121,7 @@ class Conv2D:
 
 
 @op("DEPTHWISE_CONV_2D", quant=Quant.RESCALES, channel_axis=3, **_AFFINE)
-class DepthwiseConv2D:
+class DepthwiseConv2D(Layer):
     """The weights are (1, height, width, outputs). LiteRT takes the multiplier from the shapes."""
 
     @staticmethod
@@ -105,12 +131,25 @@ class DepthwiseConv2D:
         _check_multiple(channels, ranked(x, 4)[3])
         return _convolved_type(node, x, weights, bias, (height, width), channels)
 
-    @staticmethod
-    def run(x: Array, weights: Array, bias: Array | None = None, *, node: Node) -> Array:
-        if weights.shape[3] != x.shape[3]:
-            x = x.repeat(weights.shape[3] // x.shape[3], 3)
-        patches = Window.of(node, weights.shape[1:3]).patches(x)
-        return biased(np.einsum("nhwijc,ijc->nhwc", patches, weights[0]), bias)
+    def _load(self, weights: Array, node: Node) -> None:
+        self._window, self._channels = Window.of(node, weights.shape[1:3]), weights.shape[3]
+        self._repeated = functools.cache(lambda count: np.tile(weights[0], count))
+
+    def __call__(self, x: Array, *packed: Array | None) -> Array:
+        """Several neighboring columns are taken as one run of channels."""
+        channels = self._channels
+        if channels != x.shape[3]:
+            x = x.repeat(channels // x.shape[3], 3)
+        patches = self._window.patches(x)
+        batch, height, width, *window, _ = patches.shape
+        count = next((n for n in range(-(-_RUN // channels), width) if not width % n), width or 1)
+        if self._window.strides[1] > 1 and channels >= _RUN // 4:
+            count = 1
+        runs = patches.reshape(batch, height, width // count, count, *window, channels)
+        runs = runs.transpose(0, 1, 2, 4, 5, 3, 6)
+        runs = runs.reshape(batch, height, width // count, *window, count * channels)
+        result = np.einsum("nhwijc,ijc->nhwc", runs, self._repeated(count))
+        return biased(result.reshape(batch, height, width, channels), self._bias)
 
     @staticmethod
     def versions(node: Node) -> int:
@@ -124,7 +163,7 @@ class DepthwiseConv2D:
 
 
 @op("CONV_3D", channel_axis=4, **_AFFINE)
-class Conv3D:
+class Conv3D(Layer):
     """The weights are (depth, height, width, inputs, outputs)."""
 
     @staticmethod
@@ -133,10 +172,12 @@ class Conv3D:
         unify(ranked(x, 5)[4], depth)
         return _convolved_type(node, x, weights, bias, tuple(window), channels)
 
-    @staticmethod
-    def run(x: Array, weights: Array, bias: Array | None = None, *, node: Node) -> Array:
-        matrix = weights.reshape(-1, weights.shape[4])
-        return biased(_correlate(x, matrix, Window.of(node, weights.shape[:3])), bias)
+    def _load(self, weights: Array, node: Node) -> None:
+        self._window = Window.of(node, weights.shape[:3])
+        self._weights = self._matrix(weights.reshape(-1, weights.shape[4]))
+
+    def __call__(self, x: Array, *packed: Array | None) -> Array:
+        return biased(_correlate(x, self._weights, self._window), self._bias)
 
 
 def _transposed_type(sizes: Value, weights: Value, x: Value, bias: Value | None, axis: int) -> Type:

@@ -8,7 +8,7 @@ import numpy as np
 
 from converter.ir import Array, DType, Node, Sym, Type, Value
 from converter.ir.dims import broadcast, product, unify
-from converter.ir.types import F32, I8, I16
+from converter.ir.types import F32, I8, I16, I32
 from converter.ops.common import (
     FIRST_TWO,
     FLOAT,
@@ -19,7 +19,8 @@ from converter.ops.common import (
     ranked,
     require,
 )
-from converter.ops.spec import Quant, Trait, op
+from converter.ops.matrix import Matrix, packed_matrix
+from converter.ops.spec import Kernel, Quant, Trait, op
 
 # The operands of a layer: its input, its weights and its bias.
 LAYER = slice(0, 3)
@@ -42,6 +43,41 @@ def biased(result: Array, bias: Array | None) -> Array:
     return result
 
 
+class Layer:
+    """The kernel of an op on (x, weights, bias), with the weights and the bias built in."""
+
+    packed = (1, 2)
+
+    def __init__(self, weights: Array, bias: Array | None, node: Node, *, packs: bool) -> None:
+        """`packs` says whether the kernel runs often enough to repay rearranging the weights."""
+        self._bias = bias
+        self._options = node.options
+        self._packs = packs
+        self._rows = node.out.type.with_shape((node.out.type.dims or (Sym(),) * 2)[:-1]).size
+        self._load(weights, node)
+
+    def _load(self, weights: Array, node: Node) -> None:
+        raise NotImplementedError
+
+    def __call__(self, x: Array, *packed: Array | None) -> Array:
+        raise NotImplementedError
+
+    def _matrix(self, weights: Array) -> Matrix:
+        return packed_matrix(weights, self._rows) if self._packs else Matrix(weights)
+
+    @classmethod
+    def run(cls, x: Array, weights: Array, bias: Array | None = None, *, node: Node) -> Array:
+        return cls(weights, bias, node, packs=False)(x)
+
+    @classmethod
+    def prepare(
+        cls, x: Value, weights: Value, bias: Value | None = None, *, node: Node
+    ) -> Kernel | None:
+        if not weights.constant or (bias and not bias.constant):
+            return None
+        return cls(weights.array(), bias.array() if bias else None, node, packs=True)
+
+
 def states_bias_type(node: Node) -> bool:
     return node.options["quantized_bias_type"] not in (None, F32)
 
@@ -54,7 +90,7 @@ def states_bias_type(node: Node) -> bool:
     quant=Quant.RESCALES,
     channel_axis=0,
 )
-class FullyConnected:
+class FullyConnected(Layer):
     """The weights are (outputs, inputs). Without `keep_num_dims`, x is cut into rows of inputs."""
 
     @staticmethod
@@ -75,12 +111,14 @@ class FullyConnected:
         unify(rows * depth, product(x.shape))
         return Type(dtype, (rows, units))
 
-    @staticmethod
-    def run(x: Array, weights: Array, bias: Array | None = None, *, keep_num_dims: bool) -> Array:
-        units, depth = weights.shape
-        rows = x.size // depth if depth else math.prod(x.shape[:-1])
-        result = biased(x.reshape(rows, depth) @ weights.T, bias)
-        return result.reshape(*x.shape[:-1], units) if keep_num_dims else result
+    def _load(self, weights: Array, node: Node) -> None:
+        self._weights = self._matrix(weights.T)
+
+    def __call__(self, x: Array, *packed: Array | None) -> Array:
+        depth, units = self._weights.depth, self._weights.width
+        rows = x.reshape(x.size // depth if depth else math.prod(x.shape[:-1]), depth)
+        result = biased(self._weights.multiply(rows), self._bias)
+        return result.reshape(*x.shape[:-1], units) if self._options["keep_num_dims"] else result
 
     @staticmethod
     def versions(node: Node) -> int:
@@ -108,8 +146,10 @@ class FullyConnected:
 @op("BATCH_MATMUL", data=FIRST_TWO, dtypes=FLOAT, max_rank=5, quant=Quant.RESCALES)
 class BatchMatMul:
     @staticmethod
-    def infer(x: Value, y: Value, *, adj_x: bool, adj_y: bool) -> Type:
+    def infer(x: Value, y: Value, *, adj_x: bool, adj_y: bool, node: Node) -> Type:
         dtype = layer_dtype(x, y)
+        if dtype == I8 and node.outputs and node.out.dtype == I32:
+            dtype = I32
         if x.type.dims is None or y.type.dims is None:
             return Type(dtype, None)
         require(min(x.rank, y.rank) >= 2, f"{x.type} and {y.type} must both hold matrices")
@@ -119,8 +159,9 @@ class BatchMatMul:
         return Type(dtype, (*broadcast(x.shape[:-2], y.shape[:-2]), rows, columns))
 
     @staticmethod
-    def run(x: Array, y: Array, *, adj_x: bool, adj_y: bool) -> Array:
-        return np.asarray((x.mT if adj_x else x) @ (y.mT if adj_y else y))
+    def run(x: Array, y: Array, *, adj_x: bool, adj_y: bool, node: Node) -> Array:
+        result: Array = np.matmul(x.mT if adj_x else x, y.mT if adj_y else y, dtype=node.out.dtype)
+        return result
 
     @staticmethod
     def versions(node: Node) -> int:

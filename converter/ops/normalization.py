@@ -8,6 +8,7 @@ import numpy as np
 
 from converter.ir import Array, Type, Value
 from converter.ir.types import I8
+from converter.ops.activations import softmax
 from converter.ops.common import FLOAT, INT8_INT16, require
 from converter.ops.layout import pad
 from converter.ops.spec import Kernel, Quant, define
@@ -22,21 +23,8 @@ def _normalized_type(x: Value) -> Type:
     return Type(x.dtype, x.type.dims)
 
 
-def _below_peak(x: Array) -> Array:
-    return np.asarray(x - x.max(-1, keepdims=True, initial=-np.inf))
-
-
-def _softmax(x: Array, *, beta: float) -> Array:
-    result = _below_peak(x)
-    if beta != 1:
-        result *= beta
-    np.exp(result, out=result)
-    result /= result.sum(-1, keepdims=True)
-    return result
-
-
 def _log_softmax(x: Array) -> Array:
-    result = _below_peak(x)
+    result: Array = x - x.max(-1, keepdims=True, initial=-np.inf)
     result -= np.log(np.exp(result).sum(-1, keepdims=True))
     return result
 
@@ -57,7 +45,7 @@ def _fixed(name: str, run: Kernel, low: float, high: float, **facts: Any) -> Non
     define(name, _normalized_type, run, dtypes=FLOAT, **facts)
 
 
-_fixed("SOFTMAX", _softmax, 0.0, 1.0, versions=INT8_INT16)
+_fixed("SOFTMAX", softmax, 0.0, 1.0, versions=INT8_INT16)
 _fixed("LOG_SOFTMAX", _log_softmax, -16.0, 0.0, versions={I8: 2})
 _fixed("L2_NORMALIZATION", _l2_normalize, -1.0, 1.0, versions={I8: 2}, max_rank=4)
 define("LOCAL_RESPONSE_NORMALIZATION", _normalized_type, _local_response, dtypes=FLOAT, max_rank=4)

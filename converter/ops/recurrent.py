@@ -10,9 +10,9 @@ import numpy as np
 from converter.errors import ConverterError
 from converter.ir import Array, Dim, Node, Type, Value
 from converter.ir.types import I8, I16
+from converter.ops.activations import logistic
 from converter.ops.common import FLOAT, is_hybrid, ranked
 from converter.ops.spec import ACTIVATIONS, Kernel, Trait, define
-from converter.ops.unary import logistic
 
 # Which operands are absent depends on the variant of the layer.
 _Operands: TypeAlias = Sequence[Any]

@@ -10,7 +10,7 @@ import numpy as np
 
 from converter.ir import Array, DType, Node, Shape, Sym, Type, Value
 from converter.ir.dims import normalize_axis
-from converter.ir.types import BOOL, F64, I8, I16, I32, I64, U8
+from converter.ir.types import BOOL, F32, F64, I8, I16, I32, I64, U8
 from converter.ops.common import (
     FLOAT,
     INDEX,
@@ -29,6 +29,9 @@ from converter.ops.common import (
 from converter.ops.spec import Kernel, Quant, Trait, define, op
 
 _Reduce = Callable[[Array, tuple[int, ...], bool], Array]
+
+# Longer sums are left to NumPy, which adds in pairs and so rounds less.
+_LONGEST_PRODUCT = 2**14
 
 
 def _reduced_shape(x: Value, axes: Value, keep_dims: bool) -> Shape | None:
@@ -71,6 +74,30 @@ def _mean(x: Array, axes: tuple[int, ...], keep_dims: bool) -> Array:
     return np.asarray(_sum(wide, axes, keep_dims) / count, x.dtype)
 
 
+def _prepare_sum(x: Value, axes: Value, *, keep_dims: bool, node: Node) -> Kernel | None:
+    """Over neighboring axes, a product with a vector of ones is several times faster."""
+    if x.dtype != F32 or not x.type.dims or not (given := known_ints(axes)):
+        return None
+    distinct = {normalize_axis(axis, x.rank) for axis in given}
+    start, stop = min(distinct), max(distinct) + 1
+    kept = (1,) * len(distinct) if keep_dims else ()
+
+    def total(x: Array, axes: Array) -> Array:
+        before, after = x.shape[:start], x.shape[stop:]
+        outer, count, inner = map(math.prod, (before, x.shape[start:stop], after))
+        if count > _LONGEST_PRODUCT:
+            result = x.reshape(outer, count, inner).sum(1)
+        elif inner == 1:
+            result = x.reshape(outer, count) @ np.ones(count, F32)
+        else:
+            result = np.ones(count, F32) @ x.reshape(outer, count, inner)
+        if node.op == "MEAN":
+            result /= count
+        return np.asarray(result.reshape((*before, *kept, *after)))
+
+    return total if len(distinct) == stop - start else None
+
+
 def _folded_with(combine: np.ufunc) -> _Reduce:
     return lambda x, axes, keep_dims: combine.reduce(x, axes, x.dtype, keepdims=keep_dims)
 
@@ -85,8 +112,9 @@ def _extreme(combine: np.ufunc) -> _Reduce:
     return reduce
 
 
-_reduction("SUM", _sum, dtypes=FLOAT | INDEX, versions={I8: 2}, quant=Quant.RESCALES)
-_reduction("MEAN", _mean, dtypes=FLOAT | INDEX, versions=INT8_INT16, quant=Quant.RESCALES)
+_SUMS = {"dtypes": FLOAT | INDEX, "quant": Quant.RESCALES, "prepare": _prepare_sum}
+_reduction("SUM", _sum, versions={I8: 2}, **_SUMS)
+_reduction("MEAN", _mean, versions=INT8_INT16, **_SUMS)
 _reduction(
     "REDUCE_PROD",
     _folded_with(np.multiply),

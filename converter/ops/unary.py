@@ -10,34 +10,13 @@ import numpy as np
 
 from converter.ir import Array, DType, Node, Type, Value
 from converter.ir.types import BOOL, C64, C128, F16, F64, I8, I16, I32, U16, U32, U64
+from converter.ops.activations import gelu, hard_swish, logistic
 from converter.ops.common import FLOAT, INDEX, INT8_INT16, PLAIN, require, unchanged
 from converter.ops.spec import ACTIVATIONS, Kernel, Quant, Trait, define, op
 
 
-def logistic(x: Array) -> Array:
-    result = np.negative(x, out=np.empty_like(x))
-    np.exp(result, out=result)
-    result += 1
-    return np.reciprocal(result, out=result)
-
-
 def _exactly(function: Callable[[float], float]) -> Kernel:
     return lambda x: np.vectorize(function, otypes=[x.dtype])(x)
-
-
-def _gelu(x: Array, *, approximate: bool) -> Array:
-    if approximate:
-        return x * logistic(math.sqrt(8 / math.pi) * (x + 0.044715 * x * x * x))
-    tail = np.vectorize(math.erfc, otypes=[F64])(x * -math.sqrt(0.5))
-    return np.asarray(0.5 * x * tail, x.dtype)
-
-
-def _hard_swish(x: Array) -> Array:
-    gate = np.multiply(x, 1 / 6, out=np.empty_like(x))
-    gate += 0.5
-    np.clip(gate, 0, 1, out=gate)
-    gate *= x
-    return gate
 
 
 def _leaky_relu(x: Array, *, alpha: float) -> Array:
@@ -95,8 +74,8 @@ _unary("LEAKY_RELU", _leaky_relu, _REAL, versions={I16: 2}, quant=_RESCALES)
 _unary("ERF", _exactly(math.erf), "f", dtypes=frozenset())
 _unary("ERFC", _exactly(math.erfc), "f", dtypes=frozenset())
 _unary("ELU", _elu)
-_unary("GELU", _gelu, versions={I8: 2}, quant=_RESCALES)
-_unary("HARD_SWISH", _hard_swish, quant=_RESCALES)
+_unary("GELU", gelu, versions={I8: 2}, quant=_RESCALES)
+_unary("HARD_SWISH", hard_swish, quant=_RESCALES)
 _unary("TANH", np.tanh, versions=INT8_INT16, quant=_FIXED, fixed_range=(-1.0, 1.0))
 _unary("LOGISTIC", logistic, versions=INT8_INT16, quant=_FIXED, fixed_range=(0.0, 1.0))
 

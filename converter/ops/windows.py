@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
+import operator
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -57,19 +59,16 @@ class Window(NamedTuple):
         return [(total // 2, total - total // 2) for total in totals]
 
     def padded(self, x: Array, element: float = 0) -> Array:
-        paddings = self.paddings(x.shape[1:-1])
-        return pad(x, [(0, 0), *paddings, (0, 0)], element) if any(map(any, paddings)) else x
+        paddings = _geometry(self, x.shape[1:-1])[1]
+        return pad(x, paddings, element) if paddings else x
 
-    def patches(self, x: Array, element: float = 0) -> Array:
+    def patches(self, x: Array) -> Array:
         """A view with the axes (batch, *positions, *window, channels)."""
-        counts = self.output_sizes(x.shape[1:-1])
-        x = self.padded(x, element)
+        shape = (len(x), *_geometry(self, x.shape[1:-1])[0], *self.sizes, x.shape[-1])
+        x = np.ascontiguousarray(self.padded(x))
         batch, *spatial, channel = x.strides
-        between = [step * stride for step, stride in zip(spatial, self.strides, strict=True)]
-        within = [step * gap for step, gap in zip(spatial, self.dilations, strict=True)]
-        return np.lib.stride_tricks.as_strided(
-            x, (len(x), *counts, *self.sizes, x.shape[-1]), (batch, *between, *within, channel)
-        )
+        between, within = (map(operator.mul, spatial, by) for by in (self.strides, self.dilations))
+        return np.ndarray(shape, x.dtype, x, 0, (batch, *between, *within, channel))
 
     def taps(self, counts: Sequence[int]) -> Iterator[tuple[slice, ...]]:
         """For each element of the window, the part of the padded tensor that it meets."""
@@ -79,3 +78,12 @@ class Window(NamedTuple):
             for size, gap, stride, count in axes
         ]
         return itertools.product([slice(None)], *parts)
+
+
+@functools.lru_cache(1024)
+def _geometry(
+    window: Window, spatial: tuple[int, ...]
+) -> tuple[tuple[int, ...], list[tuple[int, int]] | None]:
+    """The output's sizes, and the paddings of all the axes if there are any."""
+    paddings = [(0, 0), *window.paddings(spatial), (0, 0)]
+    return window.output_sizes(spatial), paddings if any(map(any, paddings)) else None

@@ -1,0 +1,92 @@
+"""Functions that take several passes over their operand, and so work on one block at a time."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from converter.ir import Array
+from converter.ir.types import F64
+
+# Elements of which a few arrays fit the cache.
+_BLOCK = 2**15
+
+# GELU is x * logistic(x * P(x^2)). These are the coefficients of P, the constant first.
+_TANH_GELU = (math.sqrt(8 / math.pi), math.sqrt(8 / math.pi) * 0.044715)
+# A minimax fit, with which GELU is off by less than 1e-7.
+_ERF_GELU = (
+    1.59576899,
+    7.26678226e-2,
+    -6.59094299e-5,
+    -1.10555912e-4,
+    7.94623055e-6,
+    -2.67293997e-7,
+    3.61873249e-9,
+)
+
+
+def _in_blocks(compute: Callable[[Array, Array], object], x: Array, row: int = 1) -> Array:
+    """`compute(block, out)` gets whole rows of this length."""
+    result = np.empty(x.shape, x.dtype)
+    if x.size:
+        source, target, step = x.reshape(-1, row), result.reshape(-1, row), _BLOCK // row or 1
+        for start in range(0, len(source), step):
+            compute(source[start : start + step], target[start : start + step])
+    return result
+
+
+def _over_one_plus_exp(numerator: Array | int, exponent: Array) -> None:
+    """Overwrites the exponent."""
+    np.exp(exponent, out=exponent)
+    exponent += 1
+    np.divide(numerator, exponent, out=exponent)
+
+
+def logistic(x: Array) -> Array:
+    return _in_blocks(lambda block, out: _over_one_plus_exp(1, np.negative(block, out=out)), x)
+
+
+def _gated(x: Array, coefficients: Sequence[float]) -> Array:
+    def compute(block: Array, out: Array) -> None:
+        square = block * block
+        np.multiply(square, -coefficients[-1], out=out)
+        for coefficient in coefficients[-2:0:-1]:
+            out -= coefficient
+            out *= square
+        out -= coefficients[0]
+        out *= block
+        _over_one_plus_exp(block, out)
+
+    return _in_blocks(compute, x)
+
+
+def gelu(x: Array, *, approximate: bool) -> Array:
+    if x.dtype == F64 and not approximate:
+        return np.asarray(0.5 * x * np.vectorize(math.erfc, otypes=[F64])(x * -math.sqrt(0.5)))
+    wide = x.astype(np.promote_types(x.dtype, np.float32), copy=False)
+    return _gated(wide, _TANH_GELU if approximate else _ERF_GELU).astype(x.dtype, copy=False)
+
+
+def hard_swish(x: Array) -> Array:
+    def compute(block: Array, out: Array) -> None:
+        np.multiply(block, 1 / 6, out=out)
+        out += 0.5
+        out.clip(0, 1, out)
+        out *= block
+
+    return _in_blocks(compute, x)
+
+
+def softmax(x: Array, *, beta: float) -> Array:
+    ones = np.ones(x.shape[-1], x.dtype)
+
+    def compute(block: Array, out: Array) -> None:
+        np.subtract(block, block.max(1, keepdims=True), out=out)
+        if beta != 1:
+            out *= beta
+        np.exp(out, out=out)
+        out /= (out @ ones)[:, None]
+
+    return _in_blocks(compute, x, x.shape[-1])
