@@ -23,7 +23,7 @@ def audio_spectrogram(
 ) -> Value:
     if window_size < 2:
         raise ConverterError(f"a window of {window_size} samples is too short")
-    positions = Window.of([window_size], [1, stride, 1], "VALID").positions(b, [b.dim(samples, 0)])
+    positions = Window([window_size], [stride], [1], "VALID").positions(b, [b.dim(samples, 0)])
     frames = b.GATHER(b.transpose(samples, [1, 0]), positions, axis=1)
     tapered = b.MUL(frames, np.hanning(window_size + 1)[:-1])
     magnitude = b.COMPLEX_ABS(real_spectrum(b, tapered, 1 << (window_size - 1).bit_length()))

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from typing import Any
 
 from converter.errors import ConverterError
 from converter.ir import Sym, Value
 from converter.legalize.layers.layout import channels_last, in_format
 from converter.legalize.layers.sizes import known
-from converter.legalize.layers.windows import Window
+from converter.legalize.layers.windows import GEOMETRY, Window
 from converter.legalize.registry import lowers
 from converter.rewrite.builder import Builder, Size
 from converter.savedmodel import TfNode
 
 
-def window_options(window: Window, *, dilated: bool = True) -> dict[str, int | str]:
+def window_options(window: Window, *, dilated: bool = True) -> dict[str, Any]:
     """The options of a TFLite convolution or pool."""
-    options: dict[str, int | str] = {"padding": window.padding}
+    options: dict[str, Any] = {"padding": window.padding}
     axes = "dhw"[-len(window.sizes) :]
     for axis, stride, dilation in zip(axes, window.strides, window.dilations, strict=True):
         options[f"stride_{axis}"] = stride
@@ -65,21 +65,17 @@ def _with_channels(b: Builder, x: Value, count: Size) -> Value:
     return b.reshape(x, [*b.dims(x)[:-1], count]) if isinstance(x.shape[-1], Sym) else x
 
 
-@lowers("Conv2D", "Conv3D", "DepthwiseConv2dNative", ignores="use_cudnn_on_gpu")
+@lowers("Conv2D", "Conv3D", "DepthwiseConv2dNative", ignores=GEOMETRY)
 def conv(
     b: Builder,
     x: Value,
     filters: Value,
     *,
     node: TfNode,
-    strides: Sequence[int],
-    padding: str,
-    dilations: Sequence[int],
-    explicit_paddings: Sequence[int] = (),
     data_format: str,
 ) -> Value:
     *sizes, channels, _ = b.dims(filters)
-    window = Window.of(sizes, strides, padding, dilations, explicit_paddings, data_format)
+    window = Window.of(node, sizes)
     x = channels_last(b, x, data_format)
     if "Depthwise" in node.op:
         x = _with_channels(b, x, known(channels, "the number of channels"))
@@ -87,16 +83,13 @@ def conv(
     return in_format(b, convolve(b, x, filters, window), data_format)
 
 
-@lowers("Conv")
+@lowers("Conv", ignores=GEOMETRY)
 def conv_of_any_rank(
     b: Builder,
     x: Value,
     filters: Value,
     *,
-    strides: Sequence[int],
-    padding: str,
-    dilations: Sequence[int],
-    explicit_paddings: Sequence[int],
+    node: TfNode,
     data_format: str,
     batch_dims: int,
     groups: int,
@@ -104,7 +97,7 @@ def conv_of_any_rank(
     sizes = b.dims(filters)[:-2]
     if len(sizes) not in (2, 3) or x.rank != batch_dims + len(sizes) + 1:
         raise ConverterError(f"a filter {filters.type} does not fit the input {x.type}")
-    window = Window.of(sizes, strides, padding, dilations, explicit_paddings, data_format)
+    window = Window.of(node, sizes)
     batch, image = b.dims(x)[:batch_dims], b.dims(x)[batch_dims:]
     x = channels_last(b, b.reshape(x, [b.product(batch), *image]), data_format)
     if groups > 1:

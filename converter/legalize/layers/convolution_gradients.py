@@ -13,7 +13,7 @@ from converter.legalize.layers.convolution import (
 )
 from converter.legalize.layers.layout import channel_entry_last, channels_last, in_format
 from converter.legalize.layers.sizes import entries, pad_axis
-from converter.legalize.layers.windows import Window
+from converter.legalize.layers.windows import GEOMETRY, Window
 from converter.legalize.registry import lowers
 from converter.legalize.tensors.idioms import pad
 from converter.rewrite.builder import Builder, Size
@@ -34,7 +34,8 @@ def _sizes(b: Builder, operand: Value, rank: int) -> list[Size]:
     "Conv3DBackpropInput",
     "Conv3DBackpropInputV2",
     "DepthwiseConv2dNativeBackpropInput",
-    ignores="use_cudnn_on_gpu",
+    limits="groups need a known number of channels",
+    ignores=GEOMETRY,
 )
 def conv_backprop_input(
     b: Builder,
@@ -43,14 +44,10 @@ def conv_backprop_input(
     dy: Value,
     *,
     node: TfNode,
-    strides: Sequence[int],
-    padding: str,
-    dilations: Sequence[int],
-    explicit_paddings: Sequence[int] = (),
     data_format: str = "NHWC",
 ) -> Value:
     *sizes, channels, _ = b.dims(filters)
-    window = Window.of(sizes, strides, padding, dilations, explicit_paddings, data_format)
+    window = Window.of(node, sizes)
     if original.shape == (2,):
         extents, stated = entries(b, original, 2), channels
     else:
@@ -59,8 +56,13 @@ def conv_backprop_input(
         filters, stated = as_grouped(b, filters), channels
     dy, groups = channels_last(b, dy, data_format), count_groups(stated, b.dim(filters, -2))
     if groups == 1 and set(window.dilations) == {1}:
-        return in_format(b, _transposed(b, dy, filters, window, extents), data_format)
-    return in_format(b, _mirrored(b, dy, filters, window, extents, groups), data_format)
+        dx = _transposed(b, dy, filters, window, extents)
+    else:
+        dx = _mirrored(b, dy, filters, window, extents, groups)
+    if isinstance(stated, Value):
+        # One group was assumed. If there are more, the model fails here and gives no wrong answer.
+        dx = b.reshape(dx, [*b.dims(dx)[:-1], stated])
+    return in_format(b, dx, data_format)
 
 
 def _transposed(
@@ -99,7 +101,7 @@ def _mirrored(
     "Conv3DBackpropFilter",
     "Conv3DBackpropFilterV2",
     "DepthwiseConv2dNativeBackpropFilter",
-    ignores="use_cudnn_on_gpu",
+    ignores=GEOMETRY,
 )
 def conv_backprop_filter(
     b: Builder,
@@ -108,15 +110,11 @@ def conv_backprop_filter(
     dy: Value,
     *,
     node: TfNode,
-    strides: Sequence[int],
-    padding: str,
-    dilations: Sequence[int],
-    explicit_paddings: Sequence[int] = (),
     data_format: str = "NHWC",
 ) -> Value:
     """For each group, the product of its patches and its gradients over all places."""
     sizes = _sizes(b, original, x.rank)
-    window = Window.of(sizes[:-2], strides, padding, dilations, explicit_paddings, data_format)
+    window = Window.of(node, sizes[:-2])
     x, dy = channels_last(b, x, data_format), channels_last(b, dy, data_format)
     if node.op.startswith("Depthwise"):
         groups, channels, outputs = sizes[-2], b.product([]), sizes[-1]

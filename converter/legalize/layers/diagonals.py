@@ -30,7 +30,7 @@ class _Band(NamedTuple):
         return cls(limits[0], limits[-1], align)
 
     @property
-    def count(self) -> int:
+    def width(self) -> int:
         return self.highest - self.lowest + 1
 
     def longest(self, b: Builder, rows: Size, columns: Size) -> Size:
@@ -47,12 +47,12 @@ class _Band(NamedTuple):
         """Matrices with these diagonals, and `rest` elsewhere."""
         longest, diagonals = b.dim(packed, -1), _diagonal_of_cells(b, rows, columns)
         along = b.SUB(b.iota(columns), b.MAXIMUM(diagonals, 0))
-        if self.count > 1:
+        if self.width > 1:
             packed = _merge_last_two(b, packed)
             along = b.ADD(along, self.indent(b, diagonals, rows, columns))
         row = b.SUB(self.highest, diagonals)
         return _pick(
-            b, packed, b.ADD(b.MUL(row, longest), along), is_within(b, row, self.count), rest
+            b, packed, b.ADD(b.MUL(row, longest), along), is_within(b, row, self.width), rest
         )
 
 
@@ -116,12 +116,12 @@ def matrix_diag_part(
 ) -> Value:
     band, rows, columns = _Band.of(k, align), b.dim(x, -2), b.dim(x, -1)
     diagonals = b.const(band.highest)
-    if band.count > 1:
-        diagonals = b.SUB(diagonals, b.expand(b.iota(band.count), 1))
+    if band.width > 1:
+        diagonals = b.SUB(diagonals, b.expand(b.iota(band.width), 1))
     along = b.SUB(b.iota(band.longest(b, rows, columns)), band.indent(b, diagonals, rows, columns))
     row, column = b.SUB(along, b.MINIMUM(diagonals, 0)), b.ADD(along, b.MAXIMUM(diagonals, 0))
     cells, flat = b.ADD(b.MUL(row, columns), column), _merge_last_two(b, x)
-    if band.count == 1:
+    if band.width == 1:
         return b.GATHER(flat, cells, axis=flat.rank - 1)
     is_cell = is_within(b, along, _length(b, diagonals, rows, columns))
     return _pick(b, flat, cells, is_cell, padding or _zero_like(b, x))

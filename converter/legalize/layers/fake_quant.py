@@ -40,8 +40,8 @@ class _Grid(NamedTuple):
         """In TensorFlow's order of operations, so that weights near a tie round the same way."""
         zero = b.FLOOR(b.SUB(0.5, b.MUL(self.low, self.inverse_step)))
         shifted = b.SUB(clip(b, x, self.low, self.high), self.low)
-        steps = b.SUB(b.MUL(shifted, self.inverse_step), zero)
-        return b.MUL(b.FLOOR(b.ADD(steps, 0.5)), self.step)
+        steps = b.MUL(shifted, self.inverse_step) if self.low.rank else b.DIV(shifted, self.step)
+        return b.MUL(b.FLOOR(b.ADD(b.SUB(steps, zero), 0.5)), self.step)
 
 
 @lowers(

@@ -10,7 +10,7 @@ from converter.legalize.layers.convolution import conv, convolve
 from converter.legalize.layers.matmul import matmul
 from converter.legalize.layers.normalization import bias_add, normalize
 from converter.legalize.layers.resize import resize_bilinear
-from converter.legalize.layers.windows import Window, extents_of
+from converter.legalize.layers.windows import GEOMETRY, Window, extents_of
 from converter.legalize.registry import lowers
 from converter.legalize.tensors.idioms import as_size
 from converter.rewrite.builder import Builder
@@ -75,19 +75,13 @@ def fused_mat_mul(
     return _finish(b, product, operands, fused_ops, epsilon, leakyrelu_alpha)
 
 
-@lowers(
-    "_FusedConv2D", "_FusedDepthwiseConv2dNative", limits="float types", ignores="use_cudnn_on_gpu"
-)
+@lowers("_FusedConv2D", limits="float types", ignores=GEOMETRY)
 def fused_conv(
     b: Builder,
     x: Value,
     filters: Value,
     *operands: Value,
     node: TfNode,
-    strides: Sequence[int],
-    padding: str,
-    dilations: Sequence[int],
-    explicit_paddings: Sequence[int] = (),
     data_format: str,
     fused_ops: Sequence[str],
     epsilon: float,
@@ -95,54 +89,33 @@ def fused_conv(
 ) -> Value:
     if x.dtype.kind != "f":
         raise ConverterError("it converts only for floats", _REMEDY)
-    y = conv(
-        b,
-        x,
-        filters,
-        node=node,
-        strides=strides,
-        padding=padding,
-        dilations=dilations,
-        explicit_paddings=explicit_paddings,
-        data_format=data_format,
-    )
+    y = conv(b, x, filters, node=node, data_format=data_format)
     return _finish(b, y, operands, fused_ops, epsilon, leakyrelu_alpha, data_format)
 
 
-@lowers("FusedPadConv2D")
+@lowers("FusedPadConv2D", ignores=GEOMETRY)
 def fused_pad_conv(
-    b: Builder,
-    x: Value,
-    paddings: Value,
-    filters: Value,
-    *,
-    mode: str,
-    strides: Sequence[int],
-    padding: str,
+    b: Builder, x: Value, paddings: Value, filters: Value, *, node: TfNode, mode: str
 ) -> Value:
-    x, window = (
-        b.MIRROR_PAD(x, paddings, mode=mode),
-        Window.of(b.dims(filters)[:2], strides, padding),
-    )
+    x, window = b.MIRROR_PAD(x, paddings, mode=mode), Window.of(node, b.dims(filters)[:2])
     # Unlike Conv2D, this kernel centers windows that do not reach the end of the image.
     extents = extents_of(b, x)
     for axis, count in enumerate(window.counts(b, extents)):
         covered = b.ADD(b.MUL(b.SUB(count, 1), window.strides[axis]), window.sizes[axis])
-        slack = b.MAXIMUM(b.SUB(b.SUB(extents[axis], covered), int(padding == "VALID")), 0)
+        slack = b.MAXIMUM(b.SUB(b.SUB(extents[axis], covered), int(window.padding == "VALID")), 0)
         x = b.slice(x, axis + 1, as_size(b, b.FLOOR_DIV(slack, 2)), None)
     return convolve(b, x, filters, window)
 
 
-@lowers("FusedResizeAndPadConv2D")
+@lowers("FusedResizeAndPadConv2D", ignores=GEOMETRY)
 def fused_resize_and_pad_conv(
     b: Builder,
     x: Value,
     size: Value,
     *rest: Value,
+    node: TfNode,
     resize_align_corners: bool,
     mode: str,
-    strides: Sequence[int],
-    padding: str,
 ) -> Value:
     resized = b.cast(resize_bilinear(b, x, size, align_corners=resize_align_corners), x.dtype)
-    return fused_pad_conv(b, resized, *rest, mode=mode, strides=strides, padding=padding)
+    return fused_pad_conv(b, resized, *rest, node=node, mode=mode)

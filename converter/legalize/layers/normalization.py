@@ -9,6 +9,7 @@ from converter.legalize.layers.layout import other_axes, per_channel
 from converter.legalize.layers.sizes import pad_axis, plus
 from converter.legalize.registry import lowers
 from converter.rewrite.builder import Builder
+from converter.savedmodel import TfNode
 
 
 @lowers("BiasAdd", "BiasAddV1")
@@ -38,24 +39,23 @@ def normalize(
     return b.cast(bias_add(b, scaled, shift, data_format=data_format), x.dtype)
 
 
-@lowers("FusedBatchNorm", "FusedBatchNormV2")
+@lowers("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
 def fused_batch_norm(
     b: Builder,
-    x: Value,
-    scale: Value,
-    offset: Value,
-    mean: Value,
-    variance: Value,
-    *,
+    *inputs: Value,
+    node: TfNode,
     epsilon: float,
     exponential_avg_factor: float,
     data_format: str,
     is_training: bool,
 ) -> list[Value]:
     """The result, the new moving statistics, and the statistics that the gradient needs."""
+    x, scale, offset, mean, variance = inputs
+    zero = b.const(0, scale.dtype)
+    gpu_workspace = [zero] if node.op == "FusedBatchNormV3" else []
     if not is_training:
         y = normalize(b, x, scale, offset, mean, variance, epsilon, data_format)
-        return [y, mean, variance, mean, variance]
+        return [y, mean, variance, mean, variance, *gpu_workspace]
 
     def moved(old: Value, new: Value) -> Value:
         if exponential_avg_factor == 1:
@@ -66,33 +66,11 @@ def fused_batch_norm(
     batch_mean = b.MEAN(wide, axes)
     centered = b.SUB(wide, per_channel(b, batch_mean, x, data_format))
     batch_variance = b.MEAN(b.SQUARE(centered), axes)
-    zero = b.const(0, scale.dtype)
     y = normalize(b, centered, scale, offset, zero, batch_variance, epsilon, data_format)
     count = b.cast(b.const(b.product([b.dim(x, axis) for axis in axes])), scale.dtype)
     unbiased = b.MUL(batch_variance, b.DIV(count, b.MAXIMUM(b.SUB(count, 1), 1)))
     moving = moved(mean, batch_mean), moved(variance, unbiased)
-    return [b.cast(y, x.dtype), *moving, batch_mean, batch_variance]
-
-
-@lowers("FusedBatchNormV3")
-def fused_batch_norm_v3(
-    b: Builder,
-    *inputs: Value,
-    epsilon: float,
-    exponential_avg_factor: float,
-    data_format: str,
-    is_training: bool,
-) -> list[Value]:
-    """Adds an output that only a GPU fills."""
-    outputs = fused_batch_norm(
-        b,
-        *inputs,
-        epsilon=epsilon,
-        exponential_avg_factor=exponential_avg_factor,
-        data_format=data_format,
-        is_training=is_training,
-    )
-    return [*outputs, b.const(0, outputs[-1].dtype)]
+    return [b.cast(y, x.dtype), *moving, batch_mean, batch_variance, *gpu_workspace]
 
 
 @lowers("FusedBatchNormGrad", "FusedBatchNormGradV2", "FusedBatchNormGradV3")

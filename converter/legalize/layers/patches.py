@@ -8,41 +8,38 @@ import numpy as np
 
 from converter.ir import Value
 from converter.ir.types import F32
-from converter.legalize.layers.windows import Window, extents_of, spatial
+from converter.legalize.layers.windows import GEOMETRY, Window, extents_of, spatial
 from converter.legalize.registry import lowers
 from converter.legalize.tensors.idioms import merge_leading
 from converter.rewrite.builder import Builder
+from converter.savedmodel import TfNode
 
 
-@lowers("ExtractImagePatches", "ExtractVolumePatches")
+@lowers("ExtractImagePatches", "ExtractVolumePatches", ignores=GEOMETRY)
 def extract_patches(
     b: Builder,
     x: Value,
     *,
+    node: TfNode,
     ksizes: Sequence[int],
-    strides: Sequence[int],
-    rates: Sequence[int] = (),
-    padding: str,
 ) -> Value:
-    sizes = spatial(ksizes, x.rank - 2, "NHWC", "window's sizes")
-    window = Window.of(sizes, strides, padding, rates)
+    sizes = spatial(node, ksizes, x.rank - 2, "window's sizes")
+    window = Window.of(node, sizes)
     counts, depth = window.counts(b, extents_of(b, x)), b.product([*sizes, b.dim(x, -1)])
     return b.reshape(window.patches(b, x), [b.dim(x, 0), *counts, depth])
 
 
-@lowers("Dilation2D")
+@lowers("Dilation2D", ignores=GEOMETRY)
 def dilation(
     b: Builder,
     x: Value,
     filters: Value,
     *,
-    strides: Sequence[int],
-    rates: Sequence[int],
-    padding: str,
+    node: TfNode,
 ) -> Value:
-    window = Window.of(b.dims(filters)[:2], strides, padding, rates)
+    window = Window.of(node, b.dims(filters)[:2])
     sums = b.ADD(window.patches(b, x, None), merge_leading(b, filters, 2))
-    if padding == "SAME":
+    if window.padding == "SAME":
         is_inside = b.GREATER(window.patches(b, b.fill([1, *extents_of(b, x), 1], 1, F32)), 0)
         lowest = np.finfo(x.dtype).min if x.dtype.kind == "f" else np.iinfo(x.dtype).min
         sums = b.where(is_inside, sums, lowest)

@@ -11,21 +11,27 @@ from converter.ir.types import I32
 from converter.legalize.layers.convolution import window_options
 from converter.legalize.layers.layout import channel_entry_last, channels_last, in_format
 from converter.legalize.layers.sizes import entries
-from converter.legalize.layers.windows import Window, extents_of, flatten, spatial
+from converter.legalize.layers.windows import GEOMETRY, Window, extents_of, flatten, spatial
 from converter.legalize.registry import lowers
 from converter.legalize.tensors.idioms import align_leading
-from converter.rewrite.builder import Builder, Size
+from converter.rewrite.builder import Builder
+from converter.savedmodel import TfNode
+
+_GEOMETRY = f"ksize {GEOMETRY}"
+_V2_LIMITS = "constant window and strides"
 
 
-def _window(
-    ksize: Sequence[int],
-    strides: Sequence[int],
-    padding: str,
-    explicit_paddings: Sequence[int] = (),
-    data_format: str = "NHWC",
-) -> Window:
-    sizes = spatial(ksize, 3 if len(ksize) == 5 else 2, data_format, "window's sizes")
-    return Window.of(sizes, strides, padding, (), explicit_paddings, data_format)
+def _ksize_and_strides(node: TfNode, operands: Sequence[Value]) -> list[list[int]]:
+    """The V2 ops take as their last operands what the others have as attributes."""
+    if operands:
+        return [operand.ints("the window and its strides") for operand in operands]
+    return [list(node.attrs["ksize"]), list(node.attrs["strides"])]
+
+
+def _window(node: TfNode, operands: Sequence[Value] = ()) -> Window:
+    ksize, strides = _ksize_and_strides(node, operands)
+    sizes = spatial(node, ksize, 3 if "3D" in node.op else 2, "window's sizes")
+    return Window.of(node, sizes, strides)
 
 
 def _pool(b: Builder, op: str, x: Value, window: Window) -> Value:
@@ -53,49 +59,22 @@ def _max_pool(b: Builder, x: Value, window: Window) -> Value:
     return _pool(b, "MAX_POOL_2D", x, window)
 
 
-@lowers("MaxPool", "MaxPool3D")
-def max_pool(
-    b: Builder,
-    x: Value,
-    *,
-    ksize: Sequence[int],
-    strides: Sequence[int],
-    padding: str,
-    explicit_paddings: Sequence[int] = (),
-    data_format: str,
-) -> Value:
-    x = channels_last(b, x, data_format)
+@lowers("MaxPool", "MaxPoolV2", "MaxPool3D", limits=_V2_LIMITS, ignores=_GEOMETRY)
+def max_pool(b: Builder, x: Value, *operands: Value, node: TfNode, data_format: str) -> Value:
+    x, (ksize, strides) = channels_last(b, x, data_format), _ksize_and_strides(node, operands)
     *others, depth = channel_entry_last(ksize, data_format)
-    if depth > 1:
-        if set(others) != {1} or list(strides) != list(ksize):
-            raise ConverterError("a pool over channels must cover no other axis, and not overlap")
-        *outer, channels = b.dims(x)
-        y = b.REDUCE_MAX(b.reshape(x, [*outer, b.FLOOR_DIV(channels, depth), depth]), [x.rank])
-    else:
-        y = _max_pool(b, x, _window(ksize, strides, padding, explicit_paddings, data_format))
-    return in_format(b, y, data_format)
+    if depth == 1:
+        return in_format(b, _max_pool(b, x, _window(node, operands)), data_format)
+    if set(others) != {1} or strides != ksize:
+        raise ConverterError("a pool over channels must cover no other axis, and not overlap")
+    *outer, channels = b.dims(x)
+    groups = b.reshape(x, [*outer, b.FLOOR_DIV(channels, depth), depth])
+    return in_format(b, b.REDUCE_MAX(groups, [x.rank]), data_format)
 
 
-@lowers("MaxPoolV2", limits="constant window and strides")
-def max_pool_v2(
-    b: Builder, x: Value, ksize: Value, strides: Value, *, padding: str, data_format: str
-) -> Value:
-    sizes, steps = ksize.ints("the window"), strides.ints("the strides")
-    return max_pool(b, x, ksize=sizes, strides=steps, padding=padding, data_format=data_format)
-
-
-@lowers("AvgPool", "AvgPool3D")
-def avg_pool(
-    b: Builder,
-    x: Value,
-    *,
-    ksize: Sequence[int],
-    strides: Sequence[int],
-    padding: str,
-    data_format: str,
-) -> Value:
-    window = _window(ksize, strides, padding, (), data_format)
-    y = _pool(b, "AVERAGE_POOL_2D", channels_last(b, x, data_format), window)
+@lowers("AvgPool", "AvgPool3D", ignores=_GEOMETRY)
+def avg_pool(b: Builder, x: Value, *, node: TfNode, data_format: str) -> Value:
+    y = _pool(b, "AVERAGE_POOL_2D", channels_last(b, x, data_format), _window(node))
     return in_format(b, y, data_format)
 
 
@@ -122,25 +101,18 @@ def _route(b: Builder, dy: Value, indices: Value, x: Value) -> Value:
     return b.reshape(b.SCATTER_ND(*updates, b.vector([b.product(sizes)])), sizes)
 
 
-@lowers("MaxPoolWithArgmax")
+@lowers("MaxPoolWithArgmax", ignores=_GEOMETRY)
 def max_pool_with_argmax(
-    b: Builder,
-    x: Value,
-    *,
-    ksize: Sequence[int],
-    strides: Sequence[int],
-    padding: str,
-    include_batch_in_index: bool,
-    Targmax: DType,
+    b: Builder, x: Value, *, node: TfNode, include_batch_in_index: bool, Targmax: DType
 ) -> list[Value]:
-    window = _window(ksize, strides, padding)
+    window = _window(node)
     indices = _argmax(b, x, window)
     if include_batch_in_index:
         indices = _with_batch(b, indices, x)
     return [_max_pool(b, x, window), b.cast(indices, Targmax)]
 
 
-@lowers("MaxPoolGradWithArgmax", ignores="ksize strides padding")
+@lowers("MaxPoolGradWithArgmax", ignores=_GEOMETRY)
 def max_pool_grad_with_argmax(
     b: Builder, x: Value, dy: Value, argmax: Value, *, include_batch_in_index: bool
 ) -> Value:
@@ -148,46 +120,20 @@ def max_pool_grad_with_argmax(
     return _route(b, dy, indices if include_batch_in_index else _with_batch(b, indices, x), x)
 
 
-@lowers("MaxPoolGrad", "MaxPool3DGrad", limits="of equal maxima, the first gets the gradient")
+@lowers("MaxPoolGrad", "MaxPoolGradV2", "MaxPool3DGrad", limits=_V2_LIMITS, ignores=_GEOMETRY)
 def max_pool_grad(
-    b: Builder,
-    x: Value,
-    _y: Value,
-    dy: Value,
-    *,
-    ksize: Sequence[int],
-    strides: Sequence[int],
-    padding: str,
-    explicit_paddings: Sequence[int] = (),
-    data_format: str,
+    b: Builder, x: Value, _y: Value, dy: Value, *operands: Value, node: TfNode, data_format: str
 ) -> Value:
-    window = _window(ksize, strides, padding, explicit_paddings, data_format)
+    """Of equal maxima, the first gets the gradient."""
     x, dy = channels_last(b, x, data_format), channels_last(b, dy, data_format)
-    return in_format(b, _route(b, dy, _with_batch(b, _argmax(b, x, window), x), x), data_format)
+    indices = _with_batch(b, _argmax(b, x, _window(node, operands)), x)
+    return in_format(b, _route(b, dy, indices, x), data_format)
 
 
-@lowers("MaxPoolGradV2", limits="constant window and strides")
-def max_pool_grad_v2(b: Builder, *inputs: Value, padding: str, data_format: str) -> Value:
-    x, y, dy, ksize, strides = inputs
-    sizes, steps = ksize.ints("the window"), strides.ints("the strides")
-    return max_pool_grad(
-        b, x, y, dy, ksize=sizes, strides=steps, padding=padding, data_format=data_format
-    )
-
-
-@lowers("AvgPoolGrad", "AvgPool3DGrad")
-def avg_pool_grad(
-    b: Builder,
-    shape: Value,
-    dy: Value,
-    *,
-    ksize: Sequence[int],
-    strides: Sequence[int],
-    padding: str,
-    data_format: str,
-) -> Value:
-    window = _window(ksize, strides, padding, (), data_format)
-    extents: list[Size] = channel_entry_last(entries(b, shape, len(ksize)), data_format)[1:-1]
+@lowers("AvgPoolGrad", "AvgPool3DGrad", ignores=_GEOMETRY)
+def avg_pool_grad(b: Builder, shape: Value, dy: Value, *, node: TfNode, data_format: str) -> Value:
+    window = _window(node)
+    extents = channel_entry_last(entries(b, shape, dy.rank), data_format)[1:-1]
     is_inside = window.patches(b, b.fill([1, *extents, 1], 1, dy.dtype))
     shares = b.DIV(is_inside, b.SUM(is_inside, [2], keep_dims=True))
     dy = b.expand(flatten(b, channels_last(b, dy, data_format)), 2)

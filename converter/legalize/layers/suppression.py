@@ -22,22 +22,23 @@ _TINY = 1e-30
 
 
 class _Selection(NamedTuple):
-    """Vectors of which the first `count` elements are valid."""
+    """Vectors of which the first `valid` elements count."""
 
     indices: Value
     scores: Value
-    count: Value
+    valid: Value
 
     def finish(self, b: Builder, padded_to: Value | None) -> _Selection:
         """Cut the vectors to their valid part, or fill the rest with zeros up to a length."""
 
         def fit(vector: Value) -> Value:
             if padded_to is None:
-                return b.slice(vector, 0, 0, self.count)
-            vector = b.where(b.LESS(b.iota(b.dim(vector, 0)), self.count), vector, 0)
+                # LiteRT's Python binding cannot return an empty slice, but can an empty gather.
+                return b.GATHER(vector, b.iota(self.valid))
+            vector = b.where(b.LESS(b.iota(b.dim(vector, 0)), self.valid), vector, 0)
             return _lengthen(b, vector, 0, as_size(b, padded_to))
 
-        return _Selection(fit(self.indices), fit(self.scores), self.count)
+        return _Selection(fit(self.indices), fit(self.scores), self.valid)
 
 
 def _lengthen(b: Builder, x: Value, axis: int, length: Size) -> Value:
@@ -151,7 +152,7 @@ def suppress(b: Builder, *inputs: Value, pad_to_max_output_size: bool = False) -
 @lowers("NonMaxSuppressionV4")
 def suppress_v4(b: Builder, *inputs: Value, pad_to_max_output_size: bool) -> list[Value]:
     selection = suppress(b, *inputs, b.const(0.0), pad_to_max_output_size=pad_to_max_output_size)
-    return [selection.indices, selection.count]
+    return [selection.indices, selection.valid]
 
 
 @lowers("NonMaxSuppressionV3")

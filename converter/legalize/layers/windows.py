@@ -11,13 +11,21 @@ from converter.legalize.layers.layout import channel_entry_last
 from converter.legalize.layers.sizes import plus
 from converter.legalize.tensors.idioms import as_size, clip, pad
 from converter.rewrite.builder import Builder, Size
+from converter.savedmodel import TfNode
+
+# The attributes that `Window.of` reads, and the one that only picks a GPU's library.
+GEOMETRY = "strides padding explicit_paddings dilations rates data_format use_cudnn_on_gpu"
 
 
-def spatial(entries: Sequence[int], rank: int, data_format: str, role: str) -> list[int]:
+def _format_of(node: TfNode) -> str:
+    return str(node.attrs.get("data_format", "NHWC"))
+
+
+def spatial(node: TfNode, entries: Sequence[int], rank: int, role: str) -> list[int]:
     """Of an attribute with an entry for each axis, those of the `rank` spatial axes."""
     if len(entries) != rank + 2 or min(entries) < 1:
         raise ConverterError(f"the {role} must be {rank + 2} positive numbers, not {list(entries)}")
-    batch, *inner, channels = channel_entry_last(entries, data_format)
+    batch, *inner, channels = channel_entry_last(entries, _format_of(node))
     if batch != 1 or channels != 1:
         raise ConverterError(f"the {role} must be 1 for the batch and the channels")
     return inner
@@ -34,26 +42,20 @@ class Window(NamedTuple):
     amounts: Sequence[tuple[int, int]] = ()
 
     @classmethod
-    def of(
-        cls,
-        sizes: Sequence[Size],
-        strides: Sequence[int],
-        padding: str,
-        dilations: Sequence[int] = (),
-        explicit_paddings: Sequence[int] = (),
-        data_format: str = "NHWC",
-    ) -> Window:
-        """From a node's attributes."""
-        rank = len(sizes)
-        pairs = list(zip(explicit_paddings[::2], explicit_paddings[1::2], strict=False))
+    def of(cls, node: TfNode, sizes: Sequence[Size], strides: Sequence[int] = ()) -> Window:
+        """The window that a node states. `strides` is for an op that takes them as an operand."""
+        rank, padding = len(sizes), node.attrs["padding"]
+        amounts = node.attrs.get("explicit_paddings", ())
+        pairs = list(zip(amounts[::2], amounts[1::2], strict=False))
         if padding not in ("SAME", "VALID") and (padding, len(pairs)) != ("EXPLICIT", rank + 2):
-            raise ConverterError(f"the padding {padding} {list(explicit_paddings)} is invalid")
+            raise ConverterError(f"the padding {padding} {list(amounts)} is invalid")
+        dilations = node.attrs.get("dilations") or node.attrs.get("rates") or [1] * (rank + 2)
         return cls(
             sizes,
-            spatial(strides, rank, data_format, "strides"),
-            spatial(dilations or [1] * (rank + 2), rank, data_format, "dilations"),
+            spatial(node, strides or node.attrs["strides"], rank, "strides"),
+            spatial(node, dilations, rank, "dilations"),
             padding,
-            channel_entry_last(pairs, data_format)[1:-1],
+            channel_entry_last(pairs, _format_of(node))[1:-1],
         )
 
     @property

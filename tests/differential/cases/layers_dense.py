@@ -189,6 +189,14 @@ def fused_matrix_product(d):
 
 
 @case
+def ctc_greedy_decoder(d):
+    steps, batch, classes = d.integer(1, 9), d.integer(1, 3), d.integer(2, 4)
+    options = {"merge_repeated": d.chance(), "blank_index": d.choice(-1, 0, -2)}
+    logits, lengths = d.floats([steps, batch, classes]), d.ints([batch], 0, steps)
+    return call("CTCGreedyDecoder", logits, lengths, **options)
+
+
+@case
 def gru_block_cell(d):
     batch, inputs, units = d.shape(3)
     shapes = [inputs + units, 2 * units], [inputs + units, units], [2 * units], [units]

@@ -110,7 +110,7 @@ def least_squares(d):
 def lengths(d, op):
     if op.endswith("D"):
         return [d.choice(1, 2, 3, 4, 6, 8) for _ in range(int(op[-2]))]
-    return [d.choice(1, 2, 3, 7, 8, 30, 64, 400, 521, 1024, 1200)]
+    return [d.choice(1, 2, 3, 7, 8, 30, 64, 400, 1024, 1031, 1200)]
 
 
 @cases("FFT FFT2D FFT3D IFFT IFFT2D IFFT3D")

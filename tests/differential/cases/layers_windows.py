@@ -65,7 +65,7 @@ def convolution(d, op, *, grouped=True, dilated=True):
 @cases("Conv2D Conv3D")
 def conv(d, op):
     geometry, shape, filters, _ = convolution(d, op, grouped=op == "Conv2D", dilated=op == "Conv2D")
-    dtype = d.dtype("float32 float32 float64")
+    dtype = d.dtype("float32 float64 float16")
     x, filters = image(d, shape, dtype=dtype), weights(d, filters, dtype=dtype)
     return call(op, x, filters, **geometry.attributes(dilations=geometry.dilations))
 
