@@ -39,6 +39,8 @@ _FINISH = [
     *spellings.EARLY_RULES,
     *reshapes.RULES,
     transposes.transpose_by_reshaping,
+    transposes.pad_after_transpose,
+    windows.fold_padding,
     activations.fuse_activation,
 ]
 
@@ -48,11 +50,10 @@ def optimize(program: Program, options: Options, log: RuleLog | None = None) -> 
     for graph in program.graphs:
         graph.prune(has_effect)
         log.fired[share_sizes.__name__] += share_sizes(program, graph)
-        graph.prune(has_effect)
     _merge(program, log)
     for rules in _phases(options):
-        apply_rules(program, rules, log)
-        _merge(program, log)
+        if apply_rules(program, rules, log):
+            _merge(program, log)
 
 
 def _phases(options: Options) -> list[list[Rule]]:
@@ -62,6 +63,7 @@ def _phases(options: Options) -> list[list[Rule]]:
     inputs = [] if is_quantized else [*layers.INPUT_RULES, windows.pool_before_pointwise]
     for_target = spellings.XNNPACK_RULES if options.target == "cpu" else []
     return [
+        [reshapes.keep_leading_axes],
         _SIMPLIFY,
         [*_SIMPLIFY, *layers.OUTPUT_RULES],
         [*inputs, *slices.RULES, matmuls.fold_transpose_into_weights],

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
+from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
 from converter.ir import Node, Value
@@ -26,18 +27,19 @@ class _Gate(NamedTuple):
     coefficients: dict[int, float]
     offset: float
     slope: float
-    activation: str
-    options: dict[str, bool] = {}  # noqa: RUF012
+    activation: Callable[[Builder, Value], Value]
+
+
+def _gelu(*, approximate: bool) -> Callable[[Builder, Value], Value]:
+    return lambda b, x: b.GELU(x, approximate=approximate)
 
 
 _GATES = {
-    "TANH": _Gate(
-        {1: _TANH_SLOPE, 3: _TANH_SLOPE * 0.044715}, 0.5, 0.5, "GELU", {"approximate": True}
-    ),
-    "ERF": _Gate({1: math.sqrt(0.5)}, 0.5, 0.5, "GELU"),
-    "ERFC": _Gate({1: -math.sqrt(0.5)}, 0, 0.5, "GELU"),
-    "RELU6": _Gate({0: 3, 1: 1}, 0, 1 / 6, "HARD_SWISH"),
-    "RELU_0_TO_1": _Gate({0: 0.5, 1: 1 / 6}, 0, 1, "HARD_SWISH"),
+    "TANH": _Gate({1: _TANH_SLOPE, 3: _TANH_SLOPE * 0.044715}, 0.5, 0.5, _gelu(approximate=True)),
+    "ERF": _Gate({1: math.sqrt(0.5)}, 0.5, 0.5, _gelu(approximate=False)),
+    "ERFC": _Gate({1: -math.sqrt(0.5)}, 0, 0.5, _gelu(approximate=False)),
+    "RELU6": _Gate({0: 3, 1: 1}, 0, 1 / 6, lambda b, x: b.HARD_SWISH(x)),
+    "RELU_0_TO_1": _Gate({0: 0.5, 1: 1 / 6}, 0, 1, lambda b, x: b.HARD_SWISH(x)),
 }
 
 
@@ -60,7 +62,7 @@ def fuse_gated_activation(b: Builder, node: Node) -> Rewrite:
         ):
             if not has_type_of(node.out, x):
                 return WIDENS
-            result = b.emit(gate.activation, x, **gate.options)
+            result = gate.activation(b, x)
             return result if math.isclose(factor, 1, rel_tol=_TOLERANCE) else b.MUL(result, factor)
     return None
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from converter.ir import DType, Node, Value
+from converter.ir.constant import SMALL
 from converter.ir.dims import broadcast
 from converter.ops import SPECS, Trait
 from converter.optimize.queries import WIDENS, has_type_of
@@ -17,8 +18,6 @@ _BROADCASTING = (
     *("ADD", "SUB", "MUL", "DIV", "MAXIMUM", "MINIMUM", "SQUARED_DIFFERENCE", "SELECT_V2"),
     *("EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL"),
 )
-# Looking at the elements of a larger constant would load weights for little gain.
-_MOST_INSPECTED = 2**14
 
 
 @rule(Op(None, activated=True))
@@ -42,7 +41,7 @@ def drop_identity(b: Builder, node: Node, x: Value) -> Rewrite:
 
 @rule(Op(tuple(_NEUTRAL), "x", Const("operand")))
 def drop_neutral_operand(b: Builder, node: Node, x: Value, operand: Value) -> Rewrite:
-    if (operand.type.size or 0) > _MOST_INSPECTED or np.any(operand.array() != _NEUTRAL[node.op]):
+    if (operand.type.size or 0) > SMALL or np.any(operand.array() != _NEUTRAL[node.op]):
         return None
     return x if operand.rank == 0 or has_type_of(node.out, x) else WIDENS
 

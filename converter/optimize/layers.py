@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from converter.ir import Node, Value
@@ -29,6 +31,8 @@ _INPUT_CHANNELS_LAST = ("FULLY_CONNECTED", "CONV_2D", "DEPTHWISE_CONV_2D")
 _LARGEST_FACTOR = 1e12
 # w(x + c) as wx + wc loses the digits by which c exceeds x + c, as when c centres a timestamp.
 _LARGEST_INPUT_SHIFT = 16.0
+# Changing more weights slows the conversion, and saves under a hundredth of the layer's time.
+_MOST_WEIGHTS_FOR_INPUT = 2**20
 
 _NOT_PER_CHANNEL = Decline("the constant is not one value per channel")
 _TOO_LARGE = Decline("the constant is so large that precision would be lost")
@@ -47,6 +51,17 @@ def has_constant_parameters(layer: Node) -> bool:
     return bool(weights.constant and is_float(weights) and (bias is None or bias.constant))
 
 
+def all_users_agree(layer: Node, surroundings: Callable[[Node], object]) -> bool:
+    """Whether each user of the weights will change them alike, so that they stay shared."""
+    others = [user for user, _ in layer.operands[1].uses if user is not layer]
+    mine = others and surroundings(layer)
+    return all(user.op == layer.op and surroundings(user) == mine for user in others)
+
+
+def _flat(b: Builder, constant: Value) -> Value:
+    return constant if constant.rank == 1 else b.reshape(constant, [-1])
+
+
 def _rebuilt(b: Builder, layer: Node, first: Value, weights: Value, bias: Value | None) -> Value:
     between = layer.inputs[2 : _BIAS_AT[layer.op]]
     b.source = layer.source
@@ -58,12 +73,16 @@ def fold_shift_into_bias(b: Builder, node: Node, layer: Node, shift: Value) -> R
     bias = bias_of(layer)
     if not is_float(layer.out) or (bias and not bias.constant):
         return None
-    if not (is_per_channel(shift, layer.out) and isinstance(layer.out.shape[-1], int)):
+    channels = layer.out.shape[-1]
+    if not (is_per_channel(shift, layer.out) and isinstance(channels, int)):
         return _NOT_PER_CHANNEL
     if bias and not is_within(shift, LARGEST_REGROUPED_TERM):
         return _TOO_LARGE
-    vector = b.const(np.broadcast_to(shift.array().reshape(-1), layer.out.shape[-1]))
-    return _rebuilt(b, layer, *layer.operands[:2], b.ADD(bias, vector) if bias else vector)
+    vector = _flat(b, shift)
+    if vector.shape != (channels,):
+        vector = b.const(vector.array().repeat(channels))
+    first, weights = layer.operands[:2]
+    return _rebuilt(b, layer, first, weights, b.ADD(bias, vector) if bias else vector)
 
 
 @rule(Op("MUL", _LAYER, Const("factor")))
@@ -76,17 +95,16 @@ def fold_scale_into_weights(b: Builder, node: Node, layer: Node, factor: Value) 
         return _NOT_PER_CHANNEL
     if not is_within(factor, _LARGEST_FACTOR):
         return _TOO_LARGE
-    scales = _scales_after(layer)
-    if any(user.op != layer.op or _scales_after(user) != scales for user, _ in weights.uses):
+    if not all_users_agree(layer, _scales_after):
         return SHARED
     along = [-1 if axis == SPECS[layer.op].channel_axis else 1 for axis in range(weights.rank)]
     bias = bias_of(layer)
-    scaled_bias = bias and b.MUL(bias, b.reshape(factor, [-1]))
+    scaled_bias = bias and b.MUL(bias, _flat(b, factor))
     return _rebuilt(b, layer, first, b.MUL(weights, b.reshape(factor, along)), scaled_bias)
 
 
 def _scales_after(layer: Node) -> list[Value]:
-    """The factors that will fold into a layer. Layers that agree on them keep sharing weights."""
+    """The factors that will fold into a layer."""
     scales: list[Value] = []
     node = layer
     while not is_activated(node) and (user := sole_user(node.out)) and user.op in ("MUL", "ADD"):
@@ -104,10 +122,23 @@ def _before_layer(op: str) -> Op:
     return Op(_INPUT_CHANNELS_LAST, operation, Const("weights"), activated=True)
 
 
-def _scaling_refusal(weights: Value, factor: Value) -> Decline | None:
+def _scaling_refusal(layer: Node, factor: Value) -> Decline | None:
     if not is_within(factor, _LARGEST_FACTOR):
         return _TOO_LARGE
-    return SHARED if len(weights.uses) > 1 else None
+    return None if all_users_agree(layer, _steps_before) else SHARED
+
+
+def _steps_before(layer: Node) -> list[object]:
+    """What may fold into a layer from its input."""
+    steps: list[object] = [layer.options]
+    x = layer.operands[0]
+    while len(x.uses) == 1 and (node := x.producer) and node.op in ("MUL", "ADD", "RELU"):
+        computed = [value for value in node.operands if not value.constant]
+        if len(computed) != 1:
+            break
+        steps.append((node.op, *(value for value in node.operands if value.constant)))
+        x = computed[0]
+    return steps
 
 
 def _input_refusal(layer: Node, x: Value, constant: Value) -> Decline | None:
@@ -116,6 +147,8 @@ def _input_refusal(layer: Node, x: Value, constant: Value) -> Decline | None:
         return _NOT_PER_CHANNEL
     if constant.type.size != 1 and x.shape[-1] != weights.shape[-1]:
         return Decline("the weights do not have one column per input channel")
+    if (weights.type.size or 0) > _MOST_WEIGHTS_FOR_INPUT:
+        return Decline("the layer is so large that one pass over its input makes no difference")
     return None
 
 
@@ -123,9 +156,9 @@ def _input_refusal(layer: Node, x: Value, constant: Value) -> Decline | None:
 def fold_input_scale(b: Builder, layer: Node, x: Value, constant: Value, weights: Value) -> Rewrite:
     if not (is_float(x) and has_constant_parameters(layer)):
         return None
-    if refusal := _input_refusal(layer, x, constant) or _scaling_refusal(weights, constant):
+    if refusal := _input_refusal(layer, x, constant) or _scaling_refusal(layer, constant):
         return refusal
-    return _rebuilt(b, layer, x, b.MUL(weights, b.reshape(constant, [-1])), bias_of(layer))
+    return _rebuilt(b, layer, x, b.MUL(weights, _flat(b, constant)), bias_of(layer))
 
 
 @rule(_before_layer("ADD"))
@@ -141,7 +174,7 @@ def fold_input_shift(b: Builder, layer: Node, x: Value, constant: Value, weights
         return _TOO_LARGE
     channel_axis = SPECS[layer.op].channel_axis
     others = [axis for axis in range(weights.rank) if axis != channel_axis]
-    response = b.SUM(b.MUL(weights, b.reshape(constant, [-1])), others, keep_dims=False)
+    response = b.SUM(b.MUL(weights, _flat(b, constant)), others, keep_dims=False)
     bias = bias_of(layer)
     return _rebuilt(b, layer, x, weights, b.ADD(bias, response) if bias else response)
 
@@ -158,12 +191,12 @@ def fold_input_scale_through_relu(
     """relu(x f + s) is relu(x + s / f) f where f is positive, as in pre-activation blocks."""
     if not (is_float(x) and has_constant_parameters(layer) and is_per_channel(shift, x)):
         return None
-    if refusal := _input_refusal(layer, x, factor) or _scaling_refusal(weights, factor):
+    if refusal := _input_refusal(layer, x, factor) or _scaling_refusal(layer, factor):
         return refusal
     if not np.all(factor.array() >= 1 / _LARGEST_FACTOR):
         return Decline("a factor is not positive")
     rectified = b.RELU(b.ADD(x, b.DIV(shift, factor)))
-    return _rebuilt(b, layer, rectified, b.MUL(weights, b.reshape(factor, [-1])), bias_of(layer))
+    return _rebuilt(b, layer, rectified, b.MUL(weights, _flat(b, factor)), bias_of(layer))
 
 
 OUTPUT_RULES = [fold_shift_into_bias, fold_scale_into_weights]

@@ -4,12 +4,21 @@ from __future__ import annotations
 
 from converter.ir import Node, Value
 from converter.ops import Trait
-from converter.optimize.layers import SHARED, has_constant_parameters
+from converter.optimize.layers import SHARED, all_users_agree, bias_of, has_constant_parameters
 from converter.optimize.queries import has_type_of, is_float, is_op, is_within
 from converter.optimize.reshapes import has_constant_shape, reshape_to
 from converter.optimize.transposes import axes_of
 from converter.rewrite.builder import Builder
-from converter.rewrite.patterns import Const, Decline, Op, Rewrite, is_activated, rule
+from converter.rewrite.patterns import (
+    ACTIVATION,
+    Const,
+    Decline,
+    Op,
+    Rewrite,
+    is_activated,
+    matches,
+    rule,
+)
 
 
 @rule(Op("BATCH_MATMUL", "x", Const("matrix"), adj_x=False))
@@ -54,13 +63,28 @@ def _comes_from_layer(x: Value) -> bool:
     return False
 
 
+@rule(Op("FULLY_CONNECTED", "x", Const("weights"), keep_num_dims=True, activated=True))
+def share_transposed_weights(b: Builder, node: Node, x: Value, weights: Value) -> Rewrite:
+    """Tied layers need one matrix both ways round. BATCH_MATMUL takes it as it is, and as fast."""
+    if not (is_float(x) and x.rank >= 2 and weights.constant and weights.constant.parents):
+        return None
+    source, matrix = b.const(weights.constant.parents[0]), b.transpose(weights, [1, 0])
+    if matrix is not source or not matrix.uses:
+        return None
+    result, activation = b.BATCH_MATMUL(x, matrix), node.options[ACTIVATION]
+    if bias := bias_of(node):
+        return b.ADD(result, bias, fused_activation_function=activation)
+    return result if activation == "NONE" else b.emit(activation, result)
+
+
 _TRANSPOSED = Op("TRANSPOSE", "x", Const("order"), bind="transpose", sole_use=True)
+_FLATTENED = Op("RESHAPE", _TRANSPOSED, sole_use=True)
 
 
 @rule(
     Op(
         "FULLY_CONNECTED",
-        Op("RESHAPE", _TRANSPOSED, sole_use=True),
+        _FLATTENED,
         Const("weights"),
         activated=True,
     )
@@ -77,12 +101,17 @@ def fold_transpose_into_weights(
         or transpose.out.type.with_shape(transpose.out.shape[1:]).size != weights.shape[1]
     ):
         return Decline("a row is not one whole element of the batch")
-    if len(weights.uses) > 1:
+    if not all_users_agree(node, _flattened_layout):
         return SHARED
     columns = b.reshape(weights, [-1, *sizes[1:]])
     reordered = b.transpose(columns, [axes.index(axis) for axis in range(len(axes))])
     inputs = reshape_to(b, x, flat.type), reshape_to(b, reordered, weights.type)
     return b.like(node, *inputs, *node.inputs[2:])
+
+
+def _flattened_layout(layer: Node) -> object:
+    found = next(matches(_FLATTENED, layer.inputs[0], {}), None)
+    return found and (found["order"], found["x"].type.sizes)
 
 
 RULES = [multiply_as_dense_layer, fold_transpose_into_matmul, scale_before_matmul]

@@ -1,11 +1,12 @@
-"""Layer normalization in as few passes over the tensor as possible."""
+"""Layer normalization and softmax in as few passes over the tensor as possible."""
 
 from __future__ import annotations
 
 from converter.ir import Node, Value
-from converter.optimize.queries import WIDENS, has_type_of, is_float
+from converter.optimize.arithmetic import LARGEST_REGROUPED_TERM
+from converter.optimize.queries import WIDENS, has_type_of, is_float, is_within
 from converter.rewrite.builder import Builder
-from converter.rewrite.patterns import Const, Op, Rewrite, matches, rule
+from converter.rewrite.patterns import Const, Decline, Op, Rewrite, matches, rule
 
 _MEAN = Op("MEAN", "x", bind="mean")
 _SCALED = Op("MUL", "x", "factor", sole_use=True)
@@ -34,4 +35,12 @@ def centre_before_scaling(
     return b.ADD(result, shift) if shift else result
 
 
-RULES = [centre_before_scaling]
+@rule(Op(("SOFTMAX", "LOG_SOFTMAX"), Op("ADD", "x", Const("shift"))))
+def drop_shift_before_softmax(b: Builder, node: Node, x: Value, shift: Value) -> Rewrite:
+    """Adding one number to all logits changes nothing. Hugging Face models add 1e-9."""
+    if shift.type.size != 1 or not is_within(shift, LARGEST_REGROUPED_TERM):
+        return Decline("the shift is not one small number")
+    return b.like(node, x) if has_type_of(node.out, x) else WIDENS
+
+
+RULES = [centre_before_scaling, drop_shift_before_softmax]

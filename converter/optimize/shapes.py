@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 
 from converter.ir import Dim, Graph, Program, Sym, Value
+from converter.ops import has_effect
 from converter.rewrite.builder import Builder, Size
 
 
@@ -27,6 +28,8 @@ def share_sizes(program: Program, graph: Graph) -> int:
                 rebuilt += 1
         for value in node.outputs:
             sizes.learn(value)
+    if rebuilt:
+        graph.prune(has_effect)
     return rebuilt
 
 

@@ -8,9 +8,10 @@ import math
 from converter.ir import Node, Value
 from converter.optimize.activations import L2_EPSILON
 from converter.optimize.depthwise import split_large_depthwise
-from converter.optimize.queries import has_type_of, is_float, is_per_channel
+from converter.optimize.matmuls import share_transposed_weights
+from converter.optimize.queries import is_float
 from converter.rewrite.builder import Builder
-from converter.rewrite.patterns import ACTIVATION, Const, Decline, Op, Rewrite, rule
+from converter.rewrite.patterns import Decline, Op, Rewrite, rule
 
 # On fewer elements, starting several ops costs as much as their faster kernels save.
 _LEAST_ELEMENTS = 2048
@@ -56,29 +57,6 @@ def reuse_difference(b: Builder, node: Node, x: Value, y: Value) -> Rewrite:
     return None
 
 
-@rule(Op("ADD", Op("MUL", "x", Const("factor"), sole_use=True), Const("shift"), activated=True))
-def scale_and_shift_in_one_pass(
-    b: Builder, node: Node, x: Value, factor: Value, shift: Value
-) -> Rewrite:
-    """A depthwise convolution with one tap reads and writes the image once instead of twice."""
-    if not (is_float(x) and x.rank == 4 and has_type_of(node.out, x)):
-        return None
-    if not all(is_per_channel(each, x) and each.type.size != 1 for each in (factor, shift)):
-        return None
-    if not _is_large(x):
-        return _TOO_SMALL
-    return b.DEPTHWISE_CONV_2D(
-        x,
-        b.reshape(factor, [1, 1, 1, -1]),
-        b.reshape(shift, [-1]),
-        padding="VALID",
-        stride_h=1,
-        stride_w=1,
-        depth_multiplier=1,
-        fused_activation_function=node.options[ACTIVATION],
-    )
-
-
 @rule(Op("SQUARE", "x"))
 def square_by_multiplying(b: Builder, node: Node, x: Value) -> Rewrite:
     """Unlike SQUARE, MUL has integer kernels."""
@@ -90,7 +68,7 @@ XNNPACK_RULES = [
     expand_log_softmax,
     expand_l2_normalization,
     reuse_difference,
-    scale_and_shift_in_one_pass,
     split_large_depthwise,
+    share_transposed_weights,
 ]
 QUANTIZED_RULES = [square_by_multiplying]

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from converter.ir import Node, Value
 from converter.ops import Trait
-from converter.optimize.queries import has_type_of, is_op
+from converter.optimize.queries import has_type_of, is_op, nearby
 from converter.optimize.reshapes import has_constant_shape, reshape_to
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import Const, Decline, Op, Rewrite, rule
@@ -77,7 +77,7 @@ def sink_transpose_through_elementwise(b: Builder, node: Node) -> Rewrite:
         return None
     if not _can_vanish(transposed[0]):
         return _STAYS
-    inputs = [_untransposed(b, x, order) for x in node.operands]
+    inputs = [_untransposed(b, x, order, node) for x in node.operands]
     if None in inputs:
         return Decline("another operand would need a transpose of its own")
     changes = {"axis": order[node.options["axis"]]} if node.op == "CONCATENATION" else {}
@@ -85,7 +85,7 @@ def sink_transpose_through_elementwise(b: Builder, node: Node) -> Rewrite:
     return b.transpose(b.like(node, *inputs, out=inner, **changes), order)
 
 
-def _untransposed(b: Builder, x: Value, order: list[int]) -> Value | None:
+def _untransposed(b: Builder, x: Value, order: list[int], user: Node) -> Value | None:
     """The value whose transpose is `x`, where that can be had for nothing."""
     if x.producer and _order_made_by(x.producer) == order:
         return x.producer.inputs[0]
@@ -97,11 +97,18 @@ def _untransposed(b: Builder, x: Value, order: list[int]) -> Value | None:
         return b.transpose(reshape_to(b, x, padded), inverse) if x.type.size else None
     if _moves_nothing(Value(padded), inverse) and has_constant_shape(padded):
         return reshape_to(b, x, padded.with_shape(padded.shape[axis] for axis in inverse))
-    # Only channels-first orders may borrow, or the borrowed transpose would sink straight back.
+    # A new transpose is free if it merges with a twin, or if the result would have been transposed
+    # back. Only channels-first orders get one, or it would sink in turn and undo the rewrite.
     is_channels_first = len(order) > 3 and order == [0, len(order) - 1, *range(1, len(order) - 1)]
-    if is_channels_first and any(_order_made_by(user) == inverse for user in x.users):
+    if is_channels_first and any(
+        _order_made_by(each) == inverse for each in (*x.users, *_downstream(user))
+    ):
         return b.transpose(x, inverse)
     return None
+
+
+def _downstream(node: Node) -> Iterator[Node]:
+    return nearby([node], lambda each: each.out.users if is_op(each, Trait.ELEMENTWISE) else [])
 
 
 @rule(Op(_WITH_ROW_PER_AXIS, _TRANSPOSED))
@@ -148,6 +155,18 @@ def sink_transpose_through_split(
     moved = b.const(np.int32(axes[axis.ints()[0]]))
     inputs = (moved, x) if node.op == "SPLIT" else (x, node.inputs[1], moved)
     return [b.transpose(part, axes) for part in b.emit_all(node.op, *inputs, **node.options)]
+
+
+_PADDED = Op("PAD", "x", Const("paddings"), sole_use=True)
+
+
+@rule(Op(Trait.AFFINE, Op("TRANSPOSE", _PADDED, Const("order"), sole_use=True), activated=True))
+def pad_after_transpose(
+    b: Builder, layer: Node, x: Value, paddings: Value, order: Value
+) -> Rewrite:
+    """Once transposes have settled, bring a channels-first input's padding next to its layer."""
+    axes = axes_of(order)
+    return b.like(layer, b.PAD(b.transpose(x, axes), paddings.array()[axes]), *layer.inputs[1:])
 
 
 RULES = [

@@ -147,4 +147,9 @@ def pool_before_pointwise(b: Builder, node: Node, x: Value, conv: Node) -> Rewri
     return b.like(conv, b.like(node, x), *conv.inputs[1:])
 
 
-RULES = [fold_padding, fold_dilation]
+@rule(Op(("MAX_POOL_2D", "AVERAGE_POOL_2D"), "x"))
+def drop_pool_of_one(b: Builder, node: Node, x: Value) -> Rewrite:
+    return x if window_of(node) == strides_of(node) == (1, 1) else None
+
+
+RULES = [drop_pool_of_one, fold_padding, fold_dilation]

@@ -31,13 +31,15 @@ class RuleLog:
         return "".join(f"{line}\n" for line in lines)
 
 
-def apply_rules(program: Program, rules: Iterable[Rule], log: RuleLog | None = None) -> None:
-    """Rewrite every graph. Of the rules that match a node, the first that does not decline wins."""
-    driver = _Driver(program, list(rules), log or RuleLog())
+def apply_rules(program: Program, rules: Iterable[Rule], log: RuleLog | None = None) -> bool:
+    """Rewrite every graph, and say if any changed. For each node, earlier rules come first."""
+    log = log or RuleLog()
+    driver, hits = _Driver(program, list(rules), log), log.fired.total()
     graphs = list(dict.fromkeys(signature.graph for signature in program.signatures))
     for graph in graphs:
         driver.rewrite(graph)
         graphs.extend(subgraph for node in graph.nodes for subgraph in node.subgraphs)
+    return log.fired.total() > hits
 
 
 class _Recorder(Builder):
