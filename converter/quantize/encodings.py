@@ -10,6 +10,8 @@ from converter.ir import Array, DType, Quantization, Value
 from converter.ir.types import F32, I8, I16, U8
 from converter.quantize.ranges import Range
 
+# Unseen inputs exceed the calibrated range now and then, and 16 bits can afford to allow for it.
+_HEADROOM = 1.5
 # The shares of each end of a range that are tried.
 _SHARES = np.geomspace(1, 1 / 8, 37)
 
@@ -35,7 +37,7 @@ class Encoding(NamedTuple):
         if not span.width:
             span = Range(0, 1)
         if dtype == I16:
-            return cls.symmetric(span, dtype)
+            return cls.symmetric(Range(span.low * _HEADROOM, span.high * _HEADROOM), dtype)
         scale = span.width / 255
         return cls.affine(dtype, scale, np.iinfo(dtype).min + round(-min(span.low, 0) / scale))
 
@@ -66,6 +68,9 @@ class Encoding(NamedTuple):
         limits = np.iinfo(self.dtype)
         low, high = (end / self.scale + self.zero_point for end in span)
         return bool(limits.min - 1.5 <= low and high <= limits.max + 1.5)
+
+    def at_least(self, scale: float) -> Encoding:
+        return Encoding.affine(self.dtype, max(self.scale, scale), self.zero_point)
 
     def unsigned(self) -> Encoding:
         assert self.dtype == I8

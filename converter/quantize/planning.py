@@ -16,6 +16,7 @@ from converter.quantize.boundary import boundary_encodings
 from converter.quantize.calibration import Calibration
 from converter.quantize.choices import Choice, WeightForms, is_table
 from converter.quantize.encodings import Encoding
+from converter.quantize.exactness import exact_nodes
 from converter.quantize.modes import ACTIVATION_TYPES, DYNAMIC, FLOAT16, FLOAT32, INT16X8
 from converter.quantize.ranges import Ranges
 from converter.quantize.recipe import Layer, Recipe, Rule
@@ -36,7 +37,7 @@ class Planner:
         self.calibration = calibration
         self._bits = 16 if INT16X8 in recipe.modes else 8
         self._forms = WeightForms(options.per_tensor)
-        self._controls = hazards.loop_controls(program)
+        self._exact = exact_nodes(program)
         is_trained = has_trained_ranges(program)
         self._weight_scales = weights.trained_scales if is_trained else weights.int8_scales
 
@@ -87,10 +88,8 @@ class Planner:
         return choices, reasons
 
     def _hazard(self, node: Node, dtype: DType) -> str | None:
-        if why := hazards.kernel_hazard(node, dtype):
+        if why := hazards.kernel_hazard(node, dtype) or self._exact.get(node):
             return why
-        if node in self._controls:
-            return "it decides when a loop ends"
         for data in weights.stored_weights(node).values():
             if not np.isfinite(self._forms.measured(weights.int8_scales, data, None)):
                 return "its weights are not all finite"

@@ -107,7 +107,8 @@ class Ranges:
         statistics = self.statistics(value)
         if statistics.low <= statistics.high:
             return Range(statistics.low, statistics.high)
-        return Range(0, 0) if value.constant else Range()
+        is_empty = value.constant or value in self._calibration.statistics
+        return Range(0, 0) if is_empty else Range()
 
     def _needed(self, value: Value) -> Range:
         if value.dtype != F32:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -18,8 +19,11 @@ from converter.quantize.weights import Affine, other_data
 
 # What these read is never clipped: its largest values are the ones that matter.
 _RANKS_VALUES = frozenset([RETURN, "SOFTMAX", "LOG_SOFTMAX", "ARG_MAX", "ARG_MIN", "TOPK_V2"])
+_TABULATED = frozenset(["EXP", "GELU", "LOG", "RSQRT"])
 # A tensor with other readers is converted, rather than given a range this many times its own.
 _MOST_WIDENING = 4
+# A result with finer steps, relative to its operands', would only show their rounding.
+_FINEST_RESULT = 2**-7
 # XNNPACK adds only operands whose step is at least a 1024th of the result's.
 _FINEST_ADDEND = 2**-9
 
@@ -43,6 +47,16 @@ def activations(node: Node) -> dict[int, Value]:
 
 def results(node: Node) -> dict[int, Value]:
     return {position: value for position, value in enumerate(node.outputs) if value.dtype == F32}
+
+
+def operand_step(node: Node, inputs: Mapping[int, Encoding]) -> float:
+    """The step of what a kernel computes before it rescales, weights aside. 0 if it does not."""
+    steps = [encoding.scale for encoding in inputs.values()]
+    if SPECS[node.op].quant is not Quant.RESCALES or not results(node) or node.op in _TABULATED:
+        return 0
+    if node.op in ("MUL", "BATCH_MATMUL") or Affine.of(node):
+        return math.prod(steps)
+    return max(steps) ** (2 if node.op == "SQUARED_DIFFERENCE" else 1)
 
 
 class _Group:
@@ -105,17 +119,17 @@ class _Groups:
                 result.absorb(operand)
 
     def scales(self, node: Node) -> Scales:
-        outputs = {at: self._encoding(value, node) for at, value in results(node).items()}
+        operands = {} if _keeps_scale(node) else activations(node)
+        inputs = {at: self._encoding(value, node) for at, value in operands.items()}
+        least = 0 if Affine.of(node) else operand_step(node, inputs) * _FINEST_RESULT
+        outputs = {at: self._encoding(value, node, least) for at, value in results(node).items()}
         if _keeps_scale(node):
             return Scales(dict.fromkeys(activations(node), outputs[0]), outputs)
-        inputs = {at: self._encoding(value, node) for at, value in activations(node).items()}
         for position, value in activations(node).items():
             if position == 1 and Affine.of(node):
                 inputs[position] = Encoding.symmetric(self._ranges.of(value, node), I8)
             elif value.constant and node.op in ("ADD", "SUB"):
-                scale = max(inputs[position].scale, outputs[0].scale * _FINEST_ADDEND)
-                zero_point = inputs[position].zero_point
-                inputs[position] = Encoding.affine(self._dtypes[node], scale, zero_point)
+                inputs[position] = inputs[position].at_least(outputs[0].scale * _FINEST_ADDEND)
         return Scales(inputs, outputs)
 
     def _group(self, value: Value, node: Node) -> _Group:
@@ -126,11 +140,11 @@ class _Groups:
         self._groups[key] = group
         return group
 
-    def _encoding(self, value: Value, node: Node) -> Encoding:
+    def _encoding(self, value: Value, node: Node, least_scale: float = 0) -> Encoding:
         group, dtype = self._group(value, node), self._dtypes[node]
         if group.encoding is None:
             span = self._clipped(group) if dtype == I8 else group.span
-            group.encoding = Encoding.covering(span, dtype)
+            group.encoding = Encoding.covering(span, dtype).at_least(least_scale)
         return group.encoding
 
     def _clipped(self, group: _Group) -> Range:

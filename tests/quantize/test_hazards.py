@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from converter.ir import Type
-from converter.ir.types import F32, I8, RESOURCE
+from converter.ir.types import F32, I8, I32, RESOURCE
 from converter.rewrite.control import while_loop
 from tests.support.quantized import Net, two_layers
 
@@ -141,3 +141,21 @@ def test_a_running_total_stays_in_float():
     total = b.ADD(b.READ_VARIABLE(handle, out=Type(F32, (4,))), b.input(4))
     b.emit_all("ASSIGN_VARIABLE", handle, total)
     assert "accumulates" in b.quantized(total).reasons["ADD"]
+
+
+def test_arithmetic_that_yields_an_index_stays_exact():
+    b = Net()
+    row, column = (b.given(b.random.integers(0, 30, 64).astype(F32)) for _ in range(2))
+    flat = b.cast(b.ADD(b.MUL(row, 30.0), column), I32)
+    result = b.quantized(b.dense(b.GATHER(b.normal(900, 16), flat), 16))
+    assert "an index" in result.reasons["MUL"]
+    assert result.sqnr() > 30
+
+
+def test_a_formula_with_a_float_step_is_not_rounded_in_between():
+    b = Net()
+    x = two_layers(b)
+    b.source = "erf"
+    result = b.quantized(b.ERF(x))
+    assert "formula" in result.reasons["MUL"]
+    assert result.sqnr() > 30

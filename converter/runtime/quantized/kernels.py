@@ -8,8 +8,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
-from converter.ir import Array, Constant, Node, Value
-from converter.ir.types import F32
+import numpy as np
+
+from converter.ir import Array, Constant, DType, Node, Value
+from converter.ir.types import F32, I8, U8
 from converter.ops import Trait, spec_of
 from converter.runtime.quantized.affine import dequantize, quantize, round_rows
 from converter.runtime.quantized.fixed_point import fixed_point_kernel
@@ -29,7 +31,21 @@ def quantized_kernel(node: Node) -> Kernel:
         return spec_of(node.op).kernel(node)
     if exact := fixed_point_kernel(node):
         return lambda *arrays: [exact(*arrays)]
+    if len(node.inputs) == 1 and node.operands[0].dtype in (I8, U8) and _is_elementwise(node):
+        return _tabulated(_InFloat(node), node.operands[0].dtype)
     return _InFloat(node)
+
+
+def _is_elementwise(node: Node) -> bool:
+    quantization = node.operands[0].type.quantization
+    is_per_tensor = quantization is not None and len(quantization.scales) == 1
+    return is_per_tensor and spec_of(node.op).has(Trait.ELEMENTWISE)
+
+
+def _tabulated(kernel: Kernel, dtype: DType) -> Kernel:
+    """A function of one byte has only 256 results."""
+    (table,) = kernel(np.arange(256, dtype=U8).view(dtype))
+    return lambda x: [np.asarray(table.take(x.view(U8)))]
 
 
 class _InFloat:

@@ -1,0 +1,97 @@
+"""Finding the float arithmetic that is bookkeeping, where a small error is a wrong answer."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from converter.ir import Graph, Node, Program, Value
+from converter.ir.types import F32
+from converter.ops import SPECS, Quant, Trait, has_trait
+from converter.quantize.hazards import READS_NO_DATA
+from converter.quantize.weights import stored_weights
+
+# Their results are choices, which rounding may change but cannot make drift or saturate.
+_CHOOSES = frozenset(["ARG_MAX", "ARG_MIN", "MULTINOMIAL", "TOPK_V2", *READS_NO_DATA])
+_ROUNDS = frozenset(["CEIL", "FLOOR", "FLOOR_DIV", "FLOOR_MOD", "ROUND"])
+
+
+def exact_nodes(program: Program) -> dict[Node, str]:
+    """The nodes that must not be rounded, and why."""
+    found: dict[Node, str] = {}
+    for graph in program.graphs:
+        found |= dict.fromkeys(_formulas(graph), "it is part of a formula that needs float")
+        found |= _feeders(graph)
+    for loop in program.nodes:
+        if loop.op == "WHILE":
+            condition, body = (loop.options[f"{part}_subgraph_index"] for part in ("cond", "body"))
+            # Were one to saturate, the loop might never end.
+            found |= dict.fromkeys(_deciding(condition, body), "it decides when a loop ends")
+    return found
+
+
+def _formulas(graph: Graph) -> Iterator[Node]:
+    """The steps that spell out one TensorFlow op, such as Erf, if one has no integer kernel."""
+    by_source = defaultdict(list)
+    for node in graph.nodes:
+        by_source[node.source].append(node)
+    for nodes in by_source.values():
+        is_formula = all(
+            has_trait(node, Trait.ELEMENTWISE) and not node.subgraphs for node in nodes
+        )
+        if is_formula and any(SPECS[node.op].quant is Quant.FLOAT_ONLY for node in nodes):
+            yield from nodes
+
+
+def _feeders(graph: Graph) -> dict[Node, str]:
+    """What leads up to an index or a running total, short of the network that it may come from."""
+    learned: set[Node | None] = set()
+    for node in graph.nodes:
+        if stored_weights(node) or any(value.producer in learned for value in node.operands):
+            learned.add(node)
+    found: dict[Node, str] = {}
+    for node in reversed(graph.nodes):
+        if _accumulates_state(node):
+            found[node] = "it accumulates a variable, which would outgrow any range"
+        elif _discretizes(node):
+            found[node] = "rounding could change an index, a whole number or a comparison"
+        elif not (stored_weights(node) or node.op in _CHOOSES or node.op == "FAKE_QUANT"):
+            reasons = [found.get(reader) for value in node.outputs for reader in value.users]
+            if any(reasons) and (all(reasons) or node not in learned):
+                found[node] = next(filter(None, reasons))
+    return found
+
+
+def _discretizes(node: Node) -> bool:
+    if node.op in _ROUNDS:
+        return True
+    is_elementwise = has_trait(node, Trait.ELEMENTWISE) and not node.subgraphs
+    return is_elementwise and node.operands[0].dtype == F32 and node.out.dtype.kind in "biu"
+
+
+def _accumulates_state(node: Node) -> bool:
+    sources = (value.producer.op for value in node.operands if value.producer)
+    return (
+        node.op in ("ADD", "SUB")
+        and "READ_VARIABLE" in sources
+        and any(reader.op == "ASSIGN_VARIABLE" for reader in node.out.users)
+    )
+
+
+def _deciding(condition: Graph, body: Graph) -> set[Node]:
+    previous = dict(zip([*condition.inputs, *body.inputs], body.outputs * 2, strict=True))
+    found: set[Node] = set()
+    seen: set[Value] = set()
+    pending = list(condition.outputs)
+    while pending:
+        value = pending.pop()
+        if value in seen:
+            continue
+        seen.add(value)
+        if value in previous:
+            pending.append(previous[value])
+        elif value.producer and value.producer.op not in _CHOOSES:
+            found.add(value.producer)
+            pending += value.producer.operands
+            pending += [output for graph in value.producer.subgraphs for output in graph.outputs]
+    return found
