@@ -7,6 +7,11 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from converter.api import convert as convert
+    from converter.compat import OpsSet as OpsSet
+    from converter.compat import Optimize as Optimize
+    from converter.compat import RepresentativeDataset as RepresentativeDataset
+    from converter.compat import TargetSpec as TargetSpec
+    from converter.compat import TFLiteConverter as TFLiteConverter
     from converter.errors import ConverterError as ConverterError
     from converter.runtime.interpreter import Interpreter as Interpreter
 
@@ -14,6 +19,11 @@ if TYPE_CHECKING:
 _HOMES = {
     "ConverterError": "errors",
     "Interpreter": "runtime.interpreter",
+    "OpsSet": "compat",
+    "Optimize": "compat",
+    "RepresentativeDataset": "compat",
+    "TFLiteConverter": "compat",
+    "TargetSpec": "compat",
     "convert": "api",
 }
 __all__ = list(_HOMES)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -19,4 +20,7 @@ def convert(
     The options are the command's flags with underscores, such as `batch_size=1`. A repeatable flag
     takes one value or a list, and `input_shape` and `calibration` also take a dictionary.
     """
-    return run_conversion(Path(saved_model), Path(out), parse_options(options))
+    report = run_conversion(Path(saved_model), Path(out), parse_options(options))
+    for warning in report.warnings:
+        warnings.warn(warning, stacklevel=2)
+    return report

@@ -48,6 +48,11 @@ def flag(name: str) -> str:
     return f"--{name.replace('_', '-')}"
 
 
+def type_name(dtype: Any) -> str:
+    """Of one of TensorFlow's or NumPy's types, or of its name."""
+    return dtype if isinstance(dtype, str) else getattr(dtype, "name", None) or np.dtype(dtype).name
+
+
 def _check_combination(options: Options) -> None:
     defaults = Options()
     for name in _NEED_QUANTIZING:
@@ -101,8 +106,7 @@ def _choice(*choices: str, hidden: tuple[str, ...] = ()) -> Callable[[Any], str]
 
 
 def _element_type(value: Any) -> str:
-    name = value if isinstance(value, str) else np.dtype(getattr(value, "name", value)).name
-    return _choice(*BOUNDARY_TYPES)(name)
+    return _choice(*BOUNDARY_TYPES)(type_name(value))
 
 
 def _size(value: Any, least: int = 1) -> int:

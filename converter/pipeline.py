@@ -32,9 +32,8 @@ def build(model: SavedModel, options: Options, progress: Progress = silent) -> B
 
     def run_optimizer() -> None:
         if not options.no_optimize:
+            optimize_loops(program, options)
             optimize(program, options, log)
-            if optimize_loops(program, options):
-                optimize(program, options, log)
 
     def run_quantizer() -> None:
         nonlocal quantization

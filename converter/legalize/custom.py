@@ -80,7 +80,7 @@ def _flex_options(node: TfNode) -> bytes:
     from flatbuffers import flexbuffers
 
     proto = node.to_proto()
-    proto.name = node.op
+    proto.ClearField("name")
     proto.input[:] = [""] * len(proto.input)
     for name in [name for name in proto.attr if name.startswith("_")]:
         del proto.attr[name]

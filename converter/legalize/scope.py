@@ -136,7 +136,8 @@ class Scope(Builder):
         if not lowering.takes_handles and not all(isinstance(edge, Value) for edge in inputs):
             raise ConverterError("it takes a tensor list or a resource, where it needs a tensor")
         try:
-            step.node.check_inputs()
+            if not step.bodies:
+                step.node.check_inputs()
             check_attributes(lowering, step.node)
             named = keywords(lowering.function, step.node, bodies=step.bodies)
             result = lowering.function(self, *inputs, **named)

@@ -10,8 +10,8 @@ from converter.optimize.loops.state import drop_unused, keep_last_only, merge_co
 from converter.options import Options
 
 
-def optimize_loops(program: Program, options: Options) -> bool:
-    """Returns whether there was a loop. Inner ones go first, so work can leave several."""
+def optimize_loops(program: Program, options: Options) -> None:
+    """Inner loops go first, so that work can leave several."""
     loops = [
         node for graph in reversed(program.graphs) for node in graph.nodes if node.op == "WHILE"
     ]
@@ -30,4 +30,3 @@ def optimize_loops(program: Program, options: Options) -> bool:
         loop.close()
     for graph in reversed(program.graphs) if loops else ():
         graph.prune(has_effect)
-    return bool(loops)

@@ -38,7 +38,11 @@ def fuse_lstm(loop: OpenLoop) -> None:
     if sequence is None or sequence.dtype != F32 or sequence.rank != 3 or has_effect(loop.node):
         raise _misfit(loop, "it does not step through one float32 sequence")
     if not sequence.type.is_static or not cell.hidden.initial.type.is_static:
-        raise _misfit(loop, "its batch size or length is dynamic", "Pin them with --input-shape.")
+        raise _misfit(
+            loop,
+            "its batch size or length is dynamic",
+            "Pin them with --batch-size or --input-shape.",
+        )
     steps, batch, width = sequence.type.sizes or ()
     if _trip_count(loop) != steps:
         raise _misfit(loop, "it does not take every step of its sequence")
@@ -139,9 +143,9 @@ def _take_over_state(loop: OpenLoop, part: Carried) -> None:
     """The op's own state starts as zeros and persists, as a stateful layer's variables do."""
     if _is_zero(part.initial):
         return
-    read = part.initial.producer
+    program, read = loop.outside.program, part.initial.producer
     handle = read.operands[0].producer if read and read.op == "READ_VARIABLE" else None
-    accesses = _accesses(loop.outside.program, handle) if handle else []
+    accesses = _accesses(program, handle) if handle else []
     writes = [node for node in accesses if node is not read and node.op == "ASSIGN_VARIABLE"]
     stored = [write.operands[1] for write in writes]
     is_private = len(accesses) == 3 and len(writes) == 2 and part.initial.users == [loop.node]
@@ -150,6 +154,9 @@ def _take_over_state(loop: OpenLoop, part: Carried) -> None:
     for write in writes:
         assert write.graph
         write.graph.remove(write)
+    for call in [node for node in program.nodes if node.op == "CALL_ONCE"]:
+        if call.graph and not any(map(has_effect, call.subgraphs[0].nodes)):
+            call.graph.remove(call)
 
 
 def _accesses(program: Program, handle: Node) -> list[Node]:

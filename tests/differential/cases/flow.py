@@ -71,12 +71,14 @@ def nested_with_updates(d):
 @cases("growing_tensor_v1 growing_tensor_v2")
 def growing_tensor(d, style):
     x, n = d.floats(d.shape(2), constant=False), count(d)
-    axis = d.integer(0, 1)
+    axis, starts_empty = d.integer(0, 1), d.chance()
+    line = tf.reduce_sum(x, axis, True)
+    start, n = (tf.gather(x, tf.zeros([0], tf.int32), axis=axis), n + 1) if starts_empty else (x, n)
     with control_flow(style):
         return tf.while_loop(
             lambda i, _: i < n,
-            lambda i, y: (i + 1, tf.concat([y, tf.reduce_sum(y, axis, True)], axis)),
-            (0, x),
+            lambda i, y: (i + 1, tf.concat([y * 0.5, line], axis)),
+            (0, start),
             shape_invariants=(tf.TensorShape([]), tf.TensorShape([None, None])),
         )[1]
 
@@ -163,8 +165,9 @@ def list_scatter(d):
     second = raw.TensorListScatterV2(
         tensor=x, indices=indices, element_shape=[3, 2], num_elements=5
     )
-    joined = raw.TensorListConcat(input_handle=second, **typed)
-    return [raw.TensorListStack(input_handle=first, **typed), *joined]
+    whole = raw.TensorListFromTensor(tensor=x, element_shape=-1)
+    stacks = [raw.TensorListStack(input_handle=rows, **typed) for rows in (first, second)]
+    return [*stacks, *raw.TensorListConcat(input_handle=whole, **typed)]
 
 
 @cases("gradient_of_condition gradient_of_loop")

@@ -1,0 +1,180 @@
+"""Enough of `tf.lite` that a script which converts a SavedModel needs only another import."""
+
+from __future__ import annotations
+
+import copy
+import enum
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import Any, NoReturn, TypeVar
+
+from converter.api import convert
+from converter.errors import ConverterError, listing
+from converter.option_parsing import type_name
+from converter.options import AUTOMATIC_MODE
+
+Member = TypeVar("Member", bound=enum.Enum)
+
+
+class Optimize(enum.Enum):
+    DEFAULT = "DEFAULT"
+    OPTIMIZE_FOR_SIZE = "OPTIMIZE_FOR_SIZE"
+    OPTIMIZE_FOR_LATENCY = "OPTIMIZE_FOR_LATENCY"
+    # Accepted, and without effect: weights are always stored dense.
+    EXPERIMENTAL_SPARSITY = "EXPERIMENTAL_SPARSITY"
+
+
+class OpsSet(enum.Enum):
+    TFLITE_BUILTINS = "TFLITE_BUILTINS"
+    SELECT_TF_OPS = "SELECT_TF_OPS"
+    TFLITE_BUILTINS_INT8 = "TFLITE_BUILTINS_INT8"
+    EXPERIMENTAL_TFLITE_BUILTINS_ACTIVATIONS_INT16_WEIGHTS_INT8 = (
+        "EXPERIMENTAL_TFLITE_BUILTINS_ACTIVATIONS_INT16_WEIGHTS_INT8"
+    )
+
+
+_INT16X8 = OpsSet.EXPERIMENTAL_TFLITE_BUILTINS_ACTIVATIONS_INT16_WEIGHTS_INT8
+
+
+@dataclass
+class RepresentativeDataset:
+    """A function that yields calls: lists in the order of the inputs, or dictionaries."""
+
+    input_gen: Callable[[], Iterable[Any]]
+
+
+class TargetSpec:
+    def __init__(
+        self,
+        supported_ops: Iterable[OpsSet] | None = None,
+        supported_types: Iterable[Any] | None = None,
+        **experimental: object,
+    ) -> None:
+        self.supported_ops = supported_ops or {OpsSet.TFLITE_BUILTINS}
+        self.supported_types = supported_types or []
+        vars(self).update(experimental)
+
+
+class TFLiteConverter:
+    """Set its attributes as for `tf.lite.TFLiteConverter`. Any `experimental` one is accepted."""
+
+    def __init__(
+        self,
+        saved_model_dir: str | PathLike[str],
+        signature_keys: Iterable[str] | None = None,
+        tags: Iterable[str] | None = None,
+    ) -> None:
+        self._saved_model = saved_model_dir
+        self._selection = {"signature": signature_keys, "tags": tags}
+        self.optimizations: Iterable[Optimize] = set()
+        self.representative_dataset: RepresentativeDataset | Callable[[], Iterable[Any]] | None = (
+            None
+        )
+        self.target_spec = TargetSpec()
+        self.inference_input_type: Any = "float32"
+        self.inference_output_type: Any = "float32"
+        self.allow_custom_ops = False
+        self._experimental_disable_per_channel = False
+
+    @classmethod
+    def from_saved_model(
+        cls,
+        saved_model_dir: str | PathLike[str],
+        signature_keys: Iterable[str] | None = None,
+        tags: Iterable[str] | None = None,
+    ) -> TFLiteConverter:
+        return cls(saved_model_dir, signature_keys, tags)
+
+    @classmethod
+    def from_keras_model(cls, model: object) -> NoReturn:
+        raise _only_saved_models('model.export("exported")')
+
+    @classmethod
+    def from_concrete_functions(cls, funcs: object, trackable_obj: object = None) -> NoReturn:
+        raise _only_saved_models('tf.saved_model.save(module, "exported", signatures=function)')
+
+    def convert(self) -> bytes:
+        """The flatbuffer."""
+        ops = _members(OpsSet, self.target_spec.supported_ops)
+        mode = self._mode(ops)
+        options = {
+            **self._selection,
+            "allow_custom_ops": bool(self.allow_custom_ops),
+            "allow_flex": OpsSet.SELECT_TF_OPS in ops,
+            "quantize": mode,
+            "calibration": self._samples() if mode else None,
+            "per_tensor": bool(mode and self._experimental_disable_per_channel),
+            "input_type": self.inference_input_type,
+            "output_type": self.inference_output_type,
+        }
+        with tempfile.TemporaryDirectory() as scratch:
+            out = Path(scratch, "model.tflite")
+            report = convert(self._saved_model, out, **options)
+            is_integer_only = mode in ("int8", "int16x8") and ops <= {
+                OpsSet.TFLITE_BUILTINS_INT8,
+                _INT16X8,
+            }
+            if is_integer_only and report.quantization and (left := report.quantization.float_ops):
+                raise ConverterError(
+                    "supported_ops allows only integer ops, but these stay in float: "
+                    + listing((f"{each.name} ({each.reason})" for each in left), 4),
+                    "Add OpsSet.TFLITE_BUILTINS to supported_ops.",
+                    model=str(self._saved_model),
+                )
+            return out.read_bytes()
+
+    def _mode(self, ops: set[OpsSet]) -> str | None:
+        if not _members(Optimize, self.optimizations) - {Optimize.EXPERIMENTAL_SPARSITY}:
+            return None
+        types = {type_name(dtype) for dtype in self.target_spec.supported_types}
+        if _INT16X8 in ops and self.representative_dataset:
+            return "int16x8"
+        if OpsSet.TFLITE_BUILTINS_INT8 in ops or types == {"int8"}:
+            return "int8"
+        return "float16" if "float16" in types and "int8" not in types else AUTOMATIC_MODE
+
+    def _samples(self) -> dict[str | None, Callable[[], Iterable[Any]]]:
+        """A dataset for several signatures yields pairs of a signature's key and a call."""
+        dataset: Any = getattr(
+            self.representative_dataset, "input_gen", self.representative_dataset
+        )
+        if dataset is None:
+            return {}
+        if not callable(dataset):
+            raise ConverterError("representative_dataset must be a function that yields samples")
+        # The function may draw on an iterator that gives its samples only once.
+        samples = [_keyed(sample) for sample in dataset()]
+        keys = dict.fromkeys(key for key, _ in samples) or [None]
+        return {key: partial(_calls_of, samples, key) for key in keys}
+
+
+def _keyed(sample: Any) -> tuple[str | None, Any]:
+    is_pair = isinstance(sample, tuple) and len(sample) == 2 and isinstance(sample[0], str)
+    # A generator may refill the arrays that it has yielded.
+    return copy.deepcopy(sample if is_pair else (None, sample))
+
+
+def _calls_of(samples: list[tuple[str | None, Any]], wanted: str | None) -> Iterator[Any]:
+    return (call for key, call in samples if key == wanted)
+
+
+def _members(kind: type[Member], given: Iterable[enum.Enum | str] | None) -> set[Member]:
+    """TensorFlow's own enums have the same names."""
+    names = {getattr(member, "name", str(member)) for member in given or ()}
+    if unknown := names - kind.__members__.keys():
+        raise ConverterError(
+            f"{kind.__name__}.{min(unknown)} is not supported",
+            f"Choose from: {listing(kind.__members__)}.",
+        )
+    return {kind[name] for name in names}
+
+
+def _only_saved_models(line: str) -> ConverterError:
+    return ConverterError(
+        "only SavedModels can be converted without TensorFlow",
+        f'Run {line}, and use TFLiteConverter.from_saved_model("exported").',
+    )

@@ -1,0 +1,123 @@
+"""`convert`: its output, its exit status, and what it leaves on disk."""
+
+import errno
+import json
+import subprocess
+import sys
+
+import pytest
+
+from converter.cli.main import execute
+from tests.support.models import assert_answers, calls, node, saved_model, write_graph
+
+MLP = str(saved_model("mlp"))
+
+
+@pytest.fixture
+def convert(out, capsys):
+    def convert(*flags, model=MLP):
+        return execute(
+            ["--saved-model", str(model), "--out", str(out), *flags]
+        ), *capsys.readouterr()
+
+    return convert
+
+
+def test_it_prints_the_signatures_and_a_summary(convert):
+    status, printed, errors = convert("--batch-size", "2")
+    assert (status, errors) == (0, "")
+    assert "input  0  x         float32[2,12]" in printed
+    assert "ops" in printed.splitlines()[-1]
+    assert convert("--quiet") == (0, "", "")
+
+
+def test_json_is_one_document_on_success_and_on_failure(convert, out):
+    document = json.loads(convert("--json")[1])
+    assert (document["ok"], document["size_bytes"]) == (True, out.stat().st_size)
+    assert document["signatures"][0]["inputs"][0]["shape"] == [-1, 12]
+    for flags, expected in (
+        (["--signature", "other"], 1),
+        (["--batch-size", "0"], 2),
+        (["--what"], 2),
+    ):
+        status, printed, _ = convert("--json", *flags)
+        assert (status, json.loads(printed)["ok"]) == (expected, False)
+
+
+def test_a_failure_keeps_the_earlier_output_and_shows_no_traceback(convert, out):
+    out.write_bytes(b"earlier")
+    status, _, errors = convert("--signature", "other")
+    assert status == 1
+    assert "Traceback" not in errors
+    assert "Traceback" in convert("--signature", "other", "--debug")[2]
+    assert [path.read_bytes() for path in out.parent.iterdir()] == [b"earlier"]
+
+
+@pytest.mark.parametrize(
+    ("accident", "status", "said"),
+    [
+        (OSError(errno.ENOSPC, "No space left on device"), 1, "No space"),
+        (KeyboardInterrupt(), 130, "interrupted"),
+    ],
+)
+def test_an_accident_while_writing_leaves_nothing_partial(
+    convert, out, monkeypatch, accident, status, said
+):
+    def write(program, file, **_):
+        file.write(b"half")
+        raise accident
+
+    out.write_bytes(b"earlier")
+    monkeypatch.setattr("converter.conversion.write", write)
+    ended, _, errors = convert()
+    assert ended == status
+    assert said in errors
+    assert [path.read_bytes() for path in out.parent.iterdir()] == [b"earlier"]
+
+
+def test_a_folder_is_no_output(convert, out):
+    out.mkdir()
+    assert "directory" in convert()[2]
+
+
+def test_names_cannot_send_escape_codes(convert, tmp_path):
+    nodes = node(r"\033[31m[bold]a", "MatrixLogarithm", "x"), node("y", "Sin", r"\033[31m[bold]a")
+    errors = convert(model=write_graph(tmp_path / "model", *nodes))[2]
+    assert r"\x1b[31m[bold]a" in errors
+    assert "\x1b" not in errors
+
+
+def test_the_spellings_of_tflite_convert(out, capsys):
+    flags = [f"--saved_model_dir={saved_model('module')}", f"--output_file={out}"]
+    assert (
+        execute([*flags, "--saved_model_tag_set=serve", "--saved_model_signature_key=encode,score"])
+        == 0
+    )
+    assert_answers(out, calls("module"))
+    assert execute(["--keras_model_file=net.h5", f"--output_file={out}"]) == 1
+    assert "model.export(" in capsys.readouterr().err
+
+
+def test_help_is_grouped_and_has_examples(capsys):
+    assert execute(["--help"]) == 0
+    printed = capsys.readouterr().out
+    assert all(part in printed for part in ("Commands:", "Quantization:", "Examples:"))
+    assert execute([]) == 2
+
+
+def test_each_stage_can_be_dumped(convert, tmp_path):
+    convert("--dump", str(tmp_path))
+    assert "RELU(" in (tmp_path / "1-legalize.txt").read_text()
+    assert "RELU(" not in (tmp_path / "2-optimize.txt").read_text()
+    assert "fuse_activation" in (tmp_path / "rules.txt").read_text()
+
+
+def test_converting_and_running_import_neither_tensorflow_nor_litert(out):
+    script = f"""if True:
+        import sys
+        from converter.cli.main import execute
+        assert execute(["--saved-model", {MLP!r}, "--out", {str(out)!r}]) == 0
+        assert execute(["run", {str(out)!r}]) == 0
+        assert not {{"tensorflow", "ai_edge_litert"}} & sys.modules.keys()
+    """
+    subprocess.run([sys.executable, "-c", script], check=True)
