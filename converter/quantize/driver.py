@@ -55,6 +55,12 @@ def _recipe(program: Program, options: Options) -> Recipe:
     recipe = read_recipe(options.recipe, mode) if options.recipe else Recipe(mode or FLOAT32)
     kept = (Rule(FLOAT32, name, origin="--keep-float says so") for name in options.keep_float)
     recipe = recipe.extended(*kept)
+    _check_options(options, recipe)
+    _warn_of_idle_rules(program, recipe)
+    return recipe
+
+
+def _warn_of_idle_rules(program: Program, recipe: Recipe) -> None:
     layers = dict.fromkeys(map(Layer.of, program.nodes))
     for rule in recipe.rules:
         if not any(map(rule.matches, layers)):
@@ -63,16 +69,21 @@ def _recipe(program: Program, options: Options) -> Recipe:
                 f"no {rule.op or 'op'} has a name that matches {rule.name}, so none becomes "
                 f"{rule.mode} by it. The names are {listing(names, 6)}."
             )
-    for flag, name in (
-        ("--input-type", options.input_type),
-        ("--output-type", options.output_type),
-    ):
+
+
+def _check_options(options: Options, recipe: Recipe) -> None:
+    for side, name in (("input", options.input_type), ("output", options.output_type)):
         if name != FLOAT32 and _BOUNDARY_MODES[name] not in recipe.modes:
             raise ConverterError(
-                f"{flag} {name} does not fit a {recipe.mode} model",
+                f"--{side}-type {name} does not fit a {recipe.mode} model",
                 f"Use --quantize {_BOUNDARY_MODES[name]}.",
             )
-    return recipe
+    if options.target == "micro" and recipe.mode not in (FLOAT32, *ACTIVATION_TYPES):
+        raise ConverterError(
+            f"a {recipe.mode} model does not fit --target micro, which has no float kernels for "
+            "quantized weights",
+            "Use --quantize int8 or int16x8.",
+        )
 
 
 def _calibrate(

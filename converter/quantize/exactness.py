@@ -13,6 +13,7 @@ from converter.quantize.weights import stored_weights
 
 # Their results are choices, which rounding may change but cannot make drift or saturate.
 _CHOOSES = frozenset(["ARG_MAX", "ARG_MIN", "MULTINOMIAL", "TOPK_V2", *READS_NO_DATA])
+_OUTGROWS = "it works on a variable that accumulates, and would outgrow any range"
 _ROUNDS = frozenset(["CEIL", "FLOOR", "FLOOR_DIV", "FLOOR_MOD", "ROUND"])
 
 
@@ -22,6 +23,7 @@ def exact_nodes(program: Program) -> dict[Node, str]:
     for graph in program.graphs:
         found |= dict.fromkeys(_formulas(graph), "it is part of a formula that needs float")
         found |= _feeders(graph)
+    found |= dict.fromkeys(_fed_by_totals(program), _OUTGROWS)
     for loop in program.nodes:
         if loop.op == "WHILE":
             condition, body = (loop.options[f"{part}_subgraph_index"] for part in ("cond", "body"))
@@ -51,8 +53,8 @@ def _feeders(graph: Graph) -> dict[Node, str]:
             learned.add(node)
     found: dict[Node, str] = {}
     for node in reversed(graph.nodes):
-        if _accumulates_state(node):
-            found[node] = "it accumulates a variable, which would outgrow any range"
+        if _total(node):
+            found[node] = _OUTGROWS
         elif _discretizes(node):
             found[node] = "rounding could change an index, a whole number or a comparison"
         elif not (stored_weights(node) or node.op in _CHOOSES or node.op == "FAKE_QUANT"):
@@ -69,13 +71,31 @@ def _discretizes(node: Node) -> bool:
     return is_elementwise and node.operands[0].dtype == F32 and node.out.dtype.kind in "biu"
 
 
-def _accumulates_state(node: Node) -> bool:
-    sources = (value.producer.op for value in node.operands if value.producer)
-    return (
-        node.op in ("ADD", "SUB")
-        and "READ_VARIABLE" in sources
-        and any(reader.op == "ASSIGN_VARIABLE" for reader in node.out.users)
-    )
+def _total(node: Node) -> str | None:
+    """The name of the variable to which the node adds, if it does."""
+    if node.op not in ("ADD", "SUB"):
+        return None
+    read = {_variable(value.producer, "READ_VARIABLE") for value in node.operands}
+    written = (_variable(reader, "ASSIGN_VARIABLE") for reader in node.out.users)
+    return next((name for name in written if name and name in read), None)
+
+
+def _variable(node: Node | None, op: str) -> str | None:
+    handle = node.operands[0].producer if node and node.op == op else None
+    return handle.options.get("shared_name") if handle else None
+
+
+def _fed_by_totals(program: Program) -> list[Node]:
+    """What is computed from a running total, up to an op whose results are bounded."""
+    totals = set(filter(None, map(_total, program.nodes)))
+    unbounded: set[Value] = set()
+    found = []
+    for node in program.nodes if totals else ():
+        if _variable(node, "READ_VARIABLE") in totals or not unbounded.isdisjoint(node.operands):
+            found.append(node)
+            if not (node.op in SPECS and SPECS[node.op].fixed_range):
+                unbounded.update(value for value in node.outputs if value.dtype == F32)
+    return found
 
 
 def _deciding(condition: Graph, body: Graph) -> set[Node]:

@@ -140,7 +140,9 @@ def test_a_running_total_stays_in_float():
     b.emit_all("ASSIGN_VARIABLE", handle, np.zeros(4, F32))
     total = b.ADD(b.READ_VARIABLE(handle, out=Type(F32, (4,))), b.input(4))
     b.emit_all("ASSIGN_VARIABLE", handle, total)
-    assert "accumulates" in b.quantized(total).reasons["ADD"]
+    reasons = b.quantized(b.MUL(total, 3.0)).reasons
+    assert "accumulates" in reasons["ADD"]
+    assert "accumulates" in reasons["MUL"]
 
 
 def test_arithmetic_that_yields_an_index_stays_exact():
