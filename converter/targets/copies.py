@@ -9,7 +9,7 @@ from converter.ir import Graph, Node, Program, Value
 from converter.ir.types import F32, I32, RESOURCE
 from converter.ops import SPECS
 from converter.rewrite.builder import Builder
-from converter.targets.kernels import LITERT, has_size_from_data
+from converter.targets.repairs.kernels import LITERT, has_size_from_data
 
 # The kernels whose result may share an operand's buffer: unchanged, or overwriting it.
 _VIEWS = {"BITCAST", "EXPAND_DIMS", "RESHAPE", "SQUEEZE"}

@@ -10,13 +10,13 @@ from converter.ir.types import F32, I32, I64, RESOURCE, STRING
 from converter.ops import SPECS, Trait
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import ACTIVATION, Op, Rewrite, is_activated, rule
-from converter.targets.dtypes import carry_exactly, carry_roughly, move_strings
-from converter.targets.fitting import ANY_OP, fitting, spell, unfuse
-from converter.targets.kernels import LITERT, has_size_from_data, rank_of
 from converter.targets.narrowing import saturated
-from converter.targets.ranks import rerank
-from converter.targets.slices import sliced_in_rank
-from converter.targets.views import runs
+from converter.targets.repairs.dtypes import carry_exactly, carry_roughly, move_strings
+from converter.targets.repairs.fitting import ANY_OP, fitting, spell, unfuse
+from converter.targets.repairs.kernels import LITERT, has_size_from_data, rank_of
+from converter.targets.repairs.ranks import rerank
+from converter.targets.repairs.slices import sliced_in_rank
+from converter.targets.repairs.views import runs
 
 # XNNPACK claims nodes of any rank, and then fails on those above this one.
 _XNNPACK_RANK = 6

@@ -10,8 +10,8 @@ from converter.limits import MAX_RANK
 from converter.ops import SPECS, Trait
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import Op, Rewrite, rule
-from converter.targets.fitting import fitting
-from converter.targets.kernels import Kernels, typed_values
+from converter.targets.repairs.fitting import fitting
+from converter.targets.repairs.kernels import Kernels, typed_values
 
 _NAME = "TFLite Micro"
 _MOST_CONCATENATED = 10

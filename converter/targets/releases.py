@@ -6,11 +6,11 @@ from converter.ir import Node
 from converter.ops import SPECS, Trait
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import Rewrite, Rule, is_activated, rule
-from converter.targets.fitting import ANY_OP, spell, unfuse
-from converter.targets.formulas import Spelling
-from converter.targets.kernels import rank_of
-from converter.targets.ranks import flat_gather, rerank
-from converter.targets.views import shaped_like
+from converter.targets.repairs.fitting import ANY_OP, spell, unfuse
+from converter.targets.repairs.formulas import Spelling
+from converter.targets.repairs.kernels import rank_of
+from converter.targets.repairs.ranks import flat_gather, rerank
+from converter.targets.repairs.views import shaped_like
 from converter.tflite.versions import runtime_for, version_of
 
 # Every release takes this rank.

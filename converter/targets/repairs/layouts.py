@@ -13,9 +13,9 @@ from converter.ir.types import I32, STRING
 from converter.ops import SPECS
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import Rewrite
-from converter.targets.formulas import Spelling
-from converter.targets.slices import elements
-from converter.targets.views import in_rank, shaped_like
+from converter.targets.repairs.formulas import Spelling
+from converter.targets.repairs.slices import elements
+from converter.targets.repairs.views import in_rank, shaped_like
 
 
 def _reshape(b: Builder, node: Node) -> Value:

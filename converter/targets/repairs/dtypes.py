@@ -12,7 +12,7 @@ from converter.ir.types import BOOL, F16, F32, I8, I16, I32, I64, STRING, U8, U3
 from converter.ops import SPECS, Trait
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import Rewrite
-from converter.targets.kernels import Kernels
+from converter.targets.repairs.kernels import Kernels
 
 # Ops that copy elements and may put zeros between them, so that no trait says that they move data.
 _PLACES = {"MATRIX_DIAG", "MATRIX_SET_DIAG", "PAD", "SPACE_TO_BATCH_ND", "SPARSE_TO_DENSE"}

@@ -12,8 +12,8 @@ from converter.ir import Node, Value
 from converter.ir.types import F32, I32
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import Rewrite, scalar_of
-from converter.targets import error_function, integers
-from converter.targets.views import shaped_like
+from converter.targets.repairs import error_function, integers
+from converter.targets.repairs.views import shaped_like
 
 # GELU(x) = x * sigmoid(x * polynomial(x * x)), lowest power first. The first is a minimax fit
 # within the limit, where it is off by 1.2e-6 at most. The second equals the tanh approximation.
@@ -68,6 +68,14 @@ def _power(b: Builder, node: Node) -> Rewrite:
 
 def _sign(b: Builder, x: Value) -> Value:
     return b.where(b.GREATER(x, 0), 1, x if x.dtype.kind == "u" else b.where(b.LESS(x, 0), -1, x))
+
+
+def _round(b: Builder, x: Value) -> Value:
+    """A tie goes to the even neighbour."""
+    below = b.FLOOR(x)
+    rest, is_odd = b.SUB(x, below), b.SUB(below, b.MUL(b.FLOOR(b.MUL(below, 0.5)), 2))
+    up = b.where(b.EQUAL(rest, 0.5), is_odd, b.where(b.GREATER(rest, 0.5), b.const(1.0), 0.0))
+    return b.ADD(below, up)
 
 
 def _negate(b: Builder, x: Value) -> Value:
@@ -173,6 +181,7 @@ FORMULAS: dict[str, Spelling] = {
     "RELU_0_TO_1": _clip(0, 1),
     "RELU_N1_TO_1": _clip(-1, 1),
     "RIGHT_SHIFT": integers.right_shift,
+    "ROUND": _of_operands(lambda b, x: _round(b, x) if x.dtype == F32 else x),
     "SIGN": _of_operands(_sign),
     "SQUARE": _of_operands(lambda b, x: b.MUL(x, x)),
     "SQUARED_DIFFERENCE": _of_operands(_squared_difference),

@@ -9,7 +9,7 @@ from converter.ir import Node, Value
 from converter.ir.types import C64
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import Rewrite
-from converter.targets.dtypes import LINEAR, only_copies
+from converter.targets.repairs.dtypes import LINEAR, only_copies
 
 Parts: TypeAlias = tuple[Value, Value]
 

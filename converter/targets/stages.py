@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 from converter.errors import ConverterError
-from converter.ir import Node, Program
+from converter.ir import Node, Program, Value
+from converter.ir.types import F16
 from converter.ops import has_effect
 from converter.options import Options
 from converter.rewrite.builder import Builder
 from converter.rewrite.driver import apply_rules
 from converter.rewrite.patterns import Op, Rewrite, Rule, rule
-from converter.targets import gpu, gpu_rules, litert, micro, releases
+from converter.targets import gpu, litert, micro, releases
 from converter.targets.copies import protect_shared_buffers, separate_outputs
-from converter.targets.fitting import check_kernels
-from converter.targets.formulas import fake_quant
-from converter.targets.kernels import LITERT
 from converter.targets.narrowing import narrow_integers
+from converter.targets.repairs.fitting import check_kernels
+from converter.targets.repairs.formulas import fake_quant
+from converter.targets.repairs.kernels import LITERT
 
 _CUT = "cut the graph ahead of this node with --output-tensor."
+# The first runtime that casts to float16.
+_HALF_CASTS = (2, 12)
 
 
 def conform(program: Program, options: Options) -> None:
@@ -68,9 +71,16 @@ def _hard_refusal(node: Node, options: Options) -> str | None:
 
 def _rules(options: Options) -> list[Rule]:
     """LiteRT's limits hold for every target, so that any file also runs there."""
-    for_target = {"micro": micro.RULES, "gpu": gpu_rules.RULES}.get(options.target, [])
+    for_target = {"micro": micro.RULES, "gpu": gpu.RULES}.get(options.target, [])
     for_release = releases.rules(options.runtime_version) if options.runtime_version else []
-    return [*litert.RULES, *for_target, *for_release]
+    has_half = options.target == "cpu" and (options.runtime_version or _HALF_CASTS) >= _HALF_CASTS
+    first = [] if has_half else [_skip_rounding_to_half]
+    return [*first, *litert.RULES, *for_target, *for_release]
+
+
+@rule(Op("CAST", Op("CAST", "x", bind="first")))
+def _skip_rounding_to_half(b: Builder, node: Node, first: Node, x: Value) -> Rewrite:
+    return b.cast(x, node.out.dtype) if first.out.dtype == F16 else None
 
 
 @rule(Op("FAKE_QUANT"))

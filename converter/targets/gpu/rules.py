@@ -4,27 +4,28 @@ from __future__ import annotations
 
 import numpy as np
 
-from converter.ir import Node, Value
+from converter.ir import Node
 from converter.ir.dims import broadcast
-from converter.ir.types import BOOL, F32, I32
+from converter.ir.types import F32, I32
 from converter.ops import SPECS, Trait
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import Op, Rewrite, is_activated, rule
-from converter.targets.fitting import ANY_OP, spell, unfuse
-from converter.targets.gpu import COMPARISONS, MOST_AXES, OPS
-from converter.targets.kernels import rank_of
-from converter.targets.ranks import flat_gather, rerank
-from converter.targets.slices import ranges_of
-from converter.targets.views import in_rank, shaped_like
+from converter.targets.gpu import masks
+from converter.targets.gpu.support import MOST_AXES, OPS, is_static
+from converter.targets.repairs.fitting import ANY_OP, spell, unfuse
+from converter.targets.repairs.formulas import Spelling
+from converter.targets.repairs.kernels import rank_of
+from converter.targets.repairs.ranks import flat_gather, rerank
+from converter.targets.repairs.slices import ranges_of
+from converter.targets.repairs.views import in_rank, shaped_like
 
 _MASKS = ("begin_mask", "end_mask", "shrink_axis_mask")
 
 
 def _is_static_float(node: Node) -> bool:
     """Anything else stays on the CPU, whatever its spelling."""
-    values = (*node.operands, *node.outputs)
-    is_float = any(value.dtype == F32 for value in values)
-    return is_float and node.op in SPECS and all(value.type.is_static for value in values)
+    is_float = any(value.dtype == F32 for value in (*node.operands, *node.outputs))
+    return is_float and node.op in SPECS and is_static(node)
 
 
 @rule(ANY_OP)
@@ -42,47 +43,11 @@ def fit_delegate(b: Builder, node: Node) -> Rewrite:
 @rule(Op(Trait.ELEMENTWISE, activated=True))
 def broadcast_in_one_rank(b: Builder, node: Node) -> Rewrite:
     """The delegate lines ranks up at the first axis. Constant scalars and vectors are exempt."""
-    if node.op not in OPS or node.op == "PRELU" or not _is_static_float(node):
+    if node.op not in OPS or node.op in ("PRELU", "SELECT_V2") or not _is_static_float(node):
         return None
     rank = node.out.rank
     operands = [x if x.constant and x.rank < 2 else in_rank(b, x, rank) for x in node.operands]
     return None if operands == node.operands else b.like(node, *operands)
-
-
-@rule(Op("SELECT_V2", Op(None, bind="test"), "x", "y"))
-def select_by_own_comparison(b: Builder, node: Node, test: Node, x: Value, y: Value) -> Rewrite:
-    """The delegate has no logic on booleans, and takes a comparison only if it has one user."""
-    is_shared = len(test.outputs[0].uses) > 1
-    if x.dtype != F32:
-        return None
-    if test.op in COMPARISONS and is_shared:
-        return b.where(b.like(test, *test.inputs), x, y)
-    if test.op == "LOGICAL_NOT":
-        return b.where(test.operands[0], y, x)
-    if test.op not in ("LOGICAL_AND", "LOGICAL_OR") or is_shared:
-        return None
-    first, second = test.operands
-    inner = b.where(second, x, y)
-    return b.where(first, inner, y) if test.op == "LOGICAL_AND" else b.where(first, x, inner)
-
-
-def _cast(b: Builder, node: Node) -> Rewrite:
-    (x,) = node.operands
-    is_compared = x.producer and x.producer.op in COMPARISONS
-    if x.dtype != BOOL or (is_compared and len(x.uses) == len(node.out.uses) == 1):
-        return None
-    return b.where(x, b.const(1.0), 0.0)
-
-
-def _select(b: Builder, node: Node) -> Rewrite:
-    """Each branch is a scalar or has the result's shape. A constant one then needs four axes."""
-    condition, *branches = node.operands
-    sizes = node.out.type.sizes or ()
-    full = [x if x.rank == 0 else b.broadcast_to(x, sizes) for x in branches]
-    if node.out.rank < MOST_AXES and any(x.constant and x.rank for x in full):
-        lifted = (in_rank(b, x, MOST_AXES) if x.rank else x for x in (condition, *full))
-        return shaped_like(b, b.SELECT_V2(*lifted), node.out)
-    return None if full == branches else b.where(condition, *full)
 
 
 def _strided_slice(b: Builder, node: Node) -> Rewrite:
@@ -146,17 +111,15 @@ def _prelu(b: Builder, node: Node) -> Rewrite:
     return None if is_per_channel else spell(b, node)
 
 
-_REPAIRS = {
+_REPAIRS: dict[str, Spelling] = {
     "BATCH_MATMUL": _matmul,
-    "CAST": _cast,
     "FULLY_CONNECTED": _dense,
     "GATHER": _gather,
     "MIRROR_PAD": lambda b, node: None if node.options["mode"] == "REFLECT" else spell(b, node),
     "PRELU": _prelu,
-    "SELECT_V2": _select,
     "SOFTMAX": _softmax,
     "STRIDED_SLICE": _strided_slice,
     "TRANSPOSE_CONV": lambda b, node: unfuse(b, node) if is_activated(node) else None,
 }
 
-RULES = [select_by_own_comparison, fit_delegate, broadcast_in_one_rank]
+RULES = [*masks.RULES, fit_delegate, broadcast_in_one_rank]

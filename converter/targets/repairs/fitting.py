@@ -8,11 +8,11 @@ from converter.ir.types import BOOL, C64, F32, I32, I64, dtype_name
 from converter.ops import SPECS
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import ACTIVATION, Op, Rewrite, Rule, is_activated, rule
-from converter.targets import complexes, dtypes
-from converter.targets.formulas import FORMULAS
-from converter.targets.kernels import Kernels, rank_of
-from converter.targets.layouts import LAYOUTS
-from converter.targets.ranks import rerank
+from converter.targets.repairs import complexes, dtypes
+from converter.targets.repairs.formulas import FORMULAS
+from converter.targets.repairs.kernels import Kernels, rank_of
+from converter.targets.repairs.layouts import LAYOUTS
+from converter.targets.repairs.ranks import rerank
 
 ANY_OP = Op(None, activated=True)
 _SPELLINGS = FORMULAS | LAYOUTS

@@ -8,7 +8,7 @@ from converter.errors import listing
 from converter.ir import Node, Program, Value
 from converter.ir.types import BOOL, F16, F32, I8, I32, U8, dtype_name
 from converter.ops import SPECS, Trait
-from converter.targets.kernels import rank_of
+from converter.targets.repairs.kernels import rank_of
 from converter.tflite.versions import version_of
 
 MOST_AXES = 4
@@ -37,6 +37,15 @@ _OTHER_TYPES = {
     "SELECT_V2": {BOOL},
 }
 _CASTS = {(BOOL, F32), (F32, BOOL), (F32, I32), (I32, F32)}
+
+
+def is_static(node: Node) -> bool:
+    return all(value.type.is_static for value in (*node.operands, *node.outputs))
+
+
+def is_within_reach(node: Node) -> bool:
+    """Whether the shapes are such as the delegate takes."""
+    return is_static(node) and rank_of(node) <= MOST_AXES
 
 
 def obstacle(node: Node) -> str | None:
@@ -118,7 +127,7 @@ def check(program: Program) -> None:
     sources: defaultdict[tuple[str, str], dict[str, None]] = defaultdict(dict)
     for signature in program.signatures:
         for node in signature.graph.nodes:
-            if not all(value.type.is_static for value in node.outputs):
+            if not is_static(node):
                 program.warn(
                     f"the GPU delegate will refuse signature {signature.key}, since the shape of "
                     f"{node.source} ({node.op}) depends on the data. "

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -14,8 +14,8 @@ from converter.ir.types import I32
 from converter.ops import SPECS, Trait
 from converter.rewrite.builder import Builder, Size
 from converter.rewrite.patterns import Rewrite
-from converter.targets.slices import elements, sliced_in_rank
-from converter.targets.views import Shown, along, around, in_rank, merged, runs, shaped_like
+from converter.targets.repairs.slices import elements, sliced_in_rank
+from converter.targets.repairs.views import Shown, along, around, in_rank, merged, runs, shaped_like
 
 Reranking: TypeAlias = Callable[[Builder, Node, int], Rewrite]
 
@@ -162,7 +162,8 @@ def _axis_operand(position: int) -> Reranking:
 def _axis_option(b: Builder, node: Node, rank: int) -> list[Value]:
     axis = normalize_axis(node.options["axis"], node.operands[0].rank)
     views = [around(b, x, axis) for x in node.operands]
-    return _restored(b, node, b.emit_all(node.op, *views, **node.options | {"axis": 1}))
+    options: dict[str, Any] = node.options | {"axis": 1}
+    return _restored(b, node, b.emit_all(node.op, *views, **options))
 
 
 def _pack(b: Builder, node: Node, rank: int) -> list[Value]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from converter.ir import Node, Value
 from converter.ir.types import I32
 from converter.rewrite.builder import Builder, Size
-from converter.targets.views import Shown, along
+from converter.targets.repairs.views import Shown, along
 
 _PAST_THE_END = 2**31 - 1
 
@@ -41,7 +41,11 @@ def sliced_in_rank(b: Builder, node: Node, rank: int) -> Value:
 def ranges_of(b: Builder, node: Node) -> list[range]:
     """The positions that a slice with constant bounds takes from each axis of a static tensor."""
     sizes = node.operands[0].type.sizes or ()
-    return [range(size)[slice(*each)] for size, each in zip(sizes, _parse(b, node)[0], strict=True)]
+    bounds = (
+        [None if isinstance(bound, Value) else bound for bound in each]
+        for each in _parse(b, node)[0]
+    )
+    return [range(size)[slice(*each)] for size, each in zip(sizes, bounds, strict=True)]
 
 
 def _parse(b: Builder, node: Node) -> tuple[list[_Range], Shown]:

@@ -1,0 +1,1 @@
+"""Ways to get an op's results from other kernels, for any runtime."""
