@@ -25,6 +25,13 @@ def window_options(window: Window, *, dilated: bool = True) -> dict[str, Any]:
     return options
 
 
+def require_float(x: Value) -> None:
+    if x.dtype.kind != "f":
+        raise ConverterError(
+            f"LiteRT has no exact convolution of {x.dtype}", "Cast to float32 in the model."
+        )
+
+
 def count_groups(channels: Size, group_channels: Size) -> int:
     """TensorFlow implies groups by a filter with fewer channels than the input."""
     if isinstance(channels, Value) or isinstance(group_channels, Value):
@@ -36,6 +43,7 @@ def count_groups(channels: Size, group_channels: Size) -> int:
 
 def convolve(b: Builder, x: Value, filters: Value, window: Window) -> Value:
     """A channels-last convolution in two or three dimensions, with any groups."""
+    require_float(x)
     if window.padding == "EXPLICIT":
         x, window = window.pad(b, x), window.unpadded
     groups = count_groups(b.dim(x, -1), b.dim(filters, -2)) if x.type.dims else 1
@@ -65,7 +73,7 @@ def _with_channels(b: Builder, x: Value, count: Size) -> Value:
     return b.reshape(x, [*b.dims(x)[:-1], count]) if isinstance(x.shape[-1], Sym) else x
 
 
-@lowers("Conv2D", "Conv3D", "DepthwiseConv2dNative", ignores=GEOMETRY)
+@lowers("Conv2D", "Conv3D", "DepthwiseConv2dNative", limits="float types", ignores=GEOMETRY)
 def conv(
     b: Builder,
     x: Value,
@@ -83,7 +91,7 @@ def conv(
     return in_format(b, convolve(b, x, filters, window), data_format)
 
 
-@lowers("Conv", ignores=GEOMETRY)
+@lowers("Conv", limits="float types", ignores=GEOMETRY)
 def conv_of_any_rank(
     b: Builder,
     x: Value,

@@ -9,6 +9,7 @@ from converter.legalize.layers.convolution import (
     as_grouped,
     convolve,
     count_groups,
+    require_float,
     window_options,
 )
 from converter.legalize.layers.layout import channel_entry_last, channels_last, in_format
@@ -34,7 +35,7 @@ def _sizes(b: Builder, operand: Value, rank: int) -> list[Size]:
     "Conv3DBackpropInput",
     "Conv3DBackpropInputV2",
     "DepthwiseConv2dNativeBackpropInput",
-    limits="groups need a known number of channels",
+    limits="float types; groups need a known number of channels",
     ignores=GEOMETRY,
 )
 def conv_backprop_input(
@@ -46,6 +47,7 @@ def conv_backprop_input(
     node: TfNode,
     data_format: str = "NHWC",
 ) -> Value:
+    require_float(dy)
     *sizes, channels, _ = b.dims(filters)
     window = Window.of(node, sizes)
     if original.shape == (2,):

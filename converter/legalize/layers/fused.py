@@ -87,8 +87,6 @@ def fused_conv(
     epsilon: float,
     leakyrelu_alpha: float,
 ) -> Value:
-    if x.dtype.kind != "f":
-        raise ConverterError("it converts only for floats", _REMEDY)
     y = conv(b, x, filters, node=node, data_format=data_format)
     return _finish(b, y, operands, fused_ops, epsilon, leakyrelu_alpha, data_format)
 

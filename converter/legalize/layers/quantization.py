@@ -127,7 +127,7 @@ def quantize(
         steps = b.ADD(b.SUB(rounded(b, b.MUL(x, scale)), rounded(b, b.MUL(low, scale))), first)
     else:
         steps = b.ADD(b.MUL(b.SUB(x, low), scale), first)
-    limits = [b.reshape(limit, [] if axis == -1 else [-1]) for limit in (low, high)]
+    limits = [b.reshape(limit, [] if low.type.size == 1 else [-1]) for limit in (low, high)]
     return [b.cast(rounded(b, clip(b, steps, first, last)), T), *limits]
 
 

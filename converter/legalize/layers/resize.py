@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from converter.errors import ConverterError
 from converter.ir import Value
-from converter.ir.types import F32, I32
+from converter.ir.types import F32, I32, I64
 from converter.legalize.layers.sizes import entries, real
 from converter.legalize.layers.windows import extents_of
 from converter.legalize.registry import lowers
@@ -172,9 +172,15 @@ def resize_bilinear(
 def resize_nearest_neighbor(
     b: Builder, x: Value, size: Value, *, align_corners: bool, half_pixel_centers: bool
 ) -> Value:
-    return b.RESIZE_NEAREST_NEIGHBOR(
-        x, size, align_corners=align_corners, half_pixel_centers=half_pixel_centers
-    )
+    if x.dtype not in (I32, I64):
+        return b.RESIZE_NEAREST_NEIGHBOR(
+            x, size, align_corners=align_corners, half_pixel_centers=half_pixel_centers
+        )
+    # LiteRT's kernel would need these as float32, which rounds large labels.
+    for axis, new in enumerate(entries(b, size, 2), 1):
+        change = _Axis(b.dim(x, axis), new, align_corners, half_pixel_centers)
+        x = b.GATHER(x, b.squeeze(_nearest_taps(b, change).indices(b, change.old), 1), axis=axis)
+    return x
 
 
 @lowers("ResizeBicubic", "ResizeArea")

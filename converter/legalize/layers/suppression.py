@@ -224,7 +224,7 @@ def combined_suppression(
     results = [
         b.where(b.expand(is_valid, 2), clip(b, chosen, 0, 1) if clip_boxes else chosen, 0),
         b.where(is_valid, best, 0),
-        b.where(is_valid, real(b, b.FLOOR_DIV(order, most)), 0),
+        b.where(is_valid, real(b, b.FLOOR_DIV(order, b.MAXIMUM(most, 1))), 0),
     ]
     padded = [_lengthen(b, result, 1, as_size(b, limit)) for result in results]
     return [*padded, b.SUM(b.cast(is_valid, I32), [1])]

@@ -19,6 +19,11 @@ def unlisted(op, inputs, dtype, **attributes):
     )
 
 
+def known_if_empty(shape):
+    """XNNPACK rejects an inner axis that only turns out to be empty at run time."""
+    return {"dynamic": False} if 0 in shape else {}
+
+
 def allow_removed_ops():
     """A graph takes the version of the oldest one that it imports."""
     old = tf.compat.v1.GraphDef(node=[{"name": "old", "op": "NoOp"}], versions={"producer": 8})
@@ -46,7 +51,8 @@ def leaky(d, op):
 
 @cases("Softmax LogSoftmax")
 def softmax(d, op):
-    return call(op, d.floats(d.shape((1, 6), empty=0.1), -9, 9, d.dtype(FLOATS)))
+    shape = d.shape((1, 6), empty=0.1)
+    return call(op, d.floats(shape, -9, 9, d.dtype(FLOATS), **known_if_empty(shape)))
 
 
 @cases("ReluGrad Relu6Grad EluGrad SeluGrad SoftplusGrad SoftsignGrad")
@@ -127,9 +133,9 @@ def sparse_softmax_cross_entropy(d):
 
 def _factors(d, batches, dtype, flips):
     rows, inner, columns = d.shape(3, empty=0.1)
-    shapes = [rows, inner], [inner, columns]
+    shapes, how = ([rows, inner], [inner, columns]), known_if_empty([rows, inner, columns])
     return [
-        d.values([*batch, *shape[:: -1 if flip else 1]], dtype, constant=d.chance(0.35))
+        d.values([*batch, *shape[:: -1 if flip else 1]], dtype, constant=d.chance(0.35), **how)
         for batch, shape, flip in zip(batches, shapes, flips, strict=True)
     ]
 

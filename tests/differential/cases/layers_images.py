@@ -22,6 +22,12 @@ def resize(d, op):
     return call(op, x, d.parameter(d.shape(2, high=14)), **options)
 
 
+@case
+def resize_keeps_large_labels(d):
+    labels = d.ints([1, *d.shape(2, high=9), 1], 2**30, 2**30 + 9, d.dtype("int64 int32"))
+    return call("ResizeNearestNeighbor", labels, d.parameter(d.shape(2, high=14)), **alignment(d))
+
+
 @cases("ResizeBilinearGrad ResizeNearestNeighborGrad ResizeBicubicGrad")
 def resize_gradient(d, op):
     old, new = d.shape(2, high=9), d.shape(2, high=9)

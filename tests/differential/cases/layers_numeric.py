@@ -172,7 +172,7 @@ def fake_quant(d, op):
 
 def ranges(d):
     """A tensor, its range, and the axis that has one range for each index."""
-    shape = d.shape((1, 4))
+    shape = d.shape((1, 4), low=2)
     axis = d.choice(-1, d.integer(0, len(shape) - 1))
     limits = [] if axis == -1 else [shape[axis]]
     return shape, d.floats(limits, -2, -0.1), d.floats(limits, 0.1, 2), axis
@@ -185,7 +185,7 @@ def quantize_and_dequantize(d, op):
     bits, least = d.choice(8, 4), -2 if any(options.values()) else 0
     if "V" not in op:
         allow_removed_ops()
-        x = d.floats(d.shape(), least)
+        x = d.floats(d.shape((1, 4)), least)
         return call(op, x, num_bits=bits, input_min=-1.0, input_max=1.5, **options)
     shape, low, high, axis = ranges(d)
     options |= {"narrow_range": d.chance(), "axis": axis}

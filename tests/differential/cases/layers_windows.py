@@ -71,6 +71,12 @@ def conv(d, op):
 
 
 @case
+def conv_of_integers(d):
+    d.refusal = "no exact convolution of int32"
+    return tf.nn.conv2d(d.ints([1, 4, 4, 2]), d.ints([3, 3, 2, 2]), 1, "SAME")
+
+
+@case
 def depthwise_conv(d):
     geometry, shape, filters, _ = convolution(d, "Depthwise", dilated=False)
     x = d.floats(shape)
