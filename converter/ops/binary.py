@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from converter.ir import Array, DType, Shape, Type, Value
+from converter.ir import Array, DType, Node, Shape, Type, Value
 from converter.ir.dims import broadcast
-from converter.ir.types import BOOL, C64, F64, I8, I16, I32, I64, STRING, U8, U16, U32
+from converter.ir.types import BOOL, C64, F32, F64, I8, I16, I32, I64, STRING, U8, U16, U32
 from converter.ops.common import (
     EVERY,
     FIRST_TWO,
@@ -77,6 +77,28 @@ def _prelu(x: Array, alpha: Array) -> Array:
     return np.asarray(np.minimum(x, 0) * alpha + np.maximum(x, 0))
 
 
+def _add_version(node: Node) -> int:
+    if node.out.dtype != I16:
+        return {I8: 2, I64: 4}.get(node.out.dtype, 1)
+    return 5 if not node.out.type.quantization else 1 if node.options["pot_scale_int16"] else 3
+
+
+def _subtract_version(node: Node) -> int:
+    if node.out.dtype == I16 and not node.options["pot_scale_int16"]:
+        return 5
+    return versions_by_rank({I8: 2, I64: 4}, 4, 3)(node)
+
+
+def _multiply_version(node: Node) -> int:
+    x, y, result = (value.type.quantization for value in (*node.operands, node.out))
+    if not (x and y and result):
+        return {I64: 5, C64: 6, I16: 7, U32: 7}.get(node.out.dtype, 1)
+    if node.out.dtype == I16:
+        return 4
+    magnifies = x.scales[0] * y.scales[0] >= result.scales[0]
+    return 3 if magnifies else 2 if node.out.dtype == I8 else 1
+
+
 _SWAPS, _SIZES = Trait.COMMUTATIVE, Trait.SHAPE_ARITHMETIC
 _RESCALES = Quant.RESCALES
 _BITS = NARROW | {I32, U16, U32}
@@ -86,14 +108,14 @@ _binary(
     np.add,
     _SWAPS | _SIZES,
     dtypes=FLOAT | INDEX | {I16},
-    versions={I8: 2, I16: 5, I64: 4},
+    versions=_add_version,
     quant=_RESCALES,
 )
 _binary(
     "SUB",
     np.subtract,
     dtypes=FLOAT | INDEX,
-    versions=versions_by_rank({I8: 2, I16: 5, I64: 4}, 4, 3),
+    versions=_subtract_version,
     quant=_RESCALES,
 )
 _binary(
@@ -101,7 +123,7 @@ _binary(
     np.multiply,
     _SWAPS | _SIZES,
     dtypes=FLOAT | INDEX | {I16, U32, C64},
-    versions={I8: 2, I16: 4, I64: 5, C64: 6, U32: 7},
+    versions=_multiply_version,
     quant=_RESCALES,
 )
 _binary("DIV", _divide, dtypes=FLOAT | {I32}, versions=versions_by_rank({}, 4, 2))
@@ -110,7 +132,7 @@ _binary(
     _floor_divide,
     _SIZES,
     dtypes=FLOAT | {I8, I16, I32},
-    versions={np.dtype(np.float32): 2, I8: 3, I16: 3},
+    versions={F32: 2, I8: 3, I16: 3},
 )
 _binary("FLOOR_MOD", _floor_mod, dtypes=NUMERIC - {U8}, versions={I8: 2, I16: 2})
 _binary("POW", np.power, dtypes=FLOAT | {I32})
@@ -131,8 +153,8 @@ for _name, _run in {"MAXIMUM": np.maximum, "MINIMUM": np.minimum}.items():
     _versions = versions_by_rank({I8: 2, I16: 4}, 4, 3)
     _binary(_name, _run, _SWAPS, dtypes=NUMERIC, versions=_versions, quant=Quant.SAME_SCALE)
 
-for _name, _run in {"LOGICAL_AND": np.logical_and, "LOGICAL_OR": np.logical_or}.items():
-    _binary(_name, _run, _SWAPS, BOOL, dtypes=frozenset({BOOL}))
+_binary("LOGICAL_AND", np.logical_and, _SWAPS, BOOL, dtypes=frozenset({BOOL}))
+_binary("LOGICAL_OR", np.logical_or, _SWAPS, BOOL, dtypes=frozenset({BOOL}))
 
 
 def _comparison(name: str, run: Kernel, traits: Trait = Trait.NONE, **facts: Any) -> None:
@@ -183,7 +205,7 @@ class SelectV2:
         return np.where(condition, x, y)
 
 
-@op("SELECT", traits=Trait.MOVES_DATA, versions={I8: 2, U32: 4}, **_SELECT)
+@op("SELECT", traits=Trait.MOVES_DATA, versions=versions_by_rank({}, 4, 3), **_SELECT)
 class Select:
     """The condition has the branches' shape, is a scalar, or chooses along their first axis."""
 

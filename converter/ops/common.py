@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -76,9 +77,14 @@ def require_integers(*operands: Value) -> None:
             raise ConverterError(f"sizes, axes and indices must be integers, not {operand.type}")
 
 
-def entries(operand: Value) -> list[Dim | None]:
-    """The elements of an integer operand, with None for each that is unknown."""
+def entries(operand: Value, expected: int | None = None) -> list[Dim | None]:
+    """The elements of an integer operand, with None for each that is unknown.
+
+    `expected` stands in for their number, where the operand's type does not give it.
+    """
     require_integers(operand)
+    if expected is not None and not operand.type.is_static:
+        return [None] * expected
     return list(operand.elements().flat)
 
 
@@ -101,6 +107,11 @@ def as_shape(sizes: Value) -> Shape | None:
 def with_dim(shape: Shape, axis: int, *dims: Dim) -> Shape:
     """The shape with these dimensions in place of one."""
     return (*shape[:axis], *dims, *shape[axis + 1 :])
+
+
+def view_index(*items: object) -> tuple[Any, ...]:
+    """An index that gives an array even where it picks one element."""
+    return (*items, ...)
 
 
 def bounds(dtype: DType) -> tuple[float, float]:

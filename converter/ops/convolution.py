@@ -38,7 +38,8 @@ _AFFINE = {"traits": Trait.AFFINE, "data": LAYER, "dtypes": FLOAT}
 # Elements of patches that fit the cache, beside the weights.
 _BLOCK = 2**16
 # NumPy is efficient on runs of this many elements.
-_RUN = 1024
+_RUN = 2048
+_FEW_CHANNELS = 64
 
 
 def _convolved_type(
@@ -61,12 +62,15 @@ def _check_multiple(channels: Dim, unit: Dim) -> None:
 
 def _correlate(x: Array, matrix: Matrix, window: Window) -> Array:
     """`matrix` has a row for each element of a patch, and a column for each output channel."""
+    if x.shape[-1] == matrix.depth and max(window.strides) == 1:
+        rows = x.reshape(math.prod(x.shape[:-1]), matrix.depth)
+        return matrix.multiply(rows).reshape(*x.shape[:-1], matrix.width)
     patches = window.patches(x)
     positions = patches.shape[: x.ndim - 1]
     result = np.empty((*positions, matrix.width), x.dtype)
     # Patches are copied a block at a time, so that they are still in the cache when multiplied.
     most = max(_BLOCK // max(matrix.depth, 1), 4 * matrix.width)
-    for block in [()] if patches.flags.c_contiguous else _blocks(positions, most):
+    for block in _blocks(positions, most):
         target = result[block].reshape(-1, matrix.width)
         matrix.multiply(patches[block].reshape(len(target), matrix.depth), target)
     return result
@@ -95,15 +99,18 @@ class Conv2D(Layer):
 
     def _load(self, weights: Array, node: Node) -> None:
         self._window, self._depth = Window.of(node, weights.shape[1:3]), weights.shape[3]
-        columns = weights.reshape(len(weights), -1).T
-        # The input's channels decide how many groups there are.
-        self._groups = functools.cache(lambda n: [*map(self._matrix, np.split(columns, n, 1))])
+        self._columns = weights.reshape(len(weights), -1).T
+        self._groups: list[Matrix] = []
 
     def __call__(self, x: Array, *packed: Array | None) -> Array:
         count = x.shape[3] // self._depth
-        pairs = zip(np.split(x, count, 3) if count > 1 else [x], self._groups(count), strict=True)
-        groups = [_correlate(part, matrix, self._window) for part, matrix in pairs]
-        return biased(np.concatenate(groups, 3) if count > 1 else groups[0], self._bias)
+        if len(self._groups) != count:
+            self._groups = [self._matrix(part) for part in np.split(self._columns, count, 1)]
+        if count == 1:
+            return biased(_correlate(x, self._groups[0], self._window), self._bias)
+        pairs = zip(np.split(x, count, 3), self._groups, strict=True)
+        parts = [_correlate(part, matrix, self._window) for part, matrix in pairs]
+        return biased(np.concatenate(parts, 3), self._bias)
 
     @staticmethod
     def versions(node: Node) -> int:
@@ -118,6 +125,14 @@ class Conv2D(Layer):
         if is_hybrid(x, weights):
             return 5 if is_per_channel(weights) else 2
         return {I8: 3, I16: 4}.get(x.dtype, 1)
+
+
+@functools.lru_cache(256)
+def _columns_per_run(width: int, channels: int, stride: int) -> int:
+    """Under a stride, joining columns takes a copy, which only repays itself for few channels."""
+    if stride > 1 and channels >= _FEW_CHANNELS:
+        return 1
+    return next((n for n in range(-(-_RUN // channels), width) if not width % n), width or 1)
 
 
 @op("DEPTHWISE_CONV_2D", quant=Quant.RESCALES, channel_axis=3, **_AFFINE)
@@ -142,9 +157,7 @@ class DepthwiseConv2D(Layer):
             x = x.repeat(channels // x.shape[3], 3)
         patches = self._window.patches(x)
         batch, height, width, *window, _ = patches.shape
-        count = next((n for n in range(-(-_RUN // channels), width) if not width % n), width or 1)
-        if self._window.strides[1] > 1 and channels >= _RUN // 4:
-            count = 1
+        count = _columns_per_run(width, channels, self._window.strides[1])
         runs = patches.reshape(batch, height, width // count, count, *window, channels)
         runs = runs.transpose(0, 1, 2, 4, 5, 3, 6)
         runs = runs.reshape(batch, height, width // count, *window, count * channels)

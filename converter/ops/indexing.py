@@ -22,6 +22,7 @@ from converter.ops.common import (
     is_int4,
     require,
     require_integers,
+    view_index,
 )
 from converter.ops.spec import Quant, Trait, define, op
 
@@ -93,7 +94,7 @@ class GatherNd:
     def run(x: Array, indices: Array) -> Array:
         if not indices.shape[-1]:
             return np.broadcast_to(x, indices.shape[:-1] + x.shape)
-        return x[(*_coordinates(indices), ...)]
+        return np.asarray(x[view_index(*_coordinates(indices))])
 
     @staticmethod
     def versions(node: Node) -> int:

@@ -6,9 +6,9 @@ import itertools
 
 import numpy as np
 
-from converter.ir import Array, Dim, Sym, Type, Value
+from converter.ir import Array, Dim, Node, Sym, Type, Value
 from converter.ir.dims import normalize_axis, unify
-from converter.ir.types import BOOL, I8, I16, I32, I64, STRING, U32
+from converter.ir.types import BOOL, I8, I16, I32, I64, STRING, U8, U32
 from converter.ops.common import (
     EVERY,
     INT8_INT16,
@@ -23,6 +23,7 @@ from converter.ops.common import (
     unchanged,
     unknown_shape,
     versions_by_rank,
+    view_index,
     with_dim,
 )
 from converter.ops.spec import Quant, Trait, define, op
@@ -30,13 +31,7 @@ from converter.ops.spec import Quant, Trait, define, op
 _MOVES = {"traits": Trait.MOVES_DATA, "quant": Quant.SAME_SCALE}
 
 
-@op(
-    "TRANSPOSE",
-    dtypes=PLAIN,
-    max_rank=6,
-    versions=versions_by_rank({I8: 2, BOOL: 3, I16: 5}, 4, 4),
-    **_MOVES,
-)
+@op("TRANSPOSE", dtypes=PLAIN, max_rank=6, **_MOVES)
 class Transpose:
     @staticmethod
     def infer(x: Value, order: Value) -> Type:
@@ -50,6 +45,12 @@ class Transpose:
     @staticmethod
     def run(x: Array, order: Array) -> Array:
         return x.transpose(order.tolist())
+
+    @staticmethod
+    def versions(node: Node) -> int:
+        if len(node.out.type.dims or ()) > 5:
+            return 6
+        return versions_by_rank({I8: 2, BOOL: 3, I16: 5}, 4, 4)(node)
 
 
 def _ranked_shapes(parts: tuple[Value, ...]) -> list[tuple[Dim, ...]]:
@@ -93,7 +94,7 @@ class Pack:
         return np.stack(parts, axis)
 
 
-@op("UNPACK", dtypes=PLAIN - {I64}, versions={I8: 2, BOOL: 3, I16: 4}, **_MOVES)
+@op("UNPACK", dtypes=PLAIN - {I64}, versions={I8: 2, U8: 2, BOOL: 3, I16: 4}, **_MOVES)
 class Unpack:
     @staticmethod
     def infer(x: Value, *, num: int, axis: int) -> list[Type]:
@@ -108,7 +109,7 @@ class Unpack:
         if x.shape[axis] != num:
             raise ValueError(f"an axis of size {x.shape[axis]} does not hold {num} tensors")
         leading = (slice(None),) * (axis % x.ndim)
-        return [x[(*leading, index, ...)] for index in range(num)]
+        return [x[view_index(*leading, index)] for index in range(num)]
 
 
 def _split_axis(x: Value, axis: Value) -> int | None:
@@ -153,7 +154,7 @@ class SplitV:
     def infer(x: Value, sizes: Value, axis: Value, *, num_splits: int) -> list[Type]:
         if (at := _split_axis(x, axis)) is None:
             return _unknown_parts(x, num_splits)
-        given = entries(sizes) if sizes.type.is_static else [None] * num_splits
+        given = entries(sizes, num_splits)
         require(len(given) == num_splits, f"{len(given)} sizes are given, not {num_splits}")
         dims = [0 if size == -1 else as_dim(size) for size in given]
         if -1 in given:
@@ -171,7 +172,7 @@ class SplitV:
 
 def _per_axis(x: Value, operand: Value, count: int = 1) -> list[Dim]:
     """The sizes in an operand that has `count` of them for each axis of `x`."""
-    sizes = entries(operand) if operand.type.is_static else [None] * (count * x.rank)
+    sizes = entries(operand, count * x.rank)
     require(len(sizes) == count * x.rank, f"{operand.type} does not fit the rank of {x.type}")
     return [as_dim(size) for size in sizes]
 

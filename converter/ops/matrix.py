@@ -40,21 +40,22 @@ class _Panels(Matrix):
 
     def multiply(self, rows: Array, out: Array | None = None) -> Array:
         panels, _, _, panel = self._weights.shape
-        is_whole = panels * panel == self.width
-        result = out if out is not None and is_whole else None
-        if result is None:
-            result = np.empty((len(rows), panels * panel), rows.dtype)
+        if panels * panel == self.width:
+            return self._multiply(rows, out)
+        result = np.empty((len(rows), self.width), rows.dtype) if out is None else out
+        result[...] = self._multiply(rows, None)[:, : self.width]
+        return result
+
+    def _multiply(self, rows: Array, out: Array | None) -> Array:
+        """With the columns of zeros that fill the last panel."""
+        panels, _, depth, panel = self._weights.shape
+        result = np.empty((len(rows), panels * panel), rows.dtype) if out is None else out
         rest = len(rows) % self._step
-        for part, step in ((slice(rest), rest), (slice(rest, None), self._step)):
-            if len(block := rows[part]):
-                target = result[part].reshape(-1, step, panels, panel).transpose(2, 0, 1, 3)
-                np.matmul(block.reshape(-1, step, self.depth), self._weights, out=target)
-        if is_whole:
-            return result
-        if out is None:
-            return result[:, : self.width].copy()
-        out[...] = result[:, : self.width]
-        return out
+        for start, stop, step in ((0, rest, rest), (rest, len(rows), self._step)):
+            if start < stop:
+                target = result[start:stop].reshape(-1, step, panels, panel).transpose(2, 0, 1, 3)
+                np.matmul(rows[start:stop].reshape(-1, step, depth), self._weights, out=target)
+        return result
 
 
 def packed_matrix(weights: Array, rows: int | None) -> Matrix:

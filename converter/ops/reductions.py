@@ -62,7 +62,7 @@ def _reduction(name: str, reduce: _Reduce, traits: Trait = Trait.NONE, **facts: 
 
 
 def _sum(x: Array, axes: tuple[int, ...], keep_dims: bool) -> Array:
-    return np.asarray(np.add.reduce(x, axes, x.dtype, keepdims=keep_dims))
+    return np.asarray(x.sum(axes, x.dtype, keepdims=keep_dims))
 
 
 def _mean(x: Array, axes: tuple[int, ...], keep_dims: bool) -> Array:
@@ -112,7 +112,7 @@ def _extreme(combine: np.ufunc) -> _Reduce:
     return reduce
 
 
-_SUMS = {"dtypes": FLOAT | INDEX, "quant": Quant.RESCALES, "prepare": _prepare_sum}
+_SUMS: dict[str, Any] = {"dtypes": FLOAT | INDEX, "quant": Quant.RESCALES, "prepare": _prepare_sum}
 _reduction("SUM", _sum, versions={I8: 2}, **_SUMS)
 _reduction("MEAN", _mean, versions=INT8_INT16, **_SUMS)
 _reduction(

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from converter.errors import ConverterError
-from converter.ir import Array, Dim, DType, Shape, Sym, Type, Value
+from converter.ir import Array, Dim, DType, Node, Shape, Sym, Type, Value
 from converter.ir.dims import broadcast, normalize_axis, product, unify
 from converter.ir.types import BOOL, C64, F16, I8, I16, I32, I64, STRING, U8, U32
 from converter.ops.common import (
@@ -193,8 +193,8 @@ class BroadcastTo:
         return np.broadcast_to(x, sizes.tolist())
 
     @staticmethod
-    def versions(node: object) -> int:
-        return 2
+    def versions(node: Node) -> int:
+        return 3 if node.out.dtype in (I8, I16) else 2
 
 
 @op("BROADCAST_ARGS", data=FIRST_TWO, dtypes=INDEX)
@@ -241,5 +241,5 @@ def _range_length(start: Array, limit: Array, step: Array) -> int:
     is_valid = stride and (last - first) * stride >= 0 and math.isfinite(last - first)
     require(is_valid, f"a step of {stride} does not lead from {first} to {last}")
     if start.dtype.kind == "f":
-        return math.ceil(((limit - start) / step).item())
+        return math.ceil(float(((limit - start) / step).item()))
     return len(range(first, last, stride))

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from types import EllipsisType
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
 from converter.errors import ConverterError
 from converter.ir import Array, Dim, Node, Sym, Type, Value
 from converter.ir.types import BOOL, F16, I8, I16, I64, STRING, U8, U32
@@ -18,6 +20,7 @@ from converter.ops.common import (
     ranked,
     require,
     versions_by_rank,
+    view_index,
 )
 from converter.ops.spec import Kernel, Quant, Trait, op
 
@@ -39,10 +42,7 @@ class Slice:
     @staticmethod
     def infer(x: Value, begin: Value, size: Value) -> Type:
         rank = len(entries(size)) if size.type.is_static else x.rank
-        starts, sizes = (
-            entries(operand) if operand.type.is_static else [None] * rank
-            for operand in (begin, size)
-        )
+        starts, sizes = entries(begin, rank), entries(size, rank)
         require(len(starts) == rank, "a slice needs as many starts as sizes")
         return x.type.with_shape(map(_slice_dim, ranked(x, rank), starts, sizes))
 
@@ -54,7 +54,7 @@ class Slice:
             if not 0 <= start <= stop <= dim:
                 raise ValueError(f"the slice {start}:{stop} is outside an axis of size {dim}")
             index.append(slice(start, stop))
-        return x[(*index, ...)]
+        return np.asarray(x[view_index(*index)])
 
 
 def _slice_dim(dim: Dim, start: Dim | None, size: Dim | None) -> Dim:
@@ -146,7 +146,7 @@ class StridedSlice:
 
     @staticmethod
     def run(x: Array, begin: Array, end: Array, strides: Array, *, node: Node) -> Array:
-        return x[_index(begin, end, strides, node)]
+        return np.asarray(x[_index(begin, end, strides, node)], x.dtype)
 
     @staticmethod
     def prepare(x: Value, begin: Value, end: Value, strides: Value, *, node: Node) -> Kernel | None:
@@ -187,7 +187,7 @@ class DynamicUpdateSlice:
             first = max(min(wanted, dim - size), 0)
             index.append(slice(first, first + size))
         result = x.copy()
-        result[(*index, ...)] = update
+        result[tuple(index)] = update
         return result
 
     @staticmethod

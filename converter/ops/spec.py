@@ -83,6 +83,7 @@ class OpSpec(NamedTuple):
     # The operands that hold elements of the op's type, as opposed to axes, indices and sizes.
     data: slice = slice(0, 1)
     # The types of data that LiteRT's kernel takes unquantized, and its highest rank. None is any.
+    # Types that only recent releases take are left out, since no op version announces them.
     dtypes: frozenset[DType] | None = None
     max_rank: int | None = None
     # The op's version: by the first data operand's type where that decides it, and otherwise 1.

@@ -141,11 +141,11 @@ def _random_type(sizes: Value) -> Type:
 
 
 def _uniform(sizes: Array, *, node: Node, state: State) -> Array:
-    return _generator(node, state).random(sizes.tolist(), np.float32)
+    return np.asarray(_generator(node, state).random(sizes.tolist(), np.float32))
 
 
 def _normal(sizes: Array, *, node: Node, state: State) -> Array:
-    return _generator(node, state).standard_normal(sizes.tolist(), np.float32)
+    return np.asarray(_generator(node, state).standard_normal(sizes.tolist(), np.float32))
 
 
 define("RANDOM_UNIFORM", _random_type, _uniform, data=NO_DATA, traits=Trait.IMPURE)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from converter.ir import Array, DType, Node, Type, Value
-from converter.ir.types import BOOL, C64, C128, F16, F64, I8, I16, I32, U16, U32, U64
+from converter.ir.types import BOOL, C64, C128, F16, F64, I8, I16, I32, U8, U16, U32, U64
 from converter.ops.activations import gelu, hard_swish, logistic
 from converter.ops.common import FLOAT, INDEX, INT8_INT16, PLAIN, require, unchanged
 from converter.ops.spec import ACTIVATIONS, Kernel, Quant, Trait, define, op
@@ -45,7 +45,7 @@ def _unary(name: str, run: Kernel, kinds: str = "fc", **facts: Any) -> None:
 def _abs_version(node: Node) -> int:
     if node.out.dtype == I16:
         return 3 if node.out.type.quantization else 4
-    return {I8: 2, I32: 5}.get(node.out.dtype, 1)
+    return {I8: 2, U8: 2, I32: 5}.get(node.out.dtype, 1)
 
 
 _REAL, _NUMBER = "fiu", "fiuc"
@@ -65,7 +65,7 @@ _unary("FLOOR", _whole(np.floor), _REAL)
 _unary("CEIL", _whole(np.ceil), _REAL)
 _unary("ROUND", _whole(np.rint), _REAL)
 _unary("LOGICAL_NOT", np.logical_not, "b", dtypes=frozenset({BOOL}))
-_unary("RELU", ACTIVATIONS["RELU"], _REAL, versions=INT8_INT16, quant=_RESCALES)
+_unary("RELU", ACTIVATIONS["RELU"], _REAL, versions={**INT8_INT16, U8: 2}, quant=_RESCALES)
 _unary("RELU6", ACTIVATIONS["RELU6"], _REAL, versions=INT8_INT16, quant=_RESCALES)
 _unary("RELU_N1_TO_1", ACTIVATIONS["RELU_N1_TO_1"], _REAL, quant=_RESCALES)
 _unary("RELU_0_TO_1", lambda x: np.clip(x, 0, 1), _REAL, quant=_RESCALES)
@@ -74,7 +74,7 @@ _unary("LEAKY_RELU", _leaky_relu, _REAL, versions={I16: 2}, quant=_RESCALES)
 _unary("ERF", _exactly(math.erf), "f", dtypes=frozenset())
 _unary("ERFC", _exactly(math.erfc), "f", dtypes=frozenset())
 _unary("ELU", _elu)
-_unary("GELU", gelu, versions={I8: 2}, quant=_RESCALES)
+_unary("GELU", gelu, versions={I8: 2, U8: 2}, quant=_RESCALES)
 _unary("HARD_SWISH", hard_swish, quant=_RESCALES)
 _unary("TANH", np.tanh, versions=INT8_INT16, quant=_FIXED, fixed_range=(-1.0, 1.0))
 _unary("LOGISTIC", logistic, versions=INT8_INT16, quant=_FIXED, fixed_range=(0.0, 1.0))
@@ -85,11 +85,8 @@ def _real_part_type(x: Value) -> Type:
     return x.type.with_dtype(np.finfo(x.dtype).dtype)
 
 
-for _name, _part in {
-    "REAL": lambda x: x.real,
-    "IMAG": lambda x: x.imag,
-    "COMPLEX_ABS": np.abs,
-}.items():
+_PARTS: dict[str, Kernel] = {"REAL": np.real, "IMAG": np.imag, "COMPLEX_ABS": np.abs}
+for _name, _part in _PARTS.items():
     define(_name, _real_part_type, _part, traits=Trait.ELEMENTWISE, dtypes=frozenset({C64, C128}))
 
 define("ZEROS_LIKE", unchanged, lambda x: np.zeros_like(x), dtypes=FLOAT | INDEX)

@@ -211,6 +211,10 @@ LAYERS = [
     *rows("FULLY_CONNECTED", X(2, 3, 4), W(5, 4), W(5), keep_num_dims=True),
     *rows("FULLY_CONNECTED", X(2, 3, 4), W(5, 6), None, fused_activation_function="RELU"),
     *rows("FULLY_CONNECTED", X(1, 4), X(5, 4)),
+    # Weights in several panels, with a last one that is not full, and rows in several blocks.
+    *rows("FULLY_CONNECTED", X(50, 700), W(150, 700), W(150)),
+    *rows("CONV_2D", X(3, 8, 8, 80), W(100, 3, 3, 80), W(100), stride_h=1, stride_w=1),
+    *rows("FULLY_CONNECTED", X(300, 260), W(256, 260), None),
     *rows("BATCH_MATMUL", X(2, 1, 3, 4, 5), X(2, 1, 5, 2)),
     *rows("BATCH_MATMUL", X(2, 5, 4), W(3, 5), adj_x=True, adj_y=True),
     *rows("BATCH_MATMUL", X(2, 4, 5), W(5, 3)),
@@ -295,3 +299,4 @@ ROWS = [
     *SUPPRESSION,
     *RECURRENT,
 ]
+FIRST_ROWS = {row.op: row for row in reversed(ROWS)}

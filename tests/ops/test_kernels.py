@@ -2,14 +2,13 @@
 
 import numpy as np
 import pytest
+from converter.targets.kernels import rank_of
 
 from converter.ir import Sym, Type
 from converter.ops import SPECS, Trait
-from converter.targets.kernels import rank_of
 from tests.ops.rows import assert_same, on_kernels, on_litert
-from tests.ops.table import ROWS
+from tests.ops.table import FIRST_ROWS, ROWS
 
-FIRST_ROWS = {row.op: row for row in reversed(ROWS)}
 # These need more than one op or one call, and are tested in test_special.py.
 SPECIAL = {
     *("IF", "WHILE", "CALL_ONCE", "VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE"),
@@ -41,7 +40,9 @@ def test_agrees_with_litert(row):
     for xnnpack in (False, True):
         assert_same(results, on_litert(b, xnnpack=xnnpack, calls=2))
     assert_types_hold(b, results)
-    assert_types_hold(row.build(dynamic=True), results)
+    dynamic = row.build(dynamic=True)
+    assert_types_hold(dynamic, results)
+    assert_same(on_kernels(dynamic, calls=2), results)
 
 
 @pytest.mark.parametrize("row", FIRST_ROWS.values(), ids=lambda row: row.op)
