@@ -35,7 +35,7 @@ def read_samples(
     count = 0
     for number, sample in enumerate(samples):
         try:
-            arrays = _by_name(_load(sample) if isinstance(sample, Path) else sample, inputs)
+            arrays = _by_name(load_arrays(sample) if isinstance(sample, Path) else sample, inputs)
             for call in calls_in(arrays, inputs, most_bytes):
                 yield {key: converted(key, call[key], type) for key, type in inputs.items()}
                 count += 1
@@ -68,7 +68,8 @@ def _natural_order(file: Path) -> tuple[str, str]:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), file.name), file.name
 
 
-def _load(file: Path) -> object:
+def load_arrays(file: Path) -> Array | dict[str, Array]:
+    """The array of a .npy file, or those of a .npz file by name."""
     try:
         loaded = np.load(file, mmap_mode="r", allow_pickle=False)
         if isinstance(loaded, np.ndarray):
