@@ -1,0 +1,1 @@
+"""Converts many models, each in a process that it cannot take others down with."""

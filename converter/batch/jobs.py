@@ -1,0 +1,87 @@
+"""What a batch is to convert, and the jobs for a tree of SavedModels."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from converter.errors import ConverterError, UsageError
+from converter.option_parsing import parse_options
+from converter.options import Options
+from converter.savedmodel.folder import GRAPH_FILES
+
+# The folder in the output that holds what a rerun needs to know, and files being written.
+STATE_FOLDER = ".liteconvert"
+
+
+@dataclass(frozen=True)
+class Job:
+    """Its paths are absolute, so that it means the same to any worker."""
+
+    name: str
+    saved_model: Path
+    out_dir: Path
+    options: Options
+    # Text that the error must hold for a failure to be expected. "" is any, and None is none.
+    expected_failure: str | None = None
+
+    def __post_init__(self) -> None:
+        parts = self.name.split("/")
+        has_odd_part = not {"", ".", "..", STATE_FOLDER}.isdisjoint(parts)
+        if has_odd_part or Path(self.name).anchor or not {"\\", "\0"}.isdisjoint(self.name):
+            raise UsageError(
+                f"the name {self.name!r} is not a path inside the output folder",
+                "Use a name such as ranker or vision/detector.",
+            )
+
+    @property
+    def out(self) -> Path:
+        return self.out_dir / f"{self.name}.tflite"
+
+    @property
+    def side_files(self) -> list[Path]:
+        """What the options ask to be written besides the model."""
+        options = self.options
+        paths = [options.c_array, options.write_recipe, options.report, options.dump]
+        if options.c_array:
+            from converter.targets.c_array import header_path
+
+            paths.append(header_path(options.c_array))
+        return [path for path in paths if path]
+
+
+def is_inside(path: Path, folder: Path) -> bool:
+    """Whether that is so once links are followed."""
+    return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder))
+
+
+def tree_jobs(root: Path, out_dir: Path, flags: Mapping[str, Any]) -> list[Job]:
+    """A job for each SavedModel at or below the root, named by its path there."""
+    options, base = parse_options(flags, Path.cwd()), root.absolute()
+    names = {x.relative_to(base).as_posix(): x for x in _models(base)}
+    if not names:
+        raise ConverterError(
+            f"there is no SavedModel under {root}",
+            "Give a folder of folders that hold saved_model.pb, or a TOML manifest.",
+        )
+    return [
+        Job(root.resolve().name if name == "." else name, names[name], out_dir, options)
+        for name in sorted(names)
+    ]
+
+
+def _models(root: Path) -> Iterator[Path]:
+    def refuse(error: OSError) -> None:
+        raise ConverterError(f"cannot read {error.filename}: {error.strerror}")
+
+    for parent, children, files in os.walk(root, onerror=refuse, followlinks=True):
+        folder = Path(parent)
+        is_model = not set(files).isdisjoint(GRAPH_FILES)
+        is_cycle = folder.is_symlink() and any(map(folder.samefile, folder.parents))
+        is_end = is_model or is_cycle
+        children[:] = [] if is_end else [name for name in children if not name.startswith(".")]
+        if is_model:
+            yield folder

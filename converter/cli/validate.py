@@ -1,0 +1,72 @@
+"""`convert validate`: check a flatbuffer's structure and values."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+from typing import Any, get_args
+
+import click
+
+from converter.cli.output import FAILED, Output, with_output
+from converter.cli.params import GROUPS, GroupedHelp, conversion_flags
+from converter.option_parsing import flag
+from converter.runtime.engines import Runtime
+from converter.validation.request import SELECTION, parse_request
+
+_PATH = click.Path(path_type=Path, readable=False)
+_OTHER_FLAGS = {name for group in GROUPS.values() for name in group} - {*map(flag, SELECTION)}
+
+
+@click.command(cls=GroupedHelp)
+@click.argument("model", type=_PATH)
+@click.option("--saved-model", type=_PATH, metavar="DIR", help="The model that it came from.")
+@click.option(
+    "--inputs",
+    metavar="[KEY=]PATH",
+    multiple=True,
+    help="Samples, as .npz or .npy. Default: seeded random ones.",
+)
+@click.option(
+    "--against",
+    metavar="REFERENCE",
+    help="tensorflow, unoptimized or FILE.npz. Default: tensorflow where it is installed.",
+)
+@click.option("--record", metavar="FILE.npz", help="Store the calls and the reference's answers.")
+@click.option(
+    "--runtime",
+    type=click.Choice(get_args(Runtime)),
+    help="What runs the file. Default: bundled.",
+)
+@click.option(
+    "--tolerance",
+    type=float,
+    metavar="T",
+    help="A float may be off by T * (its size + the output's RMS). Default: 0.0001.",
+)
+@click.option(
+    "--min-sqnr",
+    type=float,
+    metavar="DB",
+    help="Judge outputs by their noise instead, as is the default for a quantized file.",
+)
+@click.option("--by-layer", is_flag=True, help="Also give each op's error, in the JSON.")
+@conversion_flags(without=_OTHER_FLAGS)
+@with_output
+def validate(output: Output, model: Path, saved_model: Path | None, **flags: Any) -> None:
+    """Check a flatbuffer's structure, and then its values."""
+    from converter.validation.driver import run_validation
+
+    request = parse_request(flags, has_saved_model=bool(saved_model))
+    report = run_validation(model, saved_model, request, output.progress)
+    document = report.to_json()
+    for warning in report.warnings:
+        output.warn(warning)
+    if report.ok:
+        output.result(document, report.lines())
+        return
+    error = report.error().locate(model=str(model))
+    output.result(document | {"error": error.to_json()}, report.lines())
+    is_shown = not (output.quiet or output.as_json)
+    output.error(f"{model}: validation {report.verdict}" if is_shown else str(error))
+    sys.exit(FAILED)

@@ -1,0 +1,1 @@
+"""Checks a flatbuffer: its structure, its signatures, and its answers against a reference."""

@@ -1,0 +1,117 @@
+"""The calls that a file and its reference both answer. Their arrays are never quantized."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from converter.errors import ConverterError, listing
+from converter.ir import Array, Port, Signature, Type, Value
+from converter.ir.types import F32
+from converter.options import Samples
+from converter.runtime.quantized.affine import dequantize
+from converter.samples import random_calls, read_samples
+from converter.samples.fitting import converted
+
+Arrays: TypeAlias = "dict[str, Array]"
+Sources: TypeAlias = "Mapping[str | None, Samples]"
+
+# A calibrated range spans about this many standard deviations of its samples.
+_DEVIATIONS = 8
+
+
+class Call(NamedTuple):
+    signature: str
+    inputs: Arrays
+
+
+def plan_calls(signatures: Sequence[Signature], sources: Sources, most: int | None) -> list[Call]:
+    """Each signature's calls, and then its first call again, which shows state that leaks."""
+    sampled = _sampled(signatures, sources, most)
+    calls = {each.key: sampled.get(each.key) or _made_up(each) for each in signatures}
+    once = [Call(key, inputs) for key in calls for inputs in calls[key]]
+    return [*once, *(Call(key, calls[key][0]) for key in calls)]
+
+
+def _sampled(
+    signatures: Sequence[Signature], sources: Sources, most: int | None
+) -> dict[str, list[Arrays]]:
+    """Samples without a key serve each signature that they fit, and must fit one."""
+    keys = [signature.key for signature in signatures]
+    if unknown := [key for key in sources if key is not None and key not in keys]:
+        raise ConverterError(
+            f"there are samples for {listing(unknown)}, which is not a signature",
+            f"Choose from: {listing(keys)}.",
+        )
+    found, misfits = {}, []
+    for signature in signatures:
+        if source := sources.get(signature.key) or sources.get(None):
+            try:
+                found[signature.key] = _read(source, signature, most)
+            except ConverterError as error:
+                if signature.key in sources:
+                    raise
+                misfits.append(error)
+    if misfits and found.keys() <= sources.keys():
+        raise misfits[0]
+    return found
+
+
+def _read(source: Samples, signature: Signature, most: int | None) -> list[Arrays]:
+    types = types_of(signature.inputs, signature.graph.inputs)
+    calls = itertools.islice(read_samples(source, types), most)
+    return [{key: real(call[key], type) for key, type in types.items()} for call in calls]
+
+
+def _made_up(signature: Signature) -> list[Arrays]:
+    random = np.random.default_rng(0)
+    inputs = list(zip(signature.inputs, signature.graph.inputs, strict=True))
+    return [
+        {port.key: _within_range(call[port.key], value, random) for port, value in inputs}
+        for call in random_calls(signature)
+    ]
+
+
+def _within_range(array: Array, value: Value, random: np.random.Generator) -> Array:
+    """An integer model clips what lies beyond the range of the samples it was calibrated on."""
+    quantized = (user.out for user in value.users if user.op == "QUANTIZE")
+    type = (value if value.type.quantization else next(quantized, value)).type
+    if not type.quantization or len(type.quantization.scales) > 1:
+        return real(array, value.type)
+    limits = np.iinfo(type.dtype)
+    low, high = real(np.array([limits.min, limits.max], type.dtype), type)
+    if array.dtype == F32 and ((low <= array) & (array <= high)).all():
+        return array
+    drawn = random.normal((low + high) / 2, abs(high - low) / _DEVIATIONS, array.shape)
+    return np.asarray(drawn.clip(low, high), F32)
+
+
+def types_of(ports: Iterable[Port], values: Iterable[Value]) -> dict[str, Type]:
+    return {port.key: value.type for port, value in zip(ports, values, strict=True)}
+
+
+def real(array: Array, type: Type) -> Array:
+    """The numbers that a tensor's stored elements stand for."""
+    return dequantize(array, type.quantization) if type.quantization else array
+
+
+def arguments(signature: Signature, call: Call) -> list[Array]:
+    """The call's inputs as the signature's graph takes them."""
+    types = types_of(signature.inputs, signature.graph.inputs)
+    if call.inputs.keys() != types.keys():
+        raise ConverterError(f"its inputs are {listing(types)}, not {listing(call.inputs)}")
+    arrays = [converted(key, call.inputs[key], type) for key, type in types.items()]
+    for (key, type), array in zip(types.items(), arrays, strict=True):
+        if not type.admits(given := Type(array.dtype, array.shape)):
+            raise ConverterError(f"its input {key} is {type}, but a call gives it {given}")
+    return arrays
+
+
+def results(signature: Signature, arrays: Iterable[Array]) -> Arrays:
+    """What the signature's graph returned, by name."""
+    types = types_of(signature.outputs, signature.graph.outputs)
+    pairs = zip(types.items(), arrays, strict=True)
+    return {key: real(np.array(array), type) for (key, type), array in pairs}

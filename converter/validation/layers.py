@@ -1,0 +1,140 @@
+"""Comparing a file op by op with the unoptimized lowering, to find where they part.
+
+Optimizing fuses, splits and moves ops, so some tensors have no counterpart. A tensor is sound if it
+agrees with one of the same source node or, lacking those, with any tensor of the lowering.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from converter.ir import Array, Node, Program, Signature, Value
+from converter.runtime.executor import Executor
+from converter.validation.calls import Call, arguments, real
+from converter.validation.comparison import Bound, errors
+from converter.validation.report import LayerResult
+
+# A longer tensor is folded onto itself, so that all fit in memory. A prime keeps channels apart.
+_MOST_ELEMENTS = 16381
+_REPEAT_SUFFIX = re.compile(r"#\d+$")
+
+
+class _Tensor(NamedTuple):
+    source: str
+    # Without the dimensions of size 1.
+    shape: tuple[int, ...]
+    elements: Array
+
+
+class LayerComparison:
+    """The tensors of the last of some calls. A loop or a branch counts as one op."""
+
+    def __init__(
+        self, signatures: Sequence[Signature], lowering: Program, calls: Sequence[Call]
+    ) -> None:
+        self._signature, self._actual = _trace(signatures, calls)
+        original, expected = _trace(lowering.signatures, calls)
+        self._by_shape: dict[tuple[int, ...], list[_Tensor]] = defaultdict(list)
+        for tensor in expected.values():
+            self._by_shape[tensor.shape].append(tensor)
+        self._order = {tensor.source: at for at, tensor in enumerate(expected.values())}
+        self._outputs = _outputs(self._signature)
+        self._expected_outputs = {
+            self._outputs[key]: expected[value]
+            for key, value in _outputs(original).items()
+            if value in expected
+        }
+        self._positions = {node: at for at, node in enumerate(self._signature.graph.nodes)}
+
+    def layers(self) -> list[LayerResult]:
+        floats = (x for x, tensor in self._actual.items() if tensor.elements.dtype.kind == "f")
+        return [self._result(value) for value in floats if self._counterparts(value)]
+
+    def first_divergence(self, output: str, bound: Bound) -> LayerResult | None:
+        """The earliest op from which only unsound tensors lead to the output."""
+        pending, unsound = [self._outputs[output]], set()
+        while pending:
+            value = pending.pop()
+            if value in self._actual and value not in unsound and not self._is_sound(value, bound):
+                unsound.add(value)
+                pending += value.producer.operands if value.producer else ()
+        suspects = [value for value in self._actual if value in unsound]
+        if any(self._source(x) for x in suspects if x not in self._expected_outputs):
+            suspects = [value for value in suspects if self._counterparts(value)] or suspects
+        return self._result(suspects[0]) if suspects else None
+
+    def _source(self, value: Value) -> str:
+        if value in self._expected_outputs:
+            return self._expected_outputs[value].source
+        # TFLiteConverter joins the names of the nodes that it fused.
+        names = _REPEAT_SUFFIX.sub("", value.name).split(";")
+        return max(self._order.keys() & names, key=self._order.__getitem__, default="")
+
+    def _counterparts(self, value: Value) -> list[_Tensor]:
+        if value in self._expected_outputs:
+            return [x for x in [self._expected_outputs[value]] if _is_like(x, self._actual[value])]
+        source = self._source(value)
+        return [tensor for tensor in self._alike(value) if source and tensor.source == source]
+
+    def _alike(self, value: Value) -> list[_Tensor]:
+        actual = self._actual[value]
+        return [tensor for tensor in self._by_shape[actual.shape] if _is_like(tensor, actual)]
+
+    def _is_sound(self, value: Value, bound: Bound) -> bool:
+        candidates = self._counterparts(value)
+        if not candidates and value not in self._expected_outputs:
+            candidates = self._alike(value)
+        return any(bound.holds(each.elements, self._actual[value].elements) for each in candidates)
+
+    def _result(self, value: Value) -> LayerResult:
+        node, actual = value.producer, self._actual[value].elements
+        assert node
+        figures = [errors([(each.elements, actual)]) for each in self._counterparts(value)]
+        name = self._source(value) or value.name
+        best = min(figures, default=(None, None))
+        return LayerResult(self._signature.key, self._positions[node], node.op, name, *best)
+
+
+def _outputs(signature: Signature) -> dict[str, Value]:
+    pairs = zip(signature.outputs, signature.graph.outputs, strict=True)
+    return {port.key: value for port, value in pairs}
+
+
+def _is_like(one: _Tensor, other: _Tensor) -> bool:
+    return (one.shape, one.elements.dtype.kind) == (other.shape, other.elements.dtype.kind)
+
+
+def _trace(
+    signatures: Sequence[Signature], calls: Sequence[Call]
+) -> tuple[Signature, dict[Value, _Tensor]]:
+    """The earlier calls are made too, for the state that they leave."""
+    by_key = {signature.key: signature for signature in signatures}
+    last, tensors = by_key[calls[-1].signature], {}
+
+    def observe(node: Node, _: object, outputs: Sequence[Array]) -> None:
+        is_weight = node.op == "DEQUANTIZE" and node.operands[0].constant
+        if node.graph is last.graph and not is_weight:
+            for value, array in zip(node.outputs, outputs, strict=True):
+                if array.dtype.kind != "V":
+                    shape = tuple(size for size in array.shape if size != 1)
+                    tensors[value] = _Tensor(node.source, shape, _folded(real(array, value.type)))
+
+    executor = Executor(Program(), observe=observe)
+    for call in calls:
+        executor.run(by_key[call.signature].graph, arguments(by_key[call.signature], call))
+    return last, tensors
+
+
+def _folded(array: Array) -> Array:
+    flat = array.flatten()
+    if len(flat) <= _MOST_ELEMENTS or flat.dtype.kind not in "iufc":
+        return flat[:_MOST_ELEMENTS].copy()
+    rows = np.pad(flat, (0, -len(flat) % _MOST_ELEMENTS)).reshape(-1, _MOST_ELEMENTS)
+    # Alternating signs keep a common offset from outgrowing the errors.
+    folded: Array = rows[::2].sum(0) - rows[1::2].sum(0)
+    return folded

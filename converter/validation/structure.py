@@ -1,0 +1,71 @@
+"""Checking each op of a file against its spec. The reader has checked the file's form."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from converter.errors import ConverterError, listing
+from converter.ir import Graph, Node, Value
+from converter.ops import SPECS
+from converter.tflite.reader import ModelFile
+from converter.tflite.versions import version_of
+from converter.validation.report import ValidationReport
+
+_MOST_FAULTS = 5
+
+
+def check_structure(file: ModelFile, report: ValidationReport) -> None:
+    nodes = [node for graph in file.graphs for node in graph.nodes]
+    known = [node for node in nodes if node.op in SPECS]
+    faults = [
+        f"{node.op} at {node.source or 'a tensor without a name'}: {fault}"
+        for node in known
+        for fault in _faults(node, file.versions[node])
+    ]
+    if faults:
+        report.add("structure", "failed", listing(faults, _MOST_FAULTS))
+        return
+    report.add("structure", "passed", f"well formed, and {len(known)} ops agree with their specs")
+    if unknown := sorted({node.op for node in nodes} - SPECS.keys()):
+        report.add("other ops", "skipped", f"there is no spec for {listing(unknown)}")
+
+
+def _faults(node: Node, version: int) -> list[str]:
+    try:
+        return [*_type_faults(node), *_call_faults(node), *_version_faults(node, version)]
+    except ConverterError as error:
+        return [error.cause]
+    # A spec takes for granted what the builder ensures, such as the number of operands.
+    except Exception as error:
+        return [f"its operands or options are invalid: {error}"]
+
+
+def _type_faults(node: Node) -> Iterator[str]:
+    if any(value.type.dims is None for value in node.operands):
+        return
+    inferred = SPECS[node.op].output_types(node)
+    if len(inferred) != len(node.outputs):
+        yield f"it has {len(node.outputs)} outputs, but should have {len(inferred)}"
+    for output, type in zip(node.outputs, inferred, strict=False):
+        if not output.type.admits(type):
+            yield f"its result is stated as {output.type}, but its operands give {type}"
+
+
+def _call_faults(node: Node) -> Iterator[str]:
+    """Shapes may change in a loop or differ between branches, so only types are compared."""
+    passed = _dtypes(SPECS[node.op].data_operands(node))
+    condition: Graph | None = node.options.get("cond_subgraph_index")
+    for graph in node.subgraphs:
+        returns = graph is condition or _dtypes(graph.outputs) == _dtypes(node.outputs)
+        if _dtypes(graph.inputs) != passed or not returns:
+            yield f"its subgraph {graph.name!r} takes or returns other types than it does"
+
+
+def _dtypes(values: Sequence[Value]) -> list[object]:
+    return [value.dtype for value in values]
+
+
+def _version_faults(node: Node, version: int) -> Iterator[str]:
+    """A version that is too high costs old runtimes. One too low lets them compute wrongly."""
+    if version < (needed := version_of(node)):
+        yield f"its version is {version}, but its operands and options need {needed}"

@@ -1,0 +1,153 @@
+"""TensorFlow's answers. No other module imports it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from converter.errors import ConverterError
+from converter.ir import Array, Port
+from converter.ir.types import F32, STRING
+from converter.legalize.entries import Export
+from converter.legalize.structure.steps import short_name
+from converter.savedmodel import Ref
+from converter.validation.calls import Arrays, Call
+from converter.validation.silence import silenced
+from converter.validation.source import Source
+
+# From an export's inputs to its outputs, each in the order of its ports.
+_Function = Callable[[list[Array]], Sequence[Any]]
+_MOST_SHOWN = 300
+
+
+def tensorflow_answers(source: Source, calls: Sequence[Call]) -> list[Arrays]:
+    try:
+        with silenced():
+            # The root keeps the variables alive.
+            root = _load(source) if source.model.has_objects else None
+            functions = _in_session(source) if root is None else _from_objects(root, source)
+            return [_answer(functions[x.signature], source.exports[x.signature], x) for x in calls]
+    except ConverterError:
+        raise
+    # TensorFlow raises errors of many unrelated classes.
+    except Exception as error:
+        lines = [line.strip() for line in str(error).splitlines() if line.strip()]
+        cause = f"{type(error).__name__}: {' '.join(lines[-2:])[:_MOST_SHOWN]}"
+        raise ConverterError(f"TensorFlow cannot run the model: {cause}") from error
+
+
+def _answer(function: _Function, export: Export, call: Call) -> Arrays:
+    inputs = zip(export.inputs, export.input_types, strict=True)
+    outputs = function([call.inputs[port.key].astype(type.dtype) for port, type in inputs])
+    return {port.key: _array(x) for port, x in zip(export.outputs, outputs, strict=True)}
+
+
+def _array(tensor: Any) -> Array:
+    value = tensor.numpy() if hasattr(tensor, "numpy") else tensor
+    array = np.array(value, STRING if isinstance(value, bytes) else None)
+    return array.astype(F32) if array.dtype.name == "bfloat16" else array
+
+
+def _in_session(source: Source) -> dict[str, _Function]:
+    """Only a session runs all of TensorFlow 1, such as reference variables."""
+    import tensorflow as tf
+
+    with tf.Graph().as_default():
+        session = tf.compat.v1.Session()
+        tf.compat.v1.saved_model.load(session, source.model.tags, str(source.model.path))
+
+    def function(export: Export) -> _Function:
+        feeds, fetches = (_tensor_names(refs) for refs in (export.body.params, export.body.results))
+        return lambda arrays: list(session.run(fetches, dict(zip(feeds, arrays, strict=True))))
+
+    return {key: function(export) for key, export in source.exports.items()}
+
+
+def _tensor_names(refs: Sequence[Ref]) -> list[str]:
+    return [f"{ref.node}:{ref.index}" for ref in refs]
+
+
+def _load(source: Source) -> Any:
+    import tensorflow as tf
+
+    return tf.saved_model.load(str(source.model.path), source.model.tags)
+
+
+def _from_objects(root: Any, source: Source) -> dict[str, _Function]:
+    exported = {name.partition("@")[0] for name in source.options.exported_name}
+    is_cut = source.options.input_tensor or source.options.output_tensor
+
+    def function(export: Export) -> _Function:
+        if export.key in exported:
+            if is_cut:
+                raise ConverterError("TensorFlow cannot cut a function that is not a signature")
+            return _exported(root, source, export)
+        if is_cut:
+            return _cut(root.signatures[export.key], source, export)
+        return lambda arrays: _by_keyword(root.signatures[export.key], export, arrays)
+
+    return {key: function(export) for key, export in source.exports.items()}
+
+
+def _by_keyword(signature: Any, export: Export, arrays: list[Array]) -> list[Any]:
+    import tensorflow as tf
+
+    outputs = signature(**dict(zip(_keys(export.inputs), map(tf.constant, arrays), strict=True)))
+    return [outputs[key] for key in _keys(export.outputs)]
+
+
+def _keys(ports: Sequence[Port]) -> list[str]:
+    return [port.key for port in ports]
+
+
+def _exported(root: Any, source: Source, export: Export) -> _Function:
+    """The trace is called with flat tensors, in the order that the model's own call has."""
+    import tensorflow as tf
+
+    call = source.model.graph.nodes[export.body.results[0].node]
+    holder = root
+    for part in export.key.split("."):
+        is_named = hasattr(holder, part)
+        holder = (
+            getattr(holder, part) if is_named else holder[int(part) if part.isdigit() else part]
+        )
+    saved = ([each.function for each in traces] for traces in source.model.exported_names.values())
+    number = next(
+        names.index(call.attrs["f"].name) for names in saved if call.attrs["f"].name in names
+    )
+    trace = getattr(holder, "concrete_functions", [holder])[number]
+
+    def run(arrays: list[Array]) -> list[Any]:
+        given = dict(zip(export.body.params, map(tf.constant, arrays), strict=True))
+        flat = [given[ref] for ref in call.inputs if ref in given]
+        returned = tf.nest.flatten(trace._call_flat(flat, trace.captured_inputs))
+        tensors = [each for each in returned if each is not None]
+        return [tensors[ref.index] for ref in export.body.results]
+
+    return run
+
+
+def _cut(signature: Any, source: Source, export: Export) -> _Function:
+    """Freezing inlines the calls, after which any tensor can be fed or fetched."""
+    import tensorflow as tf
+    from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
+
+    if export.body.writes:
+        raise ConverterError("TensorFlow cannot cut a signature that changes state")
+    frozen = convert_variables_to_constants_v2(signature, False, aggressive_inlining=True)
+    entry = source.model.signature(export.key)
+    ends = (*entry.inputs.values(), *entry.outputs.values())
+    own = dict(zip((end.ref for end in ends), (*frozen.inputs, *frozen.outputs), strict=True))
+    ops = {short_name(op.name): op for op in frozen.graph.get_operations()}
+
+    def tensor(ref: Ref) -> Any:
+        if ref not in own and short_name(ref.node) not in ops:
+            raise ConverterError(f"TensorFlow cannot cut the graph at {short_name(ref.node)}")
+        return own[ref] if ref in own else ops[short_name(ref.node)].outputs[ref.index]
+
+    pruned = frozen.prune(
+        *([*map(tensor, refs)] for refs in (export.body.params, export.body.results))
+    )
+    return lambda arrays: list(pruned(*map(tf.constant, arrays)))
