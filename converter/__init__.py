@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from converter.api import convert as convert
+    from converter.api import inspect as inspect
+    from converter.api import validate as validate
     from converter.compat import OpsSet as OpsSet
     from converter.compat import Optimize as Optimize
     from converter.compat import RepresentativeDataset as RepresentativeDataset
@@ -25,6 +27,8 @@ _HOMES = {
     "TFLiteConverter": "compat",
     "TargetSpec": "compat",
     "convert": "api",
+    "inspect": "api",
+    "validate": "api",
 }
 __all__ = list(_HOMES)
 

@@ -33,6 +33,11 @@ def run_conversion(
             write(program, file, strip_names=options.strip_names)
         report = _report(saved_model, out, program, draft.stat().st_size)
         report.quantization = quantization
+        if options.validate:
+            from converter.validation.driver import validate_draft
+
+            report.validation = validate_draft(draft, out, model, options, progress)
+            report.warnings += report.validation.warnings
         if options.target == "micro":
             from converter.targets.arena import arena_size
 
@@ -51,6 +56,14 @@ def _side_files(
 
         paths = options.c_array, header_path(options.c_array)
         yield from zip(paths, c_sources(model, program, options.c_array.stem), strict=True)
+    if options.report:
+        from converter.report.flatbuffer import describe_program
+        from converter.report.page import render
+
+        yield (
+            options.report,
+            render(describe_program(program, report.out, report.size_bytes), None, report),
+        )
     if options.write_recipe and report.quantization:
         yield options.write_recipe, report.quantization.recipe
 

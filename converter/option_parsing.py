@@ -59,6 +59,8 @@ def _check_combination(options: Options) -> None:
         is_set = getattr(options, name) != getattr(defaults, name)
         if is_set and not (options.quantize or options.recipe):
             raise UsageError(f"{flag(name)} applies to a quantized model", "Add --quantize MODE.")
+    if options.against and not options.validate:
+        raise UsageError("--against applies to --validate", "Add --validate.")
     if options.no_optimize and options.rnn == "fused":
         raise UsageError(
             "--rnn fused is a fusion, which --no-optimize turns off", "Drop one of them."
@@ -175,6 +177,7 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
     "quantize": _choice(*QUANTIZE_MODES, hidden=(AUTOMATIC_MODE,)),
     "calibration": _calibration,
     "keep_float": _texts,
+    "against": lambda value: value if value in ("tensorflow", "unoptimized") else Path(value),
     "min_sqnr": _decibels,
 }
 _NEED_QUANTIZING = (

@@ -51,5 +51,7 @@ class Options:
     c_array: Path | None = None
     strip_names: bool = False
     validate: bool = False
+    # "tensorflow", "unoptimized" or a recording.
+    against: str | Path | None = None
     report: Path | None = None
     dump: Path | None = None

@@ -65,6 +65,10 @@ GROUPS: dict[str, dict[str, tuple[dict[str, Any], str]]] = {
     },
     "Checks and other files": {
         "--validate": (_SWITCH, "Validate before the file is put in place."),
+        "--against": (
+            _one("REFERENCE"),
+            "tensorflow (the default, if installed), unoptimized or FILE.npz.",
+        ),
         "--report": (_FILE, "Also write an HTML report."),
         "--c-array": (_FILE, "Also write a C array and its header."),
         "--strip-names": (_SWITCH, "Drop tensor names."),

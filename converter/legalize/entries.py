@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import farmhash
@@ -139,8 +139,8 @@ def _endpoints(cuts: list[Cut], steps: Steps) -> dict[str, Endpoint]:
 
 
 def _export(model: SavedModel, entry: Entry, steps: Steps, options: Options) -> Export:
-    inputs = _positioned(entry.inputs, options.input_order, "--input-order")
-    outputs = _positioned(entry.outputs, options.output_order, "--output-order")
+    inputs = positioned(entry.inputs, options.input_order, "--input-order")
+    outputs = positioned(entry.outputs, options.output_order, "--output-order")
     types = []
     for key, endpoint in inputs.items():
         name = endpoint.ref.node
@@ -164,8 +164,8 @@ def _check_names(flag: str, names: Collection[str], known: set[str]) -> None:
             )
 
 
-def _positioned(
-    endpoints: dict[str, Endpoint], wanted: Sequence[str], flag: str
+def positioned(
+    endpoints: Mapping[str, Endpoint], wanted: Sequence[str] = (), flag: str = ""
 ) -> dict[str, Endpoint]:
     """In the order asked for, or else in the one that TensorFlow's converter gives them."""
     keys = [key for key in wanted if key in endpoints]

@@ -160,10 +160,15 @@ class Scope(Builder):
             for output, dtype in zip(outputs, step.node.output_dtypes, strict=False):
                 if isinstance(output, Value) and output.dtype != dtype:
                     raise TypeError(f"lowered to {output.type} rather than {dtype}")
+        # Sizes are misstated at times, by `set_shape` or by TensorFlow's own inference. They are
+        # taken only where ours loses track: in control flow, and in reshapes to run-time sizes.
+        takes_sizes = lowering.takes_handles or step.op == "Reshape"
         for position, output in enumerate(outputs):
-            if isinstance(output, Value) and output.producer and not output.type.is_static:
-                stated = step.node.attrs.get("_output_shapes", ())
-                if position < len(stated) and output.producer.source == self.source:
+            node = output.producer if isinstance(output, Value) else None
+            if node and isinstance(output, Value) and node.source == self.source:
+                is_open = not output.type.is_static if takes_sizes else output.type.dims is None
+                stated = step.node.attrs.get("_output_shapes", ()) if is_open else ()
+                if position < len(stated):
                     output.type = narrowed(output.type, stated[position])
 
 

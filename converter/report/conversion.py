@@ -6,7 +6,8 @@ import dataclasses
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from converter.report.summary import SignatureSummary, size_text
+from converter.report.summary import SignatureSummary
+from converter.report.text import size_text
 
 if TYPE_CHECKING:
     from converter.quantize.report import QuantizationReport

@@ -76,11 +76,3 @@ def op_counts(program: Program) -> dict[str, int]:
 
 def custom_ops(program: Program) -> list[str]:
     return sorted({node.options["custom_code"] for node in program.nodes if node.op == CUSTOM})
-
-
-def size_text(count: float) -> str:
-    for unit in ("bytes", "kB", "MB"):
-        if count < 1000:
-            return f"{count:.0f} {unit}" if unit == "bytes" else f"{count:.1f} {unit}"
-        count /= 1000
-    return f"{count:.2f} GB"

@@ -37,11 +37,20 @@ class VariableInfo(NamedTuple):
     shape: Sizes
 
 
-def load(path: str | PathLike[str], tags: Sequence[str] | None = None) -> SavedModel:
-    """Open the meta graph with these tags: by default the only one, else `serve`."""
+def load(
+    path: str | PathLike[str], tags: Sequence[str] | None = None, *, or_first: bool = False
+) -> SavedModel:
+    """Open the meta graph with these tags: by default the only one, else `serve`.
+
+    With `or_first`, a model that has no such default opens at its first meta graph.
+    """
     with located(model=str(path)):
         file = folder.find_graph_file(Path(path))
-        return SavedModel(file.parent, folder.read_meta_graphs(file), tags)
+        meta_graphs = folder.read_meta_graphs(file)
+        all_tags = [list(meta.meta_info_def.tags) for meta in meta_graphs]
+        if or_first and not tags and ["serve"] not in all_tags:
+            tags = all_tags[0]
+        return SavedModel(file.parent, meta_graphs, tags)
 
 
 class SavedModel:
@@ -57,6 +66,11 @@ class SavedModel:
         self._library = Library(self._meta)
         self.graph = self._library.top_level()
         self._exported: dict[str, Entry] = {}
+
+    @property
+    def has_objects(self) -> bool:
+        """Whether TensorFlow 2 saved it."""
+        return bool(self._meta.object_graph_def)
 
     def function(self, name: str) -> Function:
         return self._library.function(name)

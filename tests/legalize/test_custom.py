@@ -106,7 +106,11 @@ def test_the_layout_is_that_of_tensorflows_converter(flag, tmp_path, out):
         options = {"ngram_widths": [1, 2], "pad_width": 1, "preserve_short_sequences": True}
         return tf.raw_ops.StringNGrams(data=x, data_splits=[0, 3], **texts, **options)[0]
 
-    save(tmp_path, ngrams, tf.TensorSpec([3], tf.string, "x"))
+    # TensorFlow's converter takes only some of its ops as Select TF ops.
+    function = (
+        ngrams if flag == "allow_custom_ops" else lambda x: tf.strings.to_hash_bucket_fast(x, 7)
+    )
+    save(tmp_path, function, tf.TensorSpec([3], tf.string, "x"))
     reference = tf.lite.TFLiteConverter.from_saved_model(str(tmp_path))
     reference.allow_custom_ops = flag == "allow_custom_ops"
     if flag == "allow_flex":

@@ -69,7 +69,8 @@ def function(name, result, *nodes, attr=""):
     """A FunctionDef from the float `x` to one float."""
     ends = 'input_arg { name: "x" type: DT_FLOAT } output_arg { name: "y" type: DT_FLOAT }'
     body = " ".join(f"node_def {each}" for each in nodes)
-    return f'function {{ signature {{ name: "{name}" {ends} }} {body} {attr} ret {{ key: "y" value: "{result}" }} }}'
+    returned = f'ret {{ key: "y" value: "{result}" }}'
+    return f'function {{ signature {{ name: "{name}" {ends} }} {body} {attr} {returned} }}'
 
 
 def write_graph(folder, *nodes, functions=(), ops=""):

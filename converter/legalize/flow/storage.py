@@ -44,7 +44,7 @@ def settled(b: Builder, source: TensorList) -> TensorList:
         source.items.get(at) or b.fill_like(first, zero(source.dtype))
         for at in range(source.length)
     ]
-    return with_buffer(b, source, b.stack(rows))
+    return with_buffer(b, source, b.stack(rows) if len(rows) > 1 else b.expand(first, 0))
 
 
 def stacked(b: Builder, source: TensorList, element: Value | None = None) -> Value:

@@ -1,0 +1,149 @@
+"""The description of a flatbuffer, from any converter."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from converter.ir import Graph, Node, Program, Value
+from converter.ir.graph import CUSTOM
+from converter.report.layers import Layer, layers_of
+from converter.report.summary import SignatureSummary, signatures_of
+from converter.report.text import count_text, size_text, table
+from converter.tflite.reader import read
+from converter.tflite.versions import newest_needed, version_of
+
+
+@dataclass(frozen=True)
+class OpCount:
+    op: str
+    version: int
+    count: int
+
+
+@dataclass(frozen=True)
+class QuantizedTensor:
+    name: str
+    type: str
+    scales: list[float]
+    zero_points: list[int]
+    axis: int
+    block_size: int | None
+
+    @property
+    def scaling(self) -> str:
+        if len(self.scales) == 1:
+            return f"scale {self.scales[0]:.6g}, zero point {self.zero_points[0]}"
+        each = f"block of {self.block_size}" if self.block_size else f"index of axis {self.axis}"
+        return f"a scale for each {each}, {min(self.scales):.3g} to {max(self.scales):.3g}"
+
+
+@dataclass(frozen=True)
+class GraphSummary:
+    name: str
+    inputs: list[str]
+
+
+@dataclass(frozen=True)
+class FlatbufferDescription:
+    """The fields are the keys of `convert inspect --json`."""
+
+    path: str
+    size_bytes: int
+    min_runtime_version: str
+    signatures: list[SignatureSummary]
+    ops: list[OpCount]
+    custom_ops: list[str]
+    graphs: list[GraphSummary]
+    layers: list[Layer]
+    quantized_tensors: list[QuantizedTensor]
+    kind: str = "flatbuffer"
+
+    def to_json(self) -> dict[str, Any]:
+        return {"ok": True, **dataclasses.asdict(self)}
+
+    def lines(self) -> Iterator[str]:
+        work = count_text(sum(layer.multiply_adds for layer in self.layers))
+        yield (
+            f"{self.path}: {len(self.layers)} ops, {size_text(self.size_bytes)}, "
+            f"{work} multiply-adds, runtime {self.min_runtime_version} or later"
+        )
+        for signature in self.signatures:
+            yield from signature.lines()
+        yield from table("ops", ([op.op, f"version {op.version}", op.count] for op in self.ops))
+        yield from table(
+            "layers with weights or work (subgraph.op, weights, multiply-adds)",
+            (
+                [
+                    f"{x.graph}.{x.index}",
+                    x.op,
+                    size_text(x.weight_bytes),
+                    count_text(x.multiply_adds),
+                    x.name,
+                ]
+                for x in self.layers
+                if x.multiply_adds or x.weight_bytes >= 1000
+            ),
+        )
+        custom = (layer for layer in self.layers if layer.op in self.custom_ops)
+        yield from table("custom ops", ([x.op, x.name, x.attributes] for x in custom))
+        yield from table(
+            "quantized tensors", ([x.type, x.scaling, x.name] for x in self.quantized_tensors)
+        )
+
+    def __str__(self) -> str:
+        return "\n".join(self.lines())
+
+
+def describe_file(path: Path) -> FlatbufferDescription:
+    file = read(path)
+    return _describe(str(path), file.size, file.program, file.graphs, file.versions)
+
+
+def describe_program(program: Program, path: str, size: int) -> FlatbufferDescription:
+    """Of a program in memory, whose layers still have the full names of their source nodes."""
+    versions = {node: version_of(node) for node in program.nodes}
+    return _describe(path, size, program, program.graphs, versions)
+
+
+def _describe(
+    path: str, size: int, program: Program, graphs: list[Graph], versions: dict[Node, int]
+) -> FlatbufferDescription:
+    layers = layers_of(graphs, versions)
+    counts = Counter((layer.op, layer.version) for layer in layers)
+    runtime = newest_needed((node.op, version) for node, version in versions.items())
+    keys = {
+        value: port.key
+        for signature in program.signatures
+        for port, value in zip(signature.inputs, signature.graph.inputs, strict=True)
+    }
+    values = dict.fromkeys(value for node in versions for value in (*node.operands, *node.outputs))
+    return FlatbufferDescription(
+        path=path,
+        size_bytes=size,
+        min_runtime_version=".".join(map(str, runtime)),
+        signatures=signatures_of(program),
+        ops=[OpCount(*key, count) for key, count in sorted(counts.items())],
+        custom_ops=sorted({node.options["custom_code"] for node in versions if node.op == CUSTOM}),
+        graphs=[
+            GraphSummary(graph.name, [f"{keys.get(x, 'input')}: {x.type}" for x in graph.inputs])
+            for graph in graphs
+        ],
+        layers=layers,
+        quantized_tensors=[tensor for value in values if (tensor := _quantized(value))],
+    )
+
+
+def _quantized(value: Value) -> QuantizedTensor | None:
+    how = value.type.quantization
+    if how is None:
+        return None
+    name = value.name or (value.producer.source if value.producer else "")
+    type = str(value.type).replace("int8", f"int{how.bits}") if how.bits else str(value.type)
+    return QuantizedTensor(
+        name, type, list(how.scales), list(how.zero_points), how.axis, how.block_size
+    )

@@ -1,0 +1,128 @@
+"""The description of a SavedModel."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from converter import savedmodel
+from converter.errors import ConverterError, located
+from converter.ir import Program, Type
+from converter.ir.types import dtype_name
+from converter.legalize.entries import positioned
+from converter.legalize.structure.inlining import Inliner
+from converter.options import Options
+from converter.pipeline import build
+from converter.report.summary import SignatureSummary, TensorSummary
+from converter.report.text import table
+from converter.savedmodel import Endpoint, SavedModel
+
+
+@dataclass(frozen=True)
+class VariableSummary:
+    name: str
+    type: str
+
+
+@dataclass(frozen=True)
+class SavedModelDescription:
+    """The fields are the keys of `convert inspect --json`. Most are of the meta graph `tags`."""
+
+    path: str
+    tensorflow_version: str
+    all_tags: list[list[str]]
+    tags: list[str]
+    signatures: list[SignatureSummary]
+    # The arguments of each trace, in the order that `NAME@N` counts.
+    exported_names: dict[str, list[str]]
+    variables: list[VariableSummary]
+    assets: list[str]
+    # Of the nodes that the signatures reach.
+    ops: dict[str, int]
+    converts: bool
+    # Why not, as `convert` would say it.
+    refusal: str | None
+    kind: str = "saved_model"
+
+    def to_json(self) -> dict[str, Any]:
+        return {"ok": True, **dataclasses.asdict(self)}
+
+    def lines(self) -> Iterator[str]:
+        yield f"{self.path}: a SavedModel from TensorFlow {self.tensorflow_version or '(unknown)'}"
+        yield from table(
+            "tags", ([",".join(x), "(shown here)" * (x == self.tags)] for x in self.all_tags)
+        )
+        for signature in self.signatures:
+            yield from signature.lines()
+        yield from table("exported names", self.traces())
+        yield from table("variables", ([each.name, each.type] for each in self.variables))
+        yield from table("assets", ([name] for name in self.assets))
+        yield from table("ops", self.ops.items())
+        yield f"converts: {'yes' if self.converts else 'no'}"
+        yield from (f"  {line}" for line in (self.refusal or "").splitlines())
+
+    def traces(self) -> Iterator[tuple[str, str]]:
+        for name, traces in self.exported_names.items():
+            for number, trace in enumerate(traces):
+                yield f"{name}@{number}" if len(traces) > 1 else name, trace
+
+    def __str__(self) -> str:
+        return "\n".join(self.lines())
+
+
+def describe_saved_model(
+    path: Path, tags: Sequence[str] | None
+) -> tuple[SavedModelDescription, Program | None]:
+    """Also the program that it converts to, if it does."""
+    with located(model=str(path)):
+        model = savedmodel.load(path, tags, or_first=True)
+        try:
+            program, refusal = build(model, Options()).program, None
+        except ConverterError as error:
+            program, refusal = None, str(error)
+        entries = [model.signature(key) for key in model.signature_keys]
+        description = SavedModelDescription(
+            path=str(path),
+            tensorflow_version=model.tensorflow_version,
+            all_tags=model.all_tags,
+            tags=model.tags,
+            signatures=[
+                SignatureSummary(x.key, _tensors(x.inputs), _tensors(x.outputs)) for x in entries
+            ],
+            exported_names={
+                name: list(map(str, traces)) for name, traces in model.exported_names.items()
+            },
+            variables=[
+                VariableSummary(x.name, str(Type.declared(x.dtype, x.shape)))
+                for x in model.variables
+            ],
+            assets=[str(file.relative_to(model.path)) for file in model.assets],
+            ops=_op_counts(model, [end.ref.node for x in entries for end in x.outputs.values()]),
+            converts=program is not None,
+            refusal=refusal,
+        )
+    return description, program
+
+
+def _tensors(endpoints: Mapping[str, Endpoint]) -> list[TensorSummary]:
+    """At the positions that converting gives them."""
+    return [
+        TensorSummary(
+            key,
+            end.tensor_name,
+            "unstated" if end.dtype is None else dtype_name(end.dtype),
+            None if end.shape is None else list(end.shape),
+        )
+        for key, end in positioned(endpoints).items()
+    ]
+
+
+def _op_counts(model: SavedModel, roots: list[str]) -> dict[str, int]:
+    outer = Inliner(model).flatten(roots).values()
+    inner = (step for caller in outer for body in caller.bodies for step in body.walk())
+    ops = Counter(step.node.op for step in (*outer, *inner) if step.node.op != "_Arg")
+    return dict(sorted(ops.items()))
