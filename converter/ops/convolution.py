@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -31,7 +32,7 @@ from converter.ops.dense import (
     states_bias_type,
 )
 from converter.ops.matrix import Matrix
-from converter.ops.spec import Quant, Trait, op
+from converter.ops.spec import Quant, Trait, define, op
 from converter.ops.windows import Window
 
 _AFFINE = {"traits": Trait.AFFINE, "data": LAYER, "dtypes": FLOAT}
@@ -193,17 +194,6 @@ class Conv3D(Layer):
         return biased(_correlate(x, self._weights, self._window), self._bias)
 
 
-def _transposed_type(sizes: Value, weights: Value, x: Value, bias: Value | None, axis: int) -> Type:
-    """`axis` is that of the weights' output channels."""
-    rank = weights.rank
-    shape, source = as_shape(sizes) or unknown_shape(rank), ranked(x, rank)
-    require(len(shape) == rank, f"the output's shape must have {rank} sizes")
-    unify(source[-1], weights.shape[-1])
-    channels = unify(shape[-1], weights.shape[axis])
-    check_bias(bias, channels)
-    return Type(layer_dtype(x, weights, bias), (unify(source[0], shape[0]), *shape[1:-1], channels))
-
-
 def _spread(x: Array, weights: Array, spatial: Sequence[int], node: Node) -> Array:
     """The gradient of a convolution. The weights are (*window, outputs, inputs)."""
     window, counts = Window.of(node, weights.shape[:-2]), x.shape[1:-1]
@@ -218,41 +208,36 @@ def _spread(x: Array, weights: Array, spatial: Sequence[int], node: Node) -> Arr
     return np.ascontiguousarray(result[(slice(None), *kept)])
 
 
-@op("TRANSPOSE_CONV", data=slice(1, 4), dtypes=FLOAT, quant=Quant.RESCALES, channel_axis=0)
-class TransposeConv:
-    """The weights are (outputs, height, width, inputs)."""
+def _transposed(name: str, rank: int, channel_axis: int, **facts: Any) -> None:
+    """The operands are the output's shape, the weights, the input and the bias."""
 
-    @staticmethod
     def infer(sizes: Value, weights: Value, x: Value, bias: Value | None = None) -> Type:
-        ranked(weights, 4, "the weights")
-        return _transposed_type(sizes, weights, x, bias, 0)
+        shape, source = as_shape(sizes) or unknown_shape(rank), ranked(x, rank)
+        require(len(shape) == rank, f"the output's shape must have {rank} sizes")
+        filters = ranked(weights, rank, "the weights")
+        unify(source[-1], filters[-1])
+        batch, channels = unify(source[0], shape[0]), unify(shape[-1], filters[channel_axis])
+        check_bias(bias, channels)
+        return Type(layer_dtype(x, weights, bias), (batch, *shape[1:-1], channels))
 
-    @staticmethod
     def run(
         sizes: Array, weights: Array, x: Array, bias: Array | None = None, *, node: Node
     ) -> Array:
-        return biased(_spread(x, weights.transpose(1, 2, 0, 3), sizes[1:3].tolist(), node), bias)
+        filters = np.moveaxis(weights, channel_axis, -2)
+        return biased(_spread(x, filters, sizes[1:-1].tolist(), node), bias)
 
-    @staticmethod
-    def versions(node: Node) -> int:
-        if node.operands[2].dtype == I16 and states_bias_type(node):
-            return 5
-        if node.options["fused_activation_function"] != "NONE":
-            return 4
-        return 3 if len(node.operands) == 4 else 2 if node.operands[1].dtype == I8 else 1
+    define(name, infer, run, data=slice(1, 4), dtypes=FLOAT, channel_axis=channel_axis, **facts)
 
 
-@op("CONV_3D_TRANSPOSE", data=slice(1, 4), dtypes=FLOAT, channel_axis=3)
-class Conv3DTranspose:
-    """The weights are (depth, height, width, outputs, inputs)."""
+def _transposed_version(node: Node) -> int:
+    if node.operands[2].dtype == I16 and states_bias_type(node):
+        return 5
+    if node.options["fused_activation_function"] != "NONE":
+        return 4
+    return 3 if len(node.operands) == 4 else 2 if node.operands[1].dtype == I8 else 1
 
-    @staticmethod
-    def infer(sizes: Value, weights: Value, x: Value, bias: Value | None = None) -> Type:
-        ranked(weights, 5, "the weights")
-        return _transposed_type(sizes, weights, x, bias, 3)
 
-    @staticmethod
-    def run(
-        sizes: Array, weights: Array, x: Array, bias: Array | None = None, *, node: Node
-    ) -> Array:
-        return biased(_spread(x, weights, sizes[1:4].tolist(), node), bias)
+# The weights are (outputs, height, width, inputs).
+_transposed("TRANSPOSE_CONV", 4, 0, versions=_transposed_version, quant=Quant.RESCALES)
+# The weights are (depth, height, width, outputs, inputs).
+_transposed("CONV_3D_TRANSPOSE", 5, 3)

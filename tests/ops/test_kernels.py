@@ -2,11 +2,10 @@
 
 import numpy as np
 import pytest
-from converter.targets.kernels import rank_of
 
 from converter.ir import Sym, Type
 from converter.ops import SPECS, Trait
-from tests.ops.rows import assert_same, on_kernels, on_litert
+from tests.ops.rows import X, assert_same, on_kernels, on_litert, rows
 from tests.ops.table import FIRST_ROWS, ROWS
 
 # These need more than one op or one call, and are tested in test_special.py.
@@ -58,7 +57,14 @@ def test_litert_takes_the_declared_dtypes(row):
 @pytest.mark.parametrize("op", [op for op, spec in SPECS.items() if spec.max_rank])
 def test_a_row_has_the_highest_declared_rank(op):
     nodes = [node for row in ROWS if row.op == op for node in row.build().graph.nodes]
-    assert max(map(rank_of, nodes)) == SPECS[op].max_rank
+    ranks = [value.rank for node in nodes for value in (*node.operands, *node.outputs)]
+    assert max(ranks) == SPECS[op].max_rank
+
+
+@pytest.mark.parametrize("row", rows("REDUCE_MAX REDUCE_MIN", X(2, 0), [1]), ids=lambda row: row.op)
+def test_the_extreme_of_nothing_is_infinite(row):
+    # XNNPACK and TensorFlow agree on this. LiteRT's own kernel gives the largest finite number.
+    assert_same(on_kernels(row.build()), on_litert(row.build(), xnnpack=True))
 
 
 @pytest.mark.parametrize(
