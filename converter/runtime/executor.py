@@ -164,7 +164,8 @@ def _located(
     elif inputs is None:
         placed = ConverterError(f"its operands or options are invalid: {error}")
     else:
-        shapes = listing(list(np.shape(array)) for array in inputs if array is not None)
+        pairs = zip(node.inputs, inputs, strict=True)
+        shapes = listing(list((value if x is None else x).shape) for value, x in pairs if value)
         placed = ConverterError(
             f"it failed on operands of the shapes {shapes}: {error}",
             "Check the shapes and values of the model's inputs.",

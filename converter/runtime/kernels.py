@@ -11,6 +11,7 @@ from converter.errors import ConverterError
 from converter.ir import Array, Node
 from converter.ir.graph import CUSTOM
 from converter.ops import Trait, spec_of
+from converter.tflite import custom_options
 
 # From a node's input arrays to its output arrays. One that has its own copy of some constants
 # lists their positions in the attribute `packed`, and is then given None for them.
@@ -59,7 +60,7 @@ def _custom_kernel(node: Node, custom_ops: CustomOps) -> Kernel:
             f"the bundled interpreter has no kernel for the custom op {name}",
             f"In Python, give it one: Interpreter(..., custom_ops={{{name!r}: function}}).",
         )
-    attributes = _attributes(node.options["custom_options"])
+    attributes = custom_options.attributes(node.options["custom_options"])
 
     def evaluate(*arrays: Array | None) -> list[Array]:
         result = function(*arrays, **attributes)
@@ -70,11 +71,3 @@ def _custom_kernel(node: Node, custom_ops: CustomOps) -> Kernel:
         return [np.asarray(part, value.dtype) for part, value in pairs]
 
     return evaluate
-
-
-def _attributes(options: bytes) -> dict[str, Any]:
-    """The entries of a FlexBuffer map. A Select TF op has a vector instead."""
-    from flatbuffers import flexbuffers
-
-    root = flexbuffers.GetRoot(options) if options else None
-    return dict(root.Value) if root and root.IsMap else {}
