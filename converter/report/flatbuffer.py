@@ -142,7 +142,9 @@ def _quantized(value: Value) -> QuantizedTensor | None:
     how = value.type.quantization
     if how is None:
         return None
-    name = value.name or (value.producer.source if value.producer else "")
+    name = value.name or (
+        value.producer.source if value.producer else f"for {value.users[0].source}"
+    )
     type = str(value.type).replace("int8", f"int{how.bits}") if how.bits else str(value.type)
     return QuantizedTensor(
         name, type, list(how.scales), list(how.zero_points), how.axis, how.block_size

@@ -47,6 +47,8 @@ def render(
         sections += _validation(conversion.validation)
     if conversion and conversion.quantization:
         sections += _quantization(conversion.quantization)
+    if model:
+        sections += _inventory(model)
     if source:
         sections += _source(source)
     assets = files(__package__)
@@ -140,10 +142,13 @@ def _model(model: FlatbufferDescription) -> Iterator[Element]:
         ),
         tag(
             "pre",
-            "Click an op for its operands and options, or a heading to sort. Dynamic sizes count as 1.",
+            "Click an op for its details, or a heading to sort. Dynamic sizes count as 1.",
             id="details",
         ),
     )
+
+
+def _inventory(model: FlatbufferDescription) -> Iterator[Element]:
     yield from _listed(
         "Ops", ("Op", "Version", "Count"), ((x.op, x.version, x.count) for x in model.ops)
     )
