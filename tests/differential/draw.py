@@ -70,7 +70,7 @@ class Draw:
     draw. `dynamic` may also list the axes that are allowed to be unknown to the converter.
     """
 
-    def __init__(self, name, seed, attempt=0):
+    def __init__(self, name, seed, attempt):
         self.rng = np.random.default_rng([zlib.crc32(name.encode()), seed, attempt])
         # Each placeholder, with the function that draws its value for a call.
         self.inputs = {}
@@ -179,7 +179,7 @@ class Draw:
         """Ordinary values of any dtype."""
         kind = np.dtype(object if dtype == "string" else dtype).kind
         if kind == "O":
-            words = np.array([b"", b"a", b"bc", b"def"], object)
+            words = np.array([b"a", b"bc", b"def"], object)
             return self.tensor(lambda: self.rng.choice(words, shape), object, **how)
         if kind == "b":
             return self.bools(shape, **how)

@@ -13,6 +13,8 @@ from tests.differential.runtimes import on_bundled, on_litert
 
 # A draw that TensorFlow itself rejects, say for want of a kernel, is replaced by another.
 _MOST_ATTEMPTS = 8
+# By case and seed, so that asking which ops are tested repeats no trial's work.
+_drawn_ops = {}
 
 
 def all_cases():
@@ -33,7 +35,7 @@ class Model(NamedTuple):
         return {node.op for body in bodies for node in body}
 
 
-def build(name, seed, attempt=0):
+def _build(name, seed, attempt):
     draw = Draw(name, seed, attempt)
     with tf.Graph().as_default() as graph:
         results = tf.nest.flatten(CASES[name].build(draw))
@@ -83,11 +85,21 @@ def _draw_valid(name, seed, folder):
     for attempt in range(_MOST_ATTEMPTS):
         saved = folder / f"saved_model_{attempt}"
         try:
-            model = build(name, seed, attempt)
-            return model, saved, *_record(model, saved)
+            model = _build(name, seed, attempt)
+            calls, answers = _record(model, saved)
         except (tf.errors.OpError, TypeError, ValueError) as error:
             rejection = error
+        else:
+            _drawn_ops[name, seed] = model.ops
+            return model, saved, calls, answers
     raise rejection
+
+
+def drawn_ops(name, seed, folder):
+    """The TensorFlow ops in the model that a trial converts."""
+    if (name, seed) not in _drawn_ops:
+        _draw_valid(name, seed, folder)
+    return _drawn_ops[name, seed]
 
 
 def mismatch(got, want, draw):

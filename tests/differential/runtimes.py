@@ -50,6 +50,8 @@ def _in_worker(path, calls):
 
 
 def _call(interpreter, runner, inputs):
+    # The Python binding misreads a scalar of dtype object.
+    inputs = {key: x.astype("S") if x.dtype == object else x for key, x in inputs.items()}
     try:
         return runner(**inputs)
     except ValueError as error:

@@ -6,7 +6,7 @@ import pytest
 
 from converter.legalize.registry import LOWERINGS
 from tests.differential.draw import TESTED_ELSEWHERE
-from tests.differential.harness import all_cases, build, trial
+from tests.differential.harness import all_cases, drawn_ops, trial
 
 pytestmark = pytest.mark.tensorflow
 
@@ -16,8 +16,8 @@ def test_both_runtimes_agree_with_tensorflow(name, tmp_path):
     assert trial(name, 0, tmp_path) == []
 
 
-def test_every_lowering_is_drawn_or_has_a_named_test():
-    drawn = set().union(*(build(name, 0).ops for name in all_cases()))
+def test_every_lowering_is_drawn_or_has_a_named_test(tmp_path):
+    drawn = set().union(*(drawn_ops(name, 0, tmp_path / name) for name in all_cases()))
     assert sorted(LOWERINGS.keys() - drawn - TESTED_ELSEWHERE.keys()) == []
     for op, path in TESTED_ELSEWHERE.items():
         assert (Path(__file__).parents[2] / path).is_file(), op

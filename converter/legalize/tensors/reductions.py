@@ -32,8 +32,9 @@ def _reduction(op: str) -> Callable[..., Value]:
 lowers("Sum")(_reduction("SUM"))
 lowers("Mean")(_reduction("MEAN"))
 lowers("Prod")(_reduction("REDUCE_PROD"))
-lowers("Max")(_reduction("REDUCE_MAX"))
-lowers("Min")(_reduction("REDUCE_MIN"))
+_FINITE = "Of no elements, LiteRT may give the extreme finite float rather than an infinity."
+lowers("Max", limits=_FINITE)(_reduction("REDUCE_MAX"))
+lowers("Min", limits=_FINITE)(_reduction("REDUCE_MIN"))
 lowers("Any")(_reduction("REDUCE_ANY"))
 lowers("All")(_reduction("REDUCE_ALL"))
 

@@ -110,7 +110,7 @@ def broadcast_args(b: Builder, first: Value, second: Value) -> Value:
 
 @lowers(
     "BroadcastGradientArgs",
-    limits="It may leave out a dynamic axis that turns out to be 1, which needs no summing.",
+    limits="With dynamic shapes it may differ in the axes of size 1, whose sums change nothing.",
 )
 def broadcast_gradient_args(b: Builder, first: Value, second: Value) -> list[Value]:
     """The axes over which the gradient of each operand of a binary op is summed."""
@@ -136,7 +136,7 @@ def broadcast_gradient_args(b: Builder, first: Value, second: Value) -> list[Val
 
 def _may_stretch(size: Dim | None, other: Dim | None) -> bool:
     """Whether only the run will tell if this size is broadcast to the other."""
-    return size is None or (isinstance(size, Sym) and other not in (1, size))
+    return None in (size, other) or (isinstance(size, Sym) and other not in (1, size))
 
 
 @lowers("ConcatOffset")

@@ -15,7 +15,7 @@ from converter.legalize.tensors.idioms import (
     clip,
     element_count,
     flatten,
-    zero,
+    length,
 )
 from converter.rewrite.builder import Builder, Size
 from converter.savedmodel import TfNode
@@ -82,11 +82,33 @@ def _with_new_axes(b: Builder, x: Value, new_axes: list[int]) -> Value:
 
 @lowers("StridedSlice", ignores=_MASKS)
 def strided_slice(b: Builder, x: Value, *bounds: Value, node: TfNode) -> Value:
-    if x.type.dims is None:
-        masks = {mask: node.attrs[mask] for mask in _MASKS.split()}
-        return b.STRIDED_SLICE(x, *(b.vector(as_sizes(b, each)) for each in bounds), **masks)
-    ranges, new_axes = _subscript(b, node, x.rank, *bounds)
+    # Without an ellipsis, a subscript means the same whatever axes follow those that it names.
+    is_open = x.type.dims is None and not node.attrs["ellipsis_mask"]
+    rank = length(bounds[0]) - node.attrs["new_axis_mask"].bit_count() if is_open else x.rank
+    ranges, new_axes = _subscript(b, node, rank, *bounds)
     return _with_new_axes(b, _take(b, x, ranges), new_axes)
+
+
+def _is_block(ranges: list[_Range]) -> bool:
+    return bool(ranges) and all(each.step == 1 for each in ranges)
+
+
+def _as_block(b: Builder, part: Value, ranges: list[_Range], sizes: Value) -> tuple[Value, Value]:
+    """A part that these ranges took, with the axes that they dropped, and where it starts."""
+    kept = iter(b.dims(part))
+    block = b.reshape(part, [1 if each.is_index else next(kept) for each in ranges])
+    starts = b.vector([each.start or 0 for each in ranges])
+    if not starts.constant or starts.array().any():
+        starts = clip(b, b.where(b.LESS(starts, 0), b.ADD(starts, sizes), starts), 0, sizes)
+    return block, starts
+
+
+def _overwrite(b: Builder, x: Value, ranges: list[_Range], part: Value) -> Value:
+    if _is_block(ranges):
+        return b.DYNAMIC_UPDATE_SLICE(x, *_as_block(b, part, ranges, b.shape(x)))
+    positions = _take(b, b.reshape(b.iota(element_count(b, x)), b.dims(x)), ranges)
+    written = overwrite_rows(b, flatten(b, x), flatten(b, positions), flatten(b, part))
+    return b.reshape(written, b.dims(x))
 
 
 @lowers("TensorStridedSliceUpdate", ignores=_MASKS)
@@ -94,28 +116,22 @@ def strided_slice_update(
     b: Builder, x: Value, begin: Value, end: Value, strides: Value, update: Value, *, node: TfNode
 ) -> Value:
     ranges, new_axes = _subscript(b, node, x.rank, begin, end, strides)
-    window = _take(b, x, ranges)
-    update = b.broadcast_to(update, b.dims(_with_new_axes(b, window, new_axes)))
-    if all(each == _Range() for each in ranges):
-        return b.reshape(update, b.dims(x))
-    if any(each.step != 1 for each in ranges):
-        positions = _take(b, b.reshape(b.iota(element_count(b, x)), b.dims(x)), ranges)
-        written = overwrite_rows(b, flatten(b, x), flatten(b, positions), flatten(b, update))
-        return b.reshape(written, b.dims(x))
-    kept = iter(b.dims(window))
-    block = b.reshape(update, [1 if each.is_index else next(kept) for each in ranges])
-    starts, sizes = b.vector([each.start or 0 for each in ranges]), b.shape(x)
-    if not starts.constant or min(starts.ints()) < 0:
-        starts = clip(b, b.where(b.LESS(starts, 0), b.ADD(starts, sizes), starts), 0, sizes)
-    return b.DYNAMIC_UPDATE_SLICE(x, block, starts)
+    update = b.broadcast_to(update, b.dims(_with_new_axes(b, _take(b, x, ranges), new_axes)))
+    return _overwrite(b, x, ranges, b.squeeze(update, *new_axes))
 
 
 @lowers("StridedSliceGrad", ignores=_MASKS)
 def strided_slice_grad(
     b: Builder, sizes: Value, begin: Value, end: Value, strides: Value, dy: Value, *, node: TfNode
 ) -> Value:
-    zeros = b.fill(sizes, zero(dy.dtype), dy.dtype)
-    return strided_slice_update(b, zeros, begin, end, strides, dy, node=node)
+    ranges, new_axes = _subscript(b, node, length(sizes), begin, end, strides)
+    dy, sizes = b.squeeze(dy, *new_axes), b.vector(sizes)
+    if not _is_block(ranges):
+        return _overwrite(b, b.fill(sizes, 0, dy.dtype), ranges, dy)
+    block, starts = _as_block(b, dy, ranges, sizes)
+    padded = b.PAD(block, b.stack([starts, b.SUB(b.SUB(sizes, starts), b.shape(block))], 1))
+    # The sizes say more about the result than the paddings do.
+    return b.reshape(padded, sizes)
 
 
 @lowers("Slice")

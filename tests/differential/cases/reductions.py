@@ -12,7 +12,7 @@ INDICES = "int32 int64"
 @cases("Sum Mean Prod Max Min Any All EuclideanNorm")
 def reduction(d, op):
     names = {"Any": "bool", "All": "bool", "Max": NUMBERS, "Min": NUMBERS}.get(op, COMMON)
-    shape = d.shape((0, 5), high=2 if op == "Prod" else 3, empty=0.1)
+    shape = d.shape((0, 5), high=2 if op == "Prod" else 3, empty=0.1 * (op not in ("Max", "Min")))
     axes = d.axes(len(shape))
     axes = axes[0] if len(axes) == 1 and d.chance() else axes
     x = d.values(shape, d.dtype(names))

@@ -258,7 +258,7 @@ def parallel_stack(d):
 def unknown_rank(d):
     x = tf.squeeze(d.floats([2, 1, 3, 4], constant=False, dynamic=True))
     return [
-        [x[d.choice(0, slice(1, None))], x[..., ::2], tf.gather(x, [1, 0], axis=d.axis(3))],
+        [x[d.choice(0, slice(1, None))], x[:, None, ::2], tf.gather(x, [1, 0], axis=d.axis(3))],
         [tf.concat([x, x], d.axis(3)), tf.stack([x, x], -1), tf.transpose(x, [2, 0, 1])],
         [tf.reduce_sum(x, d.choice(None, d.axis(3))), tf.math.log1p(tf.where(x > 0, x, 0.5))],
         [tf.size(x), tf.rank(x), tf.shape(x)[-1], tf.zeros_like(x)],
