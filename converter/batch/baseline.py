@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 from converter.batch.results import Result, worst_sqnr
 from converter.errors import ConverterError, listing
-from converter.report.summary import TensorSummary, size_text
+from converter.report.summary import TensorSummary
+from converter.report.text import size_text
 
 # Above this, errors are float32's rounding, which differs from one machine to the next.
 _ROUNDING_DB = 80.0

@@ -13,6 +13,7 @@ import sys
 import threading
 import traceback
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, NoReturn
 
@@ -44,16 +45,10 @@ def serve() -> NoReturn:
     orders: queue.SimpleQueue[Order] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(orders,)).start()
     try:
-        from converter.conversion import run_conversion
-
+        import_module("converter.conversion")
         send(replies, Reply())
         while True:
-            order = orders.get()
-            try:
-                reply = Reply(report=run_conversion(*order).to_json())
-            except Exception as exception:
-                reply = Reply(error=_explained(exception).to_json())
-            send(replies, reply)
+            send(replies, fulfil(orders.get()))
     except BrokenPipeError:
         # The listener is about to clean up.
         sys.exit()
@@ -74,10 +69,15 @@ def _listen(orders: queue.SimpleQueue[Order]) -> None:
     os._exit(0)
 
 
-def _explained(exception: Exception) -> ConverterError:
-    if isinstance(exception, ConverterError):
-        return exception
-    return ConverterError(
-        f"internal error: {type(exception).__name__}: {exception}",
-        "Convert this model alone with --debug, and please report the output.",
-    )
+def fulfil(order: Order) -> Reply:
+    # The parent imports this module too, and never converts.
+    from converter.conversion import run_conversion
+
+    try:
+        return Reply(report=run_conversion(*order).to_json())
+    except ConverterError as error:
+        return Reply(error=error.to_json())
+    except Exception as error:
+        cause = f"internal error: {type(error).__name__}: {error}"
+        remedy = "Convert this model alone with --debug, and please report the output."
+        return Reply(error=ConverterError(cause, remedy, model=str(order.saved_model)).to_json())

@@ -100,12 +100,17 @@ def batch(
     _publish(output, results, time.perf_counter() - start, junit)
 
 
+def _about(result: Result, message: str) -> str:
+    """One line, so that none starts with text from a model."""
+    return f"{result.name}: {message}".replace("\n", " - ")
+
+
 def _publish(output: Output, results: Sequence[Result], seconds: float, junit: Path | None) -> None:
     for result in results:
         for warning in result.warnings:
-            output.warn(f"{result.name}: {warning}")
+            output.warn(_about(result, warning))
         for message in () if result.ok else result.messages:
-            output.error(f"{result.name}: {message}")
+            output.error(_about(result, message))
     if junit:
         write_text(junit, batch_formats.junit(results, seconds))
     if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
@@ -114,6 +119,6 @@ def _publish(output: Output, results: Sequence[Result], seconds: float, junit: P
                 file.write(batch_formats.markdown(results, seconds))
         except OSError as error:
             output.warn(f"cannot write the summary to {summary}: {error.strerror}")
-    output.result(batch_document(results, seconds), batch_formats.table(results, seconds))
+    output.result(batch_document(results, seconds), batch_formats.lines(results, seconds))
     if not all(result.ok for result in results):
         sys.exit(FAILED)

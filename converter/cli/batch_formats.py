@@ -9,9 +9,10 @@ from xml.etree import ElementTree
 
 from converter.batch.results import Result, tally, worst_sqnr
 from converter.cli.output import printable
-from converter.report.summary import size_text
+from converter.report.text import size_text, table
 
-_HEADINGS = ("model", "result", "ops", "size", "SQNR", "time")
+# No line starts with a name, which GitHub Actions could take for a command.
+_HEADINGS = ("result", "model", "ops", "size", "SQNR", "time")
 # An underscore within a word means nothing to Markdown.
 _MARKUP = re.compile(r"[\\`*\[\]|~$!@:]|(?<![^\W_])_|_(?![^\W_])|(?<=www)\.")
 _MOST_CELL_LENGTH = 500
@@ -23,7 +24,7 @@ def _cells(result: Result) -> list[str]:
         sqnr = worst_sqnr(report, "validation") or worst_sqnr(report, "quantization")
         noise = "" if sqnr is None else f"{sqnr:.1f} dB"
         figures = [str(report["op_count"]), size_text(report["size_bytes"]), noise]
-    return [printable(result.name), result.outcome, *figures, f"{result.seconds:.2f} s"]
+    return [result.outcome, printable(result.name), *figures, f"{result.seconds:.2f} s"]
 
 
 def _totals(results: Sequence[Result], seconds: float) -> str:
@@ -31,12 +32,8 @@ def _totals(results: Sequence[Result], seconds: float) -> str:
     return f"{counts or 'no models'} in {seconds:.1f} s"
 
 
-def table(results: Sequence[Result], seconds: float) -> Iterator[str]:
-    rows = [_HEADINGS, *map(_cells, results)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        cells = zip(row, "<<>>>>", widths, strict=True)
-        yield "  ".join(f"{cell:{align}{width}}" for cell, align, width in cells)
+def lines(results: Sequence[Result], seconds: float) -> Iterator[str]:
+    yield from table("models", [_HEADINGS, *map(_cells, results)])
     yield _totals(results, seconds)
 
 
@@ -54,9 +51,9 @@ def junit(results: Sequence[Result], seconds: float) -> str:
     for result in results:
         facts = {"name": printable(result.name), "time": f"{result.seconds:.3f}"}
         case = ElementTree.SubElement(suite, "testcase", facts, classname="liteconvert")
-        if lines := [printable(line) for text in result.messages for line in text.split("\n")]:
+        if text := [printable(line) for each in result.messages for line in each.split("\n")]:
             kind = "skipped" if result.ok else "failure"
-            ElementTree.SubElement(case, kind, message=lines[0]).text = "\n".join(lines)
+            ElementTree.SubElement(case, kind, message=text[0]).text = "\n".join(text)
     ElementTree.indent(root)
     return ElementTree.tostring(root, "utf-8", xml_declaration=True).decode() + "\n"
 
@@ -67,8 +64,8 @@ def markdown(results: Sequence[Result], seconds: float) -> str:
     for result in sorted(results, key=lambda result: result.ok):
         notes = " ".join([*result.messages, *result.warnings]).replace("\n", " ")
         rows.append(tuple(map(_escaped, [*_cells(result), printable(notes[:_MOST_CELL_LENGTH])])))
-    lines = (f"| {' | '.join(row)} |" for row in rows)
-    return "\n".join(["", f"### liteconvert: {_totals(results, seconds)}", "", *lines, ""])
+    body = (f"| {' | '.join(row)} |" for row in rows)
+    return "\n".join(["", f"### liteconvert: {_totals(results, seconds)}", "", *body, ""])
 
 
 def _escaped(text: str) -> str:

@@ -126,12 +126,16 @@ def _diagnosis(name: str, number: int, exchanges: dict[int, Exchange], bound: Bo
     alike = {k: x for k, x in answers.items() if (x.dtype, x.shape) == (actual.dtype, actual.shape)}
     if others := [other for other, array in alike.items() if bound.holds(array, actual)]:
         return f"in call {number} it holds what {listing(others)} should"
-    if any(at < number and each.call.inputs is call.inputs for at, each in exchanges.items()):
+    if any(_are_equal(call, each.call) for at, each in exchanges.items() if at < number):
         return f"it is wrong only once a call is repeated, in call {number}, so state is at fault"
     if bound.tolerance is None:
         return "it has too much noise"
     count = count_wrong(expected, actual, bound.tolerance)
     return f"in call {number}, {count} of {expected.size} values differ"
+
+
+def _are_equal(one: Call, other: Call) -> bool:
+    return all(np.array_equal(array, other.inputs[key]) for key, array in one.inputs.items())
 
 
 def _random_values(graphs: Sequence[Graph]) -> set[Value]:

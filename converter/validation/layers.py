@@ -1,19 +1,21 @@
 """Comparing a file op by op with the unoptimized lowering, to find where they part.
 
 Optimizing fuses, splits and moves ops, so some tensors have no counterpart. A tensor is sound if it
-agrees with one of the same source node or, lacking those, with any tensor of the lowering.
+agrees with one of its source node or of a node that was fused into that. Lacking those, any tensor
+of the lowering will do.
 """
 
 from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from converter.ir import Array, Node, Program, Signature, Value
+from converter.ops.spec import ACTIVATIONS
 from converter.runtime.executor import Executor
 from converter.validation.calls import Call, arguments, real
 from converter.validation.comparison import Bound, errors
@@ -39,9 +41,7 @@ class LayerComparison:
     ) -> None:
         self._signature, self._actual = _trace(signatures, calls)
         original, expected = _trace(lowering.signatures, calls)
-        self._by_shape: dict[tuple[int, ...], list[_Tensor]] = defaultdict(list)
-        for tensor in expected.values():
-            self._by_shape[tensor.shape].append(tensor)
+        self._expected = expected
         self._order = {tensor.source: at for at, tensor in enumerate(expected.values())}
         self._outputs = _outputs(self._signature)
         self._expected_outputs = {
@@ -49,6 +49,7 @@ class LayerComparison:
             for key, value in _outputs(original).items()
             if value in expected
         }
+        self._by_source = _by_source(expected, {self._source(value) for value in self._actual})
         self._positions = {node: at for at, node in enumerate(self._signature.graph.nodes)}
 
     def layers(self) -> list[LayerResult]:
@@ -76,19 +77,22 @@ class LayerComparison:
         return max(self._order.keys() & names, key=self._order.__getitem__, default="")
 
     def _counterparts(self, value: Value) -> list[_Tensor]:
-        if value in self._expected_outputs:
-            return [x for x in [self._expected_outputs[value]] if _is_like(x, self._actual[value])]
-        source = self._source(value)
-        return [tensor for tensor in self._alike(value) if source and tensor.source == source]
+        output = self._expected_outputs.get(value)
+        return self._alike(value, [output] if output else self._by_source[self._source(value)])
 
-    def _alike(self, value: Value) -> list[_Tensor]:
+    def _alike(self, value: Value, tensors: Iterable[_Tensor]) -> list[_Tensor]:
         actual = self._actual[value]
-        return [tensor for tensor in self._by_shape[actual.shape] if _is_like(tensor, actual)]
+        return [
+            tensor
+            for tensor in tensors
+            if (tensor.shape, tensor.elements.dtype.kind)
+            == (actual.shape, actual.elements.dtype.kind)
+        ]
 
     def _is_sound(self, value: Value, bound: Bound) -> bool:
         candidates = self._counterparts(value)
         if not candidates and value not in self._expected_outputs:
-            candidates = self._alike(value)
+            candidates = self._alike(value, self._expected.values())
         return any(bound.holds(each.elements, self._actual[value].elements) for each in candidates)
 
     def _result(self, value: Value) -> LayerResult:
@@ -105,8 +109,20 @@ def _outputs(signature: Signature) -> dict[str, Value]:
     return {port.key: value for port, value in pairs}
 
 
-def _is_like(one: _Tensor, other: _Tensor) -> bool:
-    return (one.shape, one.elements.dtype.kind) == (other.shape, other.elements.dtype.kind)
+def _by_source(tensors: dict[Value, _Tensor], named: set[str]) -> dict[str, list[_Tensor]]:
+    """A node that the file does not name was fused into the latest one that it reads."""
+    owners: dict[Value, tuple[int, str]] = {}
+    for at, (value, tensor) in enumerate(tensors.items()):
+        read = value.producer.operands if value.producer else []
+        inherited = max((owners[each] for each in read if each in owners), default=(at, ""))
+        owners[value] = (at, tensor.source) if tensor.source in named else inherited
+    grouped = defaultdict(list)
+    for value, (_, source) in owners.items():
+        # What an op computes before its fused activation is not its result.
+        is_inner = all(x.op in ACTIVATIONS and x.source not in named for x in value.users)
+        if source and not is_inner:
+            grouped[source].append(tensors[value])
+    return grouped
 
 
 def _trace(

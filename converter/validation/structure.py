@@ -6,31 +6,39 @@ from collections.abc import Iterator, Sequence
 
 from converter.errors import ConverterError, listing
 from converter.ir import Graph, Node, Value
-from converter.ops import SPECS
+from converter.ops import SPECS, Quant
 from converter.tflite.reader import ModelFile
 from converter.tflite.versions import version_of
 from converter.validation.report import ValidationReport
 
 _MOST_FAULTS = 5
+_RESCALING = (Quant.RESCALES, Quant.FIXED_SCALE)
 
 
 def check_structure(file: ModelFile, report: ValidationReport) -> None:
     nodes = [node for graph in file.graphs for node in graph.nodes]
     known = [node for node in nodes if node.op in SPECS]
+    # Other tools state versions that are too low, and runtimes take their files all the same.
+    is_ours = "liteconvert" in file.description
     faults = [
         f"{node.op} at {node.source or 'a tensor without a name'}: {fault}"
         for node in known
-        for fault in _faults(node, file.versions[node])
+        for fault in _faults(node, file.versions[node] if is_ours else None)
     ]
     if faults:
         report.add("structure", "failed", listing(faults, _MOST_FAULTS))
         return
     report.add("structure", "passed", f"well formed, and {len(known)} ops agree with their specs")
+    if low := sorted({node.op for node in known if file.versions[node] < version_of(node)}):
+        report.notes.append(
+            f"The version of {listing(low)} is lower than its operands need, "
+            "so an old runtime may load the file and then compute wrongly."
+        )
     if unknown := sorted({node.op for node in nodes} - SPECS.keys()):
         report.add("other ops", "skipped", f"there is no spec for {listing(unknown)}")
 
 
-def _faults(node: Node, version: int) -> list[str]:
+def _faults(node: Node, version: int | None) -> list[str]:
     try:
         return [*_type_faults(node), *_call_faults(node), *_version_faults(node, version)]
     except ConverterError as error:
@@ -47,7 +55,9 @@ def _type_faults(node: Node) -> Iterator[str]:
     if len(inferred) != len(node.outputs):
         yield f"it has {len(node.outputs)} outputs, but should have {len(inferred)}"
     for output, type in zip(node.outputs, inferred, strict=False):
-        if not output.type.admits(type):
+        # An integer kernel may rescale to another width.
+        is_rescaled = SPECS[node.op].quant in _RESCALING and output.type.quantization
+        if not output.type.admits(type.with_dtype(output.dtype) if is_rescaled else type):
             yield f"its result is stated as {output.type}, but its operands give {type}"
 
 
@@ -65,7 +75,7 @@ def _dtypes(values: Sequence[Value]) -> list[object]:
     return [value.dtype for value in values]
 
 
-def _version_faults(node: Node, version: int) -> Iterator[str]:
-    """A version that is too high costs old runtimes. One too low lets them compute wrongly."""
-    if version < (needed := version_of(node)):
+def _version_faults(node: Node, version: int | None) -> Iterator[str]:
+    needed = version_of(node)
+    if version is not None and version != needed:
         yield f"its version is {version}, but its operands and options need {needed}"

@@ -33,8 +33,10 @@ def tensorflow_answers(source: Source, calls: Sequence[Call]) -> list[Arrays]:
         raise
     # TensorFlow raises errors of many unrelated classes.
     except Exception as error:
-        lines = [line.strip() for line in str(error).splitlines() if line.strip()]
-        cause = f"{type(error).__name__}: {' '.join(lines[-2:])[:_MOST_SHOWN]}"
+        # The cause stands after the stack traces, which are indented, or before the last of them.
+        lines = str(error).partition("Original stack trace")[0].splitlines()
+        words = [line for line in lines if line[:1].strip()]
+        cause = f"{type(error).__name__}: {' '.join(words[-1:])[:_MOST_SHOWN]}"
         raise ConverterError(f"TensorFlow cannot run the model: {cause}") from error
 
 
