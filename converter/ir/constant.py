@@ -14,6 +14,12 @@ from converter.ir.types import STRING, Array, DType
 SMALL = 256
 # A recipe with more steps is computed and kept, which bounds both recursion and repeated work.
 _MOST_STEPS = 48
+# Up to this many elements, data is kept once it is loaded. Rules and folds reread such vectors.
+_MOST_KEPT = 4096
+# Not a power of two, whose strides would all map to the same cache sets.
+_BAND_ROWS = 72
+_BAND_BYTES = 2**16
+_RESHAPE, _TRANSPOSE = "reshape", "transpose"
 
 Chunks = Callable[[], Iterator[bytes | memoryview]]
 
@@ -21,7 +27,7 @@ Chunks = Callable[[], Iterator[bytes | memoryview]]
 class Constant:
     """An array that can be made on demand. Constants with equal keys hold equal data."""
 
-    __slots__ = ("_load", "_steps", "_stream", "dtype", "key", "parents", "shape")
+    __slots__ = ("_kept", "_load", "_steps", "_stream", "_view", "dtype", "key", "parents", "shape")
 
     def __init__(
         self,
@@ -40,6 +46,9 @@ class Constant:
         self.parents = tuple(parents)
         self._load = load
         self._stream = stream
+        self._kept: Array | None = None
+        # For a constant that only rearranges its parent: how, and with which sizes or axes.
+        self._view: tuple[str, tuple[int, ...]] | None = None
         self._steps: int = 1 + sum(parent._steps for parent in parents)
 
     @classmethod
@@ -74,11 +83,31 @@ class Constant:
 
     def reshaped(self, shape: Sequence[int]) -> Constant:
         """The same elements in another shape, which can still be streamed."""
+        source = self.parents[0] if self._view and self._view[0] == _RESHAPE else self
         sizes = tuple(shape)
-        if sizes == self.shape:
-            return self
-        recipe = Constant.derived(sizes, [self], self.dtype, sizes, lambda x: x.reshape(sizes))
-        recipe._stream = self._stream if recipe.parents else None
+        if sizes == source.shape:
+            return source
+        recipe = Constant.derived(
+            (_RESHAPE, sizes), [source], self.dtype, sizes, lambda x: x.reshape(sizes)
+        )
+        if recipe.parents:
+            recipe._view, recipe._stream = (_RESHAPE, sizes), source.chunks
+        return recipe
+
+    def transposed(self, order: Sequence[int]) -> Constant:
+        """Transposes that undo one another give back the same key, so tied weights stay tied."""
+        source, axes = self, tuple(axis % len(order) for axis in order)
+        if self._view and self._view[0] == _TRANSPOSE:
+            source, axes = self.parents[0], tuple(self._view[1][axis] for axis in axes)
+        sizes = [source.shape[axis] for axis in axes]
+        moved = [axis for axis in axes if source.shape[axis] != 1]
+        if moved == sorted(moved):
+            return source.reshaped(sizes)
+        recipe = Constant.derived(
+            (_TRANSPOSE, axes), [source], self.dtype, sizes, lambda x: x.transpose(axes)
+        )
+        if recipe.parents:
+            recipe._view = (_TRANSPOSE, axes)
         return recipe
 
     @property
@@ -91,10 +120,25 @@ class Constant:
 
     def load(self) -> Array:
         """The array, which callers must not change. A large one is computed anew on each call."""
-        return self._load()
+        array = self._load() if self._kept is None else self._kept
+        if self._kept is None and array.size <= _MOST_KEPT:
+            # A copy, since a view would keep all of a large parent in memory.
+            array = self._kept = array.copy()
+        return array
 
     def chunks(self) -> Iterator[bytes | memoryview]:
         """The bytes of a numeric constant, in row-major order."""
         if self._stream:
             return self._stream()
-        return iter([np.ascontiguousarray(self.load()).reshape(-1).view(np.uint8).data])
+        return (band.reshape(-1).view(np.uint8).data for band in _contiguous_bands(self.load()))
+
+
+def _contiguous_bands(array: Array) -> Iterator[Array]:
+    """The array in row-major pieces, without a second copy of the whole."""
+    if array.flags.c_contiguous:
+        yield array
+        return
+    rows = max(_BAND_ROWS, _BAND_BYTES // array[:1].nbytes)
+    for start in range(0, len(array), rows):
+        # Gathering a band in its own order first lets it be transposed within the cache.
+        yield np.ascontiguousarray(array[start : start + rows].copy("K"))

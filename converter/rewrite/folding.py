@@ -38,6 +38,8 @@ def fold(spec: OpSpec, node: Node) -> list[Constant] | None:
         return None
     if spec.has(Trait.RESHAPES):
         return [parents[0].reshaped(node.out.type.sizes or ())]
+    if node.op == "TRANSPOSE":
+        return [parents[0].transposed(operands[1].ints())]
 
     def result(index: int, *arrays: Array) -> Array:
         return compute(*arrays)[index]
