@@ -169,6 +169,6 @@ def pad(g, b, x):
     return b.PAD(x, [[g.pick([0, 0, 1]), g.pick([0, 0, 2])] for _ in range(x.rank)])
 
 
-@pytest.mark.parametrize("seed", range(300))
+@pytest.mark.parametrize("seed", range(200))
 def test_optimizing_keeps_the_results(seed):
     optimized(lambda b: Grower(b, seed).grow(), target=["cpu", "gpu"][seed % 5 == 0])

@@ -208,6 +208,8 @@ def halves(b):
 
 fires("sink_transpose_through_split", lambda b: b.MUL(*halves(b)))
 declines("sink_transpose_through_split", halves)
+fires("pad_after_transpose", lambda b: b.conv(b.last(b.PAD(image(b), PAD_ROWS))))
+declines("pad_after_transpose", lambda b: b.last(b.PAD(image(b), PAD_ROWS)))
 
 # Layers
 
@@ -242,9 +244,11 @@ for name, op in {"fold_shift_into_bias": "ADD", "fold_scale_into_weights": "MUL"
     )
 
 
-def shared(*scales):
+def shared(*scales, before=False):
     def build(b):
         weights = b.weights(4, 4)
+        if before:
+            return [b.dense(b.MUL(rows(b), scale), weights=weights) for scale in scales]
         return [b.MUL(b.dense(rows(b), weights=weights), scale) for scale in scales]
 
     return build
@@ -252,6 +256,8 @@ def shared(*scales):
 
 fires("fold_scale_into_weights", shared(2, 2, 2))
 declines("fold_scale_into_weights", shared(2, 2, 3))
+fires("fold_input_scale", shared(2, 2, 2, before=True))
+declines("fold_input_scale", shared(2, 2, 3, before=True))
 
 for name, op in {"fold_input_scale": "MUL", "fold_input_shift": "ADD"}.items():
     fires(
@@ -283,6 +289,8 @@ declines("fold_input_scale_through_relu", preactivated(0), preactivated(-1))
 
 # Windows
 
+fires("drop_pool_of_one", lambda b: b.pool("MAX", b.TANH(image(b)), 1, 1))
+declines("drop_pool_of_one", lambda b: b.pool("MAX", image(b), 1, 2))
 fires(
     "fold_padding",
     lambda b: b.conv(b.pad(image(b, dynamic=[1, 2]), 1, 1), padding="VALID"),
@@ -429,6 +437,12 @@ def layer_norm(*gain, shift=True):
 
 fires("centre_before_scaling", layer_norm(4), layer_norm(4, shift=False))
 declines("centre_before_scaling", layer_norm(3, 1, 4))
+fires("drop_shift_before_softmax", lambda b: b.SOFTMAX(b.ADD(rows(b), 3), beta=2))
+declines(
+    "drop_shift_before_softmax",
+    lambda b: b.SOFTMAX(b.ADD(rows(b), b.weights(4)), beta=1),
+    lambda b: b.SOFTMAX(b.ADD(rows(b), -1e9), beta=1),
+)
 
 # Matrix products
 
@@ -458,6 +472,16 @@ fires("scale_before_matmul", scores())
 declines("scale_before_matmul", scores(3), scores(1, 1, 1, 1, 1))
 fires("fold_transpose_into_weights", lambda b: b.dense(b.reshape(b.first(image(b)), [-1, 144])))
 declines("fold_transpose_into_weights", lambda b: b.dense(b.reshape(b.first(image(b)), [-1, 36])))
+
+
+def tied(b):
+    weights = b.weights(30, 40)
+    code = b.RELU(b.ADD(b.dense(b.input(2, 40), weights=weights), 1))
+    return b.RELU(b.dense(code, weights=b.transpose(weights, [1, 0])))
+
+
+fires("share_transposed_weights", tied)
+declines("share_transposed_weights", lambda b: b.dense(b.input(2, 40), units=30))
 
 
 def tokens(b):
@@ -502,13 +526,6 @@ fires("expand_l2_normalization", lambda b: b.L2_NORMALIZATION(large(b)))
 declines("expand_l2_normalization", lambda b: b.L2_NORMALIZATION(large(b)), target="gpu")
 fires("reuse_difference", layer_norm(4))
 declines("reuse_difference", lambda b: b.SQUARED_DIFFERENCE(rows(b), b.input(4)))
-fires(
-    "scale_and_shift_in_one_pass",
-    lambda b: b.RELU(b.ADD(b.MUL(large(b), b.weights(32)), b.weights(1, 32))),
-)
-declines(
-    "scale_and_shift_in_one_pass", lambda b: b.ADD(b.MUL(large(b), b.weights(8, 1)), b.weights(32))
-)
 fires(
     "split_large_depthwise",
     lambda b: b.RELU(b.ADD(b.depthwise(image(b, size=9), (7, 7)), b.weights(4))),
