@@ -1,0 +1,1 @@
+"""liteconvert and TFLiteConverter side by side, on full-size models."""

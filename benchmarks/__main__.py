@@ -1,0 +1,60 @@
+"""Convert full-size models with liteconvert and TFLiteConverter, and compare cost and results."""
+
+from __future__ import annotations
+
+import json
+from functools import partial
+from pathlib import Path
+
+import click
+
+from benchmarks import report, zoo
+from benchmarks.measure import isolated, measure
+
+_ROOT = Path(__file__).parent.parent
+_PAGE = _ROOT / "docs" / "performance.md"
+_PATH = click.Path(path_type=Path)
+
+
+@click.command(help=__doc__)
+@click.argument("models", nargs=-1, type=click.Choice(list(zoo.MODELS)))
+@click.option(
+    "--zoo",
+    "cache",
+    type=_PATH,
+    default=_ROOT / "build" / "zoo",
+    help="Where the models are built once and kept (1.2 GB). Default: build/zoo.",
+)
+@click.option("--quantize", type=click.Choice(["float16", "dynamic", "int8"]))
+@click.option("--chart", type=_PATH, help="Write the chart here, as SVG.")
+@click.option("--json", "figures", type=_PATH, help="Write the figures here.")
+@click.option("--update-docs", is_flag=True, help="Put the results in docs/performance.md.")
+def main(
+    models: tuple[str, ...],
+    cache: Path,
+    quantize: str | None,
+    chart: Path | None,
+    figures: Path | None,
+    update_docs: bool,
+) -> None:
+    results = {}
+    for name in models or zoo.MODELS:
+        if not zoo.is_built(cache / name):
+            click.echo(f"building {name}", err=True)
+            isolated(partial(zoo.build, cache / name))
+        click.echo(f"measuring {name}", err=True)
+        results[name] = measure(cache / name, quantize)
+    text = report.markdown(results)
+    click.echo(text)
+    if figures:
+        figures.write_text(json.dumps(results, indent=1) + "\n")
+    if chart:
+        chart.write_text(report.chart(results))
+    if update_docs:
+        _PAGE.write_text(report.with_section(_PAGE.read_text(), quantize or "float", text))
+    if update_docs and not quantize:
+        _PAGE.with_suffix(".svg").write_text(report.chart(results))
+
+
+if __name__ == "__main__":
+    main(prog_name="bin/benchmark")
