@@ -15,6 +15,8 @@ from converter.ops.spec import OpSpec, Trait, bind
 _MOST_NEW_ELEMENTS = 2**16
 # Longer integer tensors are not shapes, so their elements are not followed.
 _MOST_CONTENTS = 64
+# These reshape their first operand wherever they yield as many elements as it has.
+_ORDER_KEEPING = ("PACK", "UNPACK", "SLICE", "STRIDED_SLICE", "TILE")
 _UNFOLDABLE = Trait.NEVER_FOLDS | Trait.IMPURE | Trait.EFFECT
 
 
@@ -36,7 +38,7 @@ def fold(spec: OpSpec, node: Node) -> list[Constant] | None:
     yielded = sum(output.type.size or 0 for output in node.outputs)
     if yielded > max(_MOST_NEW_ELEMENTS, sum(parent.size for parent in parents)):
         return None
-    if spec.has(Trait.RESHAPES):
+    if _only_reshapes(spec, node):
         return [parents[0].reshaped(node.out.type.sizes or ())]
     if node.op == "TRANSPOSE":
         return [parents[0].transposed(operands[1].ints())]
@@ -55,6 +57,14 @@ def fold(spec: OpSpec, node: Node) -> list[Constant] | None:
         )
         for index, output in enumerate(node.outputs)
     ]
+
+
+def _only_reshapes(spec: OpSpec, node: Node) -> bool:
+    """Such results keep their operand's identity, by which shared weights are recognized."""
+    if node.op in _ORDER_KEEPING and len(spec.data_operands(node)) == len(node.outputs) == 1:
+        is_forward = node.op != "STRIDED_SLICE" or min(node.operands[3].ints(), default=1) > 0
+        return is_forward and node.out.type.size == node.operands[0].type.size
+    return spec.has(Trait.RESHAPES)
 
 
 def follow_contents(spec: OpSpec, node: Node) -> list[Array] | None:

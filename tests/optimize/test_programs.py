@@ -115,6 +115,18 @@ def test_weights_that_steps_share_are_stored_once():
     assert stored_bytes(outcome.program) == np.empty((40, 40), F32).nbytes
 
 
+def test_a_tied_embedding_is_stored_once_however_it_is_rearranged():
+    def build(b):
+        table = b.weights(30, 40)
+        matrix = b.transpose(b.index(b.stack([table]), 0, 0), [1, 0])
+        tokens = b.GATHER(table, b.input(5, dtype="int32", low=1, high=30))
+        return b.dense(b.TANH(tokens), weights=b.transpose(matrix, [1, 0]))
+
+    outcome = optimized(build)
+    assert outcome.ops["FULLY_CONNECTED"] == 1
+    assert stored_bytes(outcome.program) == np.empty((30, 40), F32).nbytes
+
+
 def test_weights_needed_both_ways_round_are_stored_once():
     def build(b):
         weights = b.weights(30, 40)
