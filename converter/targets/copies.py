@@ -37,7 +37,7 @@ def separate_outputs(program: Program) -> None:
 def _may_lack_buffer(x: Value) -> bool:
     """An empty result that its kernel sizes while running, which Python's LiteRT cannot return."""
     node = x.producer
-    if not (node and node.graph and node.op in SPECS and LITERT.takes("CAST", x.dtype)):
+    if not (node and node.graph and LITERT.takes("CAST", x.dtype)):
         return False
     is_sized_late = node.op in _SIZED_BY_DATA or (
         not node.op.startswith("GATHER")
@@ -103,7 +103,8 @@ def _hides_needed_tensor(x: Value) -> bool:
 
 def _real_copy(b: Builder, x: Value) -> Value:
     """Delegates take the transpose, and the cast takes the other types and ranks."""
-    if x.type.dims and (x.dtype == F32 or x.type.quantization):
+    is_transposable = x.type.dims and x.rank <= LITERT.max_rank("TRANSPOSE")
+    if is_transposable and (x.dtype == F32 or x.type.quantization):
         return _idle(b, "TRANSPOSE", x, b.const(list(range(x.rank))))
     return _idle(b, "CAST", x, in_data_type=x.dtype, out_data_type=x.dtype)
 

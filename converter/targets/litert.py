@@ -8,6 +8,7 @@ from converter.ir import Node, Value
 from converter.ir.dims import normalize_axis
 from converter.ir.types import F32, I32, I64, RESOURCE, STRING
 from converter.ops import SPECS, Trait
+from converter.optimize.windows import drop_pool_of_one
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import ACTIVATION, Op, Rewrite, is_activated, rule
 from converter.targets.narrowing import saturated
@@ -41,7 +42,7 @@ def fold_empty_tensors(b: Builder, node: Node) -> Rewrite:
     """Many kernels fail on them."""
     if not any(x.type.size == 0 for x in (*node.operands, *node.outputs)):
         return None
-    if node.op not in SPECS or node.subgraphs or SPECS[node.op].has(Trait.IMPURE | Trait.EFFECT):
+    if node.subgraphs or SPECS[node.op].has(Trait.IMPURE | Trait.EFFECT):
         return None
     if all(_is_empty(x) for x in node.outputs):
         return [_empty(b, x) for x in node.outputs]
@@ -80,7 +81,7 @@ def index_with_int32(b: Builder, node: Node) -> Rewrite:
 
 
 def _is_odd_index(node: Node, position: int, x: Value) -> bool:
-    if node.op not in SPECS or x.type.quantization or node.operands[0].dtype == RESOURCE:
+    if x.type.quantization or node.operands[0].dtype == RESOURCE:
         return False
     is_taken = x.dtype == I64 and node.op in _TAKE_INT64_INDICES and not x.constant
     return not is_taken and position not in SPECS[node.op].data_positions(node)
@@ -97,8 +98,8 @@ def _as_int32(b: Builder, node: Node, x: Value) -> Value:
 
 @rule(ANY_OP)
 def unfuse_ignored_activation(b: Builder, node: Node) -> Rewrite:
-    """The kernels only clamp, and reliably so only floats. An LSTM's activation is not fused."""
-    if not is_activated(node) or "cell_clip" in node.options or node.out.type.quantization:
+    """The kernels only clamp, and reliably so only floats."""
+    if not is_activated(node) or node.out.type.quantization:
         return None
     is_applied = node.options[ACTIVATION] != "TANH" and node.op != "CONCATENATION"
     return None if is_applied and node.out.dtype == F32 else unfuse(b, node)
@@ -106,8 +107,7 @@ def unfuse_ignored_activation(b: Builder, node: Node) -> Rewrite:
 
 @rule(ANY_OP)
 def stay_within_xnnpack(b: Builder, node: Node) -> Rewrite:
-    is_too_high = node.op in SPECS and rank_of(node) > _XNNPACK_RANK
-    return rerank(b, node, _XNNPACK_RANK) if is_too_high else None
+    return rerank(b, node, _XNNPACK_RANK) if rank_of(node) > _XNNPACK_RANK else None
 
 
 @rule(Op(("CONV_2D", "DEPTHWISE_CONV_2D"), "x", "weights", activated=True))
@@ -120,7 +120,8 @@ def add_bias(b: Builder, node: Node, x: Value, weights: Value) -> Rewrite:
 
 @rule(Op("ATAN2", "y", "x"))
 def broadcast_first(b: Builder, node: Node, y: Value, x: Value) -> Rewrite:
-    if x.type == y.type:
+    is_stretched = all(each.producer and each.producer.op == "BROADCAST_TO" for each in (y, x))
+    if x.type == y.type and (x.type.dims is not None or is_stretched):
         return None
     sizes = b.BROADCAST_ARGS(b.shape(y), b.shape(x))
     return b.ATAN2(*(b.BROADCAST_TO(each, sizes, out=node.out.type) for each in (y, x)))
@@ -194,6 +195,8 @@ RULES = [
     skip_reshape,
     unfuse_ignored_activation,
     add_bias,
+    # XNNPACK elides such pools, and may then leave an output unwritten.
+    drop_pool_of_one,
     broadcast_first,
     reverse_neighbouring_axes,
     slice_without_new_axes,

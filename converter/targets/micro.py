@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from converter.errors import ConverterError
-from converter.ir import DType, Node, Program, Value
+from converter.errors import ConverterError, listing
+from converter.ir import DType, Node, Program, Signature, Value
 from converter.ir.graph import CUSTOM
 from converter.ir.types import BOOL, F32, I8, I16, I32, RESOURCE, U8, dtype_name
 from converter.limits import MAX_RANK
 from converter.ops import SPECS, Trait
+from converter.options import Options
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import Op, Rewrite, rule
+from converter.targets.narrowing import narrow_integers
 from converter.targets.repairs.fitting import fitting
 from converter.targets.repairs.kernels import Kernels, typed_values
 
 _NAME = "TFLite Micro"
+_DEFAULT_SIGNATURE = "serving_default"
 _MOST_CONCATENATED = 10
 
 _MOVED = {F32, I8, I16, I32}
@@ -62,7 +65,11 @@ def _max_rank(op: str) -> int:
     return _RANKS.get(op, 4 if SPECS[op].has(Trait.ELEMENTWISE) else 6)
 
 
-KERNELS = Kernels(_NAME, lambda op, dtype: dtype in _PLAIN.get(op, ()), _max_rank)
+def _takes(op: str, dtype: DType) -> bool:
+    return op == CUSTOM or dtype in _PLAIN.get(op, ())
+
+
+KERNELS = Kernels(_NAME, _takes, _max_rank)
 
 
 @rule(Op("CONCATENATION"))
@@ -97,6 +104,31 @@ def select_integers(b: Builder, node: Node, condition: Value, x: Value, y: Value
 RULES = [concatenate_in_groups, divide_integers, select_integers, fitting(KERNELS)]
 
 
+def prepare(program: Program, options: Options) -> None:
+    """The runtime has no int64, and crashes on a file with a graph that it would never run."""
+    keys = [signature.key for signature in program.signatures]
+    if len(keys) > 1:
+        if options.signature or options.exported_name or _DEFAULT_SIGNATURE not in keys:
+            raise ConverterError(
+                f"{_NAME} runs one signature, but there are {listing(keys)}",
+                "Pick one with --signature.",
+            )
+        kept = program.signatures[keys.index(_DEFAULT_SIGNATURE)]
+        _keep_only(program, kept)
+        program.warn(f"{_NAME} runs one signature, so of {listing(keys)} the file has {kept.key}.")
+    if narrow_integers(program):
+        program.warn(f"{_NAME} has no int64, so it is int32, in inputs and outputs too.")
+
+
+def _keep_only(program: Program, signature: Signature) -> None:
+    """Empties the other graphs, but not the initializer that they share with this one."""
+    before, program.signatures = program.graphs, [signature]
+    for graph in set(before) - set(program.graphs):
+        graph.outputs = []
+        for node in graph.nodes:
+            graph.remove(node)
+
+
 def refusal(node: Node) -> str | None:
     """Why there is no kernel for the quantized form of a node."""
     if node.op == CUSTOM:
@@ -128,11 +160,6 @@ def check(program: Program) -> None:
                 node=node.source,
                 op=node.op,
             )
-    if len(program.signatures) > 1:
-        program.warn(
-            f"{_NAME} runs only the first signature, {program.signatures[0].key}. "
-            "Pick one with --signature."
-        )
 
 
 def resolver_method(op: str) -> str | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from converter.ir import Node
 from converter.ops import SPECS, Trait
 from converter.rewrite.builder import Builder
-from converter.rewrite.patterns import Rewrite, Rule, is_activated, rule
+from converter.rewrite.patterns import Rewrite, Rule, rule
 from converter.targets.repairs.fitting import ANY_OP, spell, unfuse
 from converter.targets.repairs.formulas import Spelling
 from converter.targets.repairs.kernels import rank_of
@@ -31,17 +31,17 @@ def rules(release: tuple[int, ...]) -> list[Rule]:
     @rule(ANY_OP)
     def broadcast_in_old_rank(b: Builder, node: Node) -> Rewrite:
         """Kernels learned to broadcast more axes without a new version to say so."""
-        if node.op not in SPECS or not SPECS[node.op].has(Trait.ELEMENTWISE):
+        if not SPECS[node.op].has(Trait.ELEMENTWISE):
             return None
         is_stretched = len({x.type.dims for x in node.operands}) > 1
         return rerank(b, node, _OLD_RANK) if is_stretched and rank_of(node) > _OLD_RANK else None
 
     @rule(ANY_OP)
     def spell_as_before(b: Builder, node: Node) -> Rewrite:
-        if node.op not in SPECS or not refusal(node, release):
+        if not refusal(node, release):
             return None
-        if is_activated(node):
-            return unfuse(b, node)
+        if unfused := unfuse(b, node):
+            return unfused
         lower = rerank(b, node, _OLD_RANK) if rank_of(node) > _OLD_RANK else None
         return lower or _OLDER_FORMS.get(node.op, spell)(b, node)
 

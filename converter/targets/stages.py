@@ -12,7 +12,6 @@ from converter.rewrite.driver import apply_rules
 from converter.rewrite.patterns import Op, Rewrite, Rule, rule
 from converter.targets import gpu, litert, micro, releases
 from converter.targets.copies import protect_shared_buffers, separate_outputs
-from converter.targets.narrowing import narrow_integers
 from converter.targets.repairs.fitting import check_kernels
 from converter.targets.repairs.formulas import fake_quant
 from converter.targets.repairs.kernels import LITERT
@@ -25,10 +24,10 @@ _HALF_CASTS = (2, 12)
 def conform(program: Program, options: Options) -> None:
     """Repair what the target's kernels would not take, and refuse what has no repair."""
     _prune(program)
+    if options.target == "micro":
+        micro.prepare(program, options)
     if options.target != "cpu":
         _require_static_inputs(program, options.target)
-    if options.target == "micro" and narrow_integers(program):
-        program.warn("TFLite Micro has no int64, so it is int32, in inputs and outputs too.")
     apply_rules(program, _rules(options))
     _prune(program)
     check_kernels(program, LITERT, _CUT)

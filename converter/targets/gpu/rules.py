@@ -7,9 +7,9 @@ import numpy as np
 from converter.ir import Node
 from converter.ir.dims import broadcast
 from converter.ir.types import F32, I32
-from converter.ops import SPECS, Trait
+from converter.ops import Trait
 from converter.rewrite.builder import Builder
-from converter.rewrite.patterns import Op, Rewrite, is_activated, rule
+from converter.rewrite.patterns import Op, Rewrite, rule
 from converter.targets.gpu import masks
 from converter.targets.gpu.support import MOST_AXES, OPS, is_static
 from converter.targets.repairs.fitting import ANY_OP, spell, unfuse
@@ -25,7 +25,7 @@ _MASKS = ("begin_mask", "end_mask", "shrink_axis_mask")
 def _is_static_float(node: Node) -> bool:
     """Anything else stays on the CPU, whatever its spelling."""
     is_float = any(value.dtype == F32 for value in (*node.operands, *node.outputs))
-    return is_float and node.op in SPECS and is_static(node)
+    return is_float and is_static(node)
 
 
 @rule(ANY_OP)
@@ -119,7 +119,7 @@ _REPAIRS: dict[str, Spelling] = {
     "PRELU": _prelu,
     "SOFTMAX": _softmax,
     "STRIDED_SLICE": _strided_slice,
-    "TRANSPOSE_CONV": lambda b, node: unfuse(b, node) if is_activated(node) else None,
+    "TRANSPOSE_CONV": unfuse,
 }
 
 RULES = [*masks.RULES, fit_delegate, broadcast_in_one_rank]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from converter.errors import ConverterError, listing
 from converter.ir import DType, Node, Program
 from converter.ir.types import BOOL, C64, F32, I32, I64, dtype_name
-from converter.ops import SPECS
+from converter.ops import SPECS, Trait
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import ACTIVATION, Op, Rewrite, Rule, is_activated, rule
 from converter.targets.repairs import complexes, dtypes
@@ -19,7 +19,9 @@ _SPELLINGS = FORMULAS | LAYOUTS
 
 
 def unfuse(b: Builder, node: Node) -> Rewrite:
-    """The op, and then its activation."""
+    """The op, and then its activation. A recurrent op's activation acts inside it."""
+    if not is_activated(node) or SPECS[node.op].has(Trait.RECURRENT):
+        return None
     plain = b.like(node, *node.inputs, out=node.out.type, **{ACTIVATION: "NONE"})
     return b.emit(node.options[ACTIVATION], plain)
 
@@ -28,14 +30,14 @@ def spell(b: Builder, node: Node) -> Rewrite:
     """The same results from more basic ops, if there are such."""
     if node.op not in _SPELLINGS:
         return None
-    return unfuse(b, node) if is_activated(node) else _SPELLINGS[node.op](b, node)
+    return unfuse(b, node) or _SPELLINGS[node.op](b, node)
 
 
 def fitting(kernels: Kernels) -> Rule:
     @rule(ANY_OP)
     def fit_kernel(b: Builder, node: Node) -> Rewrite:
         # The quantizer reads FAKE_QUANT, so `finish` sees to it.
-        if node.op not in SPECS or node.op == "FAKE_QUANT":
+        if node.op == "FAKE_QUANT":
             return None
         dtype = kernels.refused_dtype(node)
         if dtype is not None:
@@ -47,6 +49,9 @@ def fitting(kernels: Kernels) -> Rule:
 
 def _avoid(b: Builder, node: Node, dtype: DType, kernels: Kernels) -> Rewrite:
     """Exact ways come first."""
+    if node.subgraphs or SPECS[node.op].has(Trait.IMPURE | Trait.EFFECT):
+        # Its type is shared with other nodes.
+        return None
     if node.op == "CAST":
         return dtypes.cast_indirectly(b, node, kernels)
     return (
@@ -60,7 +65,7 @@ def _avoid(b: Builder, node: Node, dtype: DType, kernels: Kernels) -> Rewrite:
 def check_kernels(program: Program, kernels: Kernels, way_out: str) -> None:
     """Refuse the first node that has no kernel. `way_out` ends each remedy."""
     for node in program.nodes:
-        if node.op in SPECS and (error := _misfit(node, kernels, way_out)):
+        if error := _misfit(node, kernels, way_out):
             raise error.locate(node=node.source, op=node.op)
 
 

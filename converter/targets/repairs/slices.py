@@ -41,10 +41,8 @@ def sliced_in_rank(b: Builder, node: Node, rank: int) -> Value:
 def ranges_of(b: Builder, node: Node) -> list[range]:
     """The positions that a slice with constant bounds takes from each axis of a static tensor."""
     sizes = node.operands[0].type.sizes or ()
-    bounds = (
-        [None if isinstance(bound, Value) else bound for bound in each]
-        for each in _parse(b, node)[0]
-    )
+    ranges = _parse(b, node)[0]
+    bounds = ([None if isinstance(n, Value) else n for n in each] for each in ranges)
     return [range(size)[slice(*each)] for size, each in zip(sizes, bounds, strict=True)]
 
 

@@ -1,0 +1,149 @@
+"""TFLite Micro: whole models, the arena and the C array."""
+
+import importlib.util
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+
+from converter import ConverterError, convert
+from converter.ir import Graph, Node, Value
+from converter.ir.graph import CUSTOM
+from converter.ir.types import I64
+from converter.rewrite.builder import Builder
+from converter.runtime.engines import open_engine
+from converter.targets.arena import arena_size
+from converter.targets.c_array import c_sources, header_path
+from tests.support.conformed import check, conformed, micro_interpreter, on_litert
+from tests.support.models import calls, saved_model
+from tests.support.single_ops import Sketch
+
+CALLER = """
+#include <cstdint>
+#include <cstdio>
+#include "model_9_lives.h"
+struct Resolver {
+  int AddConv2D() { return std::fputs("conv ", stderr) < 0; }
+  int AddPadV2() { return std::fputs("pad", stderr) < 0; }
+};
+int main() {
+  Resolver resolver;
+  std::fwrite(model_9_lives_data, 1, model_9_lives_size, stdout);
+  bool is_aligned = reinterpret_cast<std::uintptr_t>(model_9_lives_data) % 16 == 0;
+  return model_9_lives_add_ops(resolver) && is_aligned ? 0 : 1;
+}
+"""
+
+
+@pytest.mark.parametrize(("quantize", "least_db"), [(None, 90), ("int8", 15)])
+@pytest.mark.parametrize("name", ["convnet", "transformer"])
+def test_a_model_runs(out, tmp_path, name, quantize, least_db):
+    signature, inputs, outputs = calls(name)[0]
+    np.savez(tmp_path / "samples.npz", **inputs)
+    options = {"quantize": quantize, "calibration": tmp_path / "samples.npz"} if quantize else {}
+    shapes = {key: array.shape for key, array in inputs.items()}
+    convert(saved_model(name), out, target="micro", input_shape=shapes, **options)
+    pytest.importorskip("tflite_micro")
+    for key, got in open_engine(out, "micro").run(signature, inputs).items():
+        assert np.sum((got - outputs[key]) ** 2) < np.sum(outputs[key] ** 2) / 10 ** (least_db / 10)
+
+
+def test_int64_becomes_int32_at_the_signature():
+    b = Sketch()
+    program = check(b, b.ARG_MAX(b.x(), 1, output_type=I64), target="micro")
+    assert program.warnings == [
+        "TFLite Micro has no int64, so it is int32, in inputs and outputs too."
+    ]
+
+
+def test_a_constant_that_needs_64_bits_is_refused():
+    b = Sketch("int64")
+    with pytest.raises(ConverterError, match=r"the_node \(MUL\).*int32 cannot hold"):
+        conformed(b.finish(b.MUL(b.x(), 2**40)), target="micro")
+
+
+def test_trained_ranges_round_as_on_litert():
+    def sketch():
+        b = Sketch(shape=(500,))
+        return b, b.FAKE_QUANT(b.x(), min=-3.3, max=5.1, num_bits=6)
+
+    b, rounded = sketch()
+    wanted = next(on_litert(conformed(b.finish(rounded)), b.samples))
+    check(*sketch(), wanted, target="micro")
+
+
+def two_signatures():
+    first, second = Sketch(), Sketch()
+    other = first.finish(first.NEG(first.x())).signatures[0]._replace(key="serve")
+    program = second.finish(second.ABS(second.x()))
+    program.signatures.insert(0, other)
+    return program
+
+
+def test_only_the_default_signature_is_kept():
+    program = two_signatures()
+    conformed(program, target="micro")
+    assert [signature.key for signature in program.signatures] == ["serving_default"]
+    assert "of serve, serving_default the file has serving_default" in program.warnings[0]
+
+
+def test_dropping_a_signature_keeps_the_shared_initializer():
+    program, initializer = two_signatures(), Graph("init")
+    b = Builder(program, initializer)
+    b.emit_all("ASSIGN_VARIABLE", b.VAR_HANDLE(shared_name="v"), b.const(1.0))
+    for signature in program.signatures:
+        Builder(program, signature.graph).emit_all(
+            "CALL_ONCE", out=[], init_subgraph_index=initializer
+        )
+    conformed(program, target="micro")
+    assert [node.op for node in initializer.nodes] == ["VAR_HANDLE", "ASSIGN_VARIABLE"]
+
+
+def test_several_signatures_that_were_asked_for_are_refused():
+    with pytest.raises(ConverterError, match="Pick one with --signature"):
+        conformed(two_signatures(), target="micro", signature=("serve", "serving_default"))
+
+
+@pytest.fixture
+def chain(out):
+    """At most three tensors of 4,000 bytes are alive at once."""
+    b = Sketch(shape=(1000,))
+    x = b.x()
+    program = b.finish(b.NEG(b.ADD(b.ABS(b.NEG(x)), x)))
+    out.write_bytes(conformed(program, target="micro"))
+    return program
+
+
+def test_the_measured_arena_suffices(out, chain):
+    pytest.importorskip("tflite_micro")
+    size, is_measured = arena_size(out, chain)
+    assert is_measured
+    assert 12_000 < size < 14_000
+    micro_interpreter(out.read_bytes(), size).invoke()
+
+
+def test_without_the_package_the_arena_is_a_lower_bound(out, chain, monkeypatch):
+    monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
+    assert arena_size(out, chain) == (12_000, False)
+
+
+@pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
+def test_the_c_array_compiles_whatever_the_names(out, tmp_path):
+    b = Sketch(shape=(1, 2, 2, 1))
+    padded = b.PADV2(b.x(), [[0, 0], [1, 1], [0, 0], [0, 0]], 2)
+    y = b.CONV_2D(padded, b.draw((1, 1, 1, 1)), stride_w=1, stride_h=1)
+    options = {"custom_code": 'Mine"\n#error injected \\', "custom_options": b""}
+    b.graph.insert(custom := Node(CUSTOM, [y], [Value(y.type)], options))
+    program = b.finish(custom.out)
+    out.write_bytes(conformed(program, target="micro"))
+    path = tmp_path / '9 "lives".cc'
+    source, header = c_sources(out, program, path.stem)
+    path.write_text(source)
+    header_path(path).write_text(header)
+    (tmp_path / "main.cc").write_text(CALLER)
+    command = ["g++", "-std=c++11", "-Wall", "-Werror", path, "main.cc", "-o", "main"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    ran = subprocess.run([tmp_path / "main"], capture_output=True, check=True)
+    assert (ran.stdout, ran.stderr) == (out.read_bytes(), b"conv pad")
+    assert "has no Mine_error_injected op" in header

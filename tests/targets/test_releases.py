@@ -1,0 +1,43 @@
+"""Older spellings for older runtimes."""
+
+import math
+
+import numpy as np
+import pytest
+
+from converter import ConverterError
+from converter.tflite.versions import oldest_runtime
+from tests.support.conformed import check, conformed, ops_of
+from tests.support.single_ops import OPS, Sketch
+
+
+@pytest.mark.parametrize(
+    ("name", "rank"),
+    [
+        *((name, 2) for name in ("GELU/tanh", "RELU_0_TO_1", "BROADCAST_TO", "REDUCE_ALL")),
+        *((name, 2) for name in ("CONV_2D/grouped", "TRANSPOSE_CONV/RELU", "GATHER/batched")),
+        *((name, 5) for name in ("FULLY_CONNECTED", "TRANSPOSE", "PAD", "SLICE", "SUB")),
+    ],
+)
+def test_an_older_spelling_is_chosen(name, rank):
+    b = Sketch("bool" if name == "REDUCE_ALL" else "float32", (2, 3, 2, 2, 3)[:rank])
+    assert oldest_runtime(check(b, OPS[name][2](b), runtime_version=(1, 15))) <= (1, 15, 0)
+
+
+@pytest.mark.parametrize(("release", "is_whole"), [((2, 8), False), ((2, 9), True)])
+def test_gelu_is_decomposed_only_where_it_must_be(release, is_whole):
+    x = np.array([-1e9, *np.linspace(-7, 7, 999), 1e9], np.float32)
+    exact = np.array([n * math.erfc(-n / math.sqrt(2)) / 2 for n in x.tolist()], np.float32)
+    b = Sketch()
+    inner = slice(1, -1) if is_whole else slice(None)
+    program = check(
+        b, b.GELU(b.given(x[inner])), [exact[inner]], tolerance=3e-6, runtime_version=release
+    )
+    assert (ops_of(program) == ["GELU"]) == is_whole
+
+
+def test_the_op_that_prevents_it_is_named():
+    b = Sketch()
+    message = r"the_node \(CUMSUM\): version 1 of CUMSUM needs runtime 2.4.0, .* newer than 2.3"
+    with pytest.raises(ConverterError, match=message):
+        conformed(b.finish(b.CUMSUM(b.x(), 0)), runtime_version=(2, 3))
