@@ -2,6 +2,7 @@
 
 import argparse
 import fnmatch
+import os
 import sys
 import tempfile
 import traceback
@@ -30,6 +31,8 @@ def main():
     parser.add_argument("--most", type=int, default=2, help="failing seeds at which a case stops")
     parser.add_argument("--keep", type=Path, help="a new folder for the models")
     arguments = parser.parse_args()
+    # As in the test suite, the answers come from TensorFlow's own kernels.
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
     trials = failures = 0
     for name in all_cases():
         if not any(_matches(name, pattern) for pattern in arguments.patterns):

@@ -18,6 +18,7 @@ def test_both_runtimes_agree_with_tensorflow(name, tmp_path):
 
 def test_every_lowering_is_drawn_or_has_a_named_test(tmp_path):
     drawn = set().union(*(drawn_ops(name, 0, tmp_path / name) for name in all_cases()))
-    assert sorted(LOWERINGS.keys() - drawn - TESTED_ELSEWHERE.keys()) == []
+    untested = LOWERINGS.keys() - drawn - TESTED_ELSEWHERE.keys()
+    assert not untested, " ".join(sorted(untested))
     for op, path in TESTED_ELSEWHERE.items():
         assert (Path(__file__).parents[2] / path).is_file(), op
