@@ -155,7 +155,7 @@ def _calibration(value: Any) -> dict[str | None, Samples]:
     sources: dict[str | None, Samples] = {}
     for source in [value] if isinstance(value, str | os.PathLike) else value:
         is_keyed = isinstance(source, str) and "=" in source and not Path(source).exists()
-        key, path = source.split("=", 1) if is_keyed else (None, source)
+        key, path = str(source).split("=", 1) if is_keyed else (None, source)
         if key in sources:
             raise ValueError("give one set of samples for each signature, as KEY=PATH")
         sources[key] = Path(path)

@@ -21,7 +21,8 @@ class _Box(NamedTuple):
 
 
 def draw(number: int, inputs: Sequence[str], layers: Sequence[Layer]) -> Element:
-    reads = {-1 - at: [] for at in range(len(inputs))} | {x.index: x.reads for x in layers}
+    reads: dict[int, list[int]] = {-1 - at: [] for at in range(len(inputs))}
+    reads |= {layer.index: layer.reads for layer in layers}
     boxes = _arrange(reads)
     edges = " ".join(_edge(boxes[source], boxes[at]) for at in reads for source in reads[at])
     shapes = [

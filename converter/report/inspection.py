@@ -30,5 +30,6 @@ def describe(
 
     source, program = describe_saved_model(path, tags)
     if html:
-        write_text(html, render(program and describe_program(program, str(path), 0), source))
+        converted = describe_program(program, str(path), 0) if program else None
+        write_text(html, render(converted, source))
     return source

@@ -31,5 +31,6 @@ def grid(headings: Sequence[str], rows: Iterable[Sequence[object] | Element]) ->
 
 
 def html_text(page: Element) -> str:
-    # Bytes of a name that were no valid text cannot be encoded.
-    return "<!doctype html>\n" + tostring(page, "utf-8", "html").decode()
+    # Encoding spells out those bytes of a name that were no valid text.
+    encoded: bytes = tostring(page, "utf-8", "html")
+    return f"<!doctype html>\n{encoded.decode()}"
