@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import signal
 import sys
 import traceback
@@ -20,7 +21,11 @@ _INTERRUPTED = 128 + signal.SIGINT
 def main() -> NoReturn:
     # Unwinding removes half-written files and stops workers.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    sys.exit(execute(sys.argv[1:]))
+    # A graph is many small objects that live to the end. Collecting would take a fifth of the time.
+    gc.set_threshold(200_000)
+    status = execute(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)
 
 
 def execute(arguments: Sequence[str]) -> int:
