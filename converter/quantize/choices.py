@@ -15,8 +15,8 @@ from converter.quantize.scales import Scales
 
 # Fewer weights save less than their scales and an extra op cost.
 _FEWEST_WEIGHTS = 256
-# With fewer, rounding the input at run time takes longer than the integer kernel saves.
-_FEWEST_HYBRID_WEIGHTS = 1024
+# A smaller layer gains next to nothing from 4 bits or from a hybrid kernel, but loses as much.
+_LARGE = 1024
 _HALF = np.finfo(F16)
 
 
@@ -106,9 +106,9 @@ class WeightForms:
         if mode == FLOAT16:
             yield self.halves(node)
             return
-        if mode == WEIGHTS_INT4:
+        is_large = max(data.size for data in stored.values()) >= _LARGE
+        if mode == WEIGHTS_INT4 and is_large:
             yield from self._int4(node, stored)
-        is_large = max(data.size for data in stored.values()) >= _FEWEST_HYBRID_WEIGHTS
         is_hybrid = mode == DYNAMIC and is_large and _has_hybrid_kernel(node)
         for form in [DYNAMIC, WEIGHTS_INT8] if is_hybrid else [WEIGHTS_INT8]:
             for axis in self.axes(node):

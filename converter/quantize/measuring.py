@@ -74,10 +74,10 @@ def layer_errors(planner: Planner, plan: Plan) -> dict[Layer, float]:
         if len(sizes) == _MOST_TRIALS or sum(sizes) >= _ENOUGH_ELEMENTS:
             return
         sizes.append(sum(array.size for array in outputs))
-        feeds = dict(zip(node.inputs, inputs, strict=True))
+        pairs = zip(node.inputs, inputs, strict=True)
+        feeds = {value: x for value, x in pairs if value and not value.constant and x is not None}
         with alone(program, node, choice) as graph:
-            arrays = [each for value, each in feeds.items() if value and not value.constant]
-            answers = Executor(program).run(graph, arrays)
+            answers = Executor(program).run(graph, list(feeds.values()))
         for value, expected, actual in zip(node.outputs, outputs, answers, strict=True):
             if value.dtype == F32:
                 limits = planner.ranges.of(value, node) if choice.scales else (-np.inf, np.inf)

@@ -12,6 +12,8 @@ from converter.ops import SPECS, Quant
 from converter.runtime.quantized.affine import quantize
 
 BLOCK_SIZE = 32
+# The shares of the full range that are tried.
+_INT4_SHARES = np.array([[1], [0.92], [0.83], [0.72], [0.58]], F32)
 # The scale of weights that are all zero. Any would do; this one keeps multipliers in range.
 _SMALLEST_SCALE = 1e-12
 
@@ -110,7 +112,7 @@ def int4_scales(weights: Array, axis: int | None) -> Array:
     for start in range(0, len(rows), count):
         some = rows[start : start + count]
         widest = np.maximum(some.max(axis=1) / 7, -some.min(axis=1) / 8)
-        trials = np.maximum(widest * np.array([[1], [0.92], [0.84], [0.72]], F32), _SMALLEST_SCALE)
+        trials = np.maximum(widest * _INT4_SHARES, _SMALLEST_SCALE)
         errors = some / trials[..., None]
         errors -= np.clip(np.rint(errors), -8, 7)
         best = (np.einsum("trc,trc->tr", errors, errors) * trials**2).argmin(axis=0)
@@ -119,10 +121,11 @@ def int4_scales(weights: Array, axis: int | None) -> Array:
 
 
 def block_scales(weights: Array) -> Array:
-    """Files hold these in half precision, and kernels want them to be normal numbers."""
+    """Files hold these as float16 and XNNPACK as bfloat16, so they are exact in both."""
     half = np.finfo(F16)
-    scales = int4_scales(weights.reshape(-1, BLOCK_SIZE), 0)
-    return np.clip(scales, half.smallest_normal, half.max).astype(F16)
+    fractions, exponents = np.frexp(int4_scales(weights.reshape(-1, BLOCK_SIZE), 0))
+    scales = np.ldexp(np.rint(fractions * 2**8), exponents - 8)
+    return np.asarray(np.clip(scales, half.smallest_normal, 2.0**15))
 
 
 def symmetric(

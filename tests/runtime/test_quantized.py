@@ -21,12 +21,11 @@ INTEGER_CASES = [
 ]
 
 
-def runners(model):
-    reference = OpResolverType.BUILTIN_REF
+def runners(model, kernels=OpResolverType.BUILTIN_REF):
     return [
         converter.Interpreter(model_content=model).get_signature_runner(),
         Interpreter(
-            model_content=model, experimental_op_resolver_type=reference
+            model_content=model, experimental_op_resolver_type=kernels
         ).get_signature_runner(),
     ]
 
@@ -64,12 +63,13 @@ def _embedding(b):
 
 
 @pytest.mark.parametrize("per_tensor", [False, True])
-@pytest.mark.parametrize("mode", ["dynamic", "weights-int8", "float16"])
+@pytest.mark.parametrize("mode", ["dynamic", "weights-int8", "weights-int4", "float16"])
 @pytest.mark.parametrize("build", [two_layers, _image_net, _embedding])
 def test_float_ops_with_small_weights_agree(build, mode, per_tensor):
     b = Net()
     result = b.quantized(build(b), mode, samples=None, per_tensor=per_tensor)
-    ours, theirs = (run_stored(runner, b.samples)["y0"] for runner in runners(result.model))
+    both = runners(result.model, OpResolverType.AUTO)
+    ours, theirs = (run_stored(runner, b.samples)["y0"] for runner in both)
     # Far closer than either is to the float model, so the input is rounded in the same way.
     assert decibels(theirs, ours) > 60
 

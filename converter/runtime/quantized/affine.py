@@ -37,16 +37,14 @@ def round_away(real: Array) -> Array:
     return np.asarray(np.trunc(real + np.copysign(0.5, real)))
 
 
-def round_rows(rows: Array, asymmetric: bool) -> Array:
+def round_rows(rows: Array) -> Array:
     """Each row as a hybrid kernel sees it: rounded to eight bits over the row's own range."""
     low = rows.min(axis=-1, keepdims=True, initial=0)
-    high = rows.max(axis=-1, keepdims=True, initial=0)
-    step = (high - low) / 255 if asymmetric else np.maximum(high, -low) / 127
+    step = (rows.max(axis=-1, keepdims=True, initial=0) - low) / 255
     step[step == 0] = 1
     steps: Array = np.rint(rows / step)
-    if asymmetric:
-        # The zero point is a whole number, which can push the top value off the scale.
-        np.minimum(steps, np.rint(low / step) + 255, out=steps)
+    # The zero point is a whole number, which can push the top value off the scale.
+    np.minimum(steps, np.rint(low / step) + 255, out=steps)
     steps *= step
     return steps
 

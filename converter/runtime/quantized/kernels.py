@@ -110,21 +110,22 @@ def _reader(node: Node, position: int) -> Callable[..., Array] | None:
 
 
 def _hybrid_input(node: Node) -> Callable[[Array], Array] | None:
-    """A layer with float input and integer weights rounds each row or image as it runs."""
+    """A layer with float input and integer weights rounds each row or image as it runs.
+
+    Stock LiteRT gives these to XNNPACK, which rounds asymmetrically whatever the node asks for.
+    """
     if node.op not in ("FULLY_CONNECTED", "CONV_2D", "DEPTHWISE_CONV_2D", "BATCH_MATMUL"):
         return None
-    weights = node.operands[1].type.quantization
-    if weights is None or node.options.get("adj_x"):
+    if node.operands[1].type.quantization is None or node.options.get("adj_x"):
         return None
     is_image = "CONV" in node.op
-    asymmetric = node.options.get("asymmetric_quantize_inputs", len(weights.scales) > 1)
     depth = node.operands[1].shape[-1] if node.op == "FULLY_CONNECTED" else None
 
     def read(x: Array) -> Array:
         if not x.size:
             return x
         length = x[0].size if is_image else depth if isinstance(depth, int) else x.shape[-1]
-        return round_rows(x.reshape(-1, length), asymmetric).reshape(x.shape)
+        return round_rows(x.reshape(-1, length)).reshape(x.shape)
 
     return read
 

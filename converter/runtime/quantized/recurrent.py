@@ -87,7 +87,7 @@ def _lstm(node: Node) -> Callable[..., list[Array]]:
             kept = _int16(forget * cell.reshape(forget.shape))
             state = _int16(kept + _int16(admit * gate(2, now, np.tanh) / step)).clip(-limit, limit)
             results.append(_store(hidden, gate(3, now, _logistic) * np.tanh(state * step)))
-            cell.flat, output.flat = state, results[-1]
+            cell[...], output[...] = state.reshape(cell.shape), results[-1].reshape(output.shape)
         return [np.stack(results, axis=0 if node.options["time_major"] else 1)]
 
     return run
