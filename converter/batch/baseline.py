@@ -49,7 +49,7 @@ def _described(tensor: Mapping[str, Any]) -> str:
 
 def read_baseline(paths: Iterable[Path]) -> dict[str, Facts]:
     """The models that converted, by name. Each shard of a run has a file of its own."""
-    baseline = {}
+    baseline: dict[str, Facts] = {}
     for path in paths:
         try:
             models = json.loads(path.read_bytes())["models"]

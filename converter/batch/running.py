@@ -54,8 +54,9 @@ def run_job(job: Job, settings: Settings, pool: Pool) -> Result:
         result = _attempt(job, settings, pool)
     except ConverterError as error:
         result = failure(job, error)
-    except OSError as error:
-        result = failure(job, ConverterError(f"cannot write {job.out}: {error.strerror}"))
+    # The locale may have no way to spell the name.
+    except (OSError, UnicodeError) as error:
+        result = failure(job, ConverterError(f"cannot write {job.out}: {error}"))
     result.seconds = time.perf_counter() - start
     if result.report:
         result.report |= {"saved_model": str(job.saved_model), "out": str(job.out)}

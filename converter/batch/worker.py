@@ -15,7 +15,7 @@ import traceback
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple, NoReturn
+from typing import IO, Any, NamedTuple, NoReturn
 
 from converter.errors import ConverterError
 from converter.options import Options
@@ -33,7 +33,7 @@ class Reply(NamedTuple):
     error: dict[str, Any] | None = None
 
 
-def send(stream: BinaryIO, message: object) -> None:
+def send(stream: IO[bytes], message: object) -> None:
     pickle.dump(message, stream)
     stream.flush()
 

@@ -55,15 +55,15 @@ def junit(results: Sequence[Result], seconds: float) -> str:
             kind = "skipped" if result.ok else "failure"
             ElementTree.SubElement(case, kind, message=text[0]).text = "\n".join(text)
     ElementTree.indent(root)
-    return ElementTree.tostring(root, "utf-8", xml_declaration=True).decode() + "\n"
+    return ElementTree.tostring(root, "unicode") + "\n"
 
 
 def markdown(results: Sequence[Result], seconds: float) -> str:
     """Failures come first."""
-    rows = [(*_HEADINGS, "notes"), ("---", "---", "---:", "---:", "---:", "---:", "---")]
+    rows = [[*_HEADINGS, "notes"], ["---", "---", "---:", "---:", "---:", "---:", "---"]]
     for result in sorted(results, key=lambda result: result.ok):
         notes = " ".join([*result.messages, *result.warnings]).replace("\n", " ")
-        rows.append(tuple(map(_escaped, [*_cells(result), printable(notes[:_MOST_CELL_LENGTH])])))
+        rows.append(list(map(_escaped, [*_cells(result), printable(notes[:_MOST_CELL_LENGTH])])))
     body = (f"| {' | '.join(row)} |" for row in rows)
     return "\n".join(["", f"### liteconvert: {_totals(results, seconds)}", "", *body, ""])
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -80,7 +79,7 @@ class _Validation:
         self._request = request
         self._progress = progress
         self._file = read(path)
-        self._source = model and Source(model, request.options, self._file)
+        self._source = Source(model, request.options, self._file) if model else None
         self._report = ValidationReport(str(path), request.runtime)
         self._signatures = self._source.signatures if self._source else self._chosen()
 
@@ -140,6 +139,8 @@ class _Validation:
                 answers = self._reference_answers(source, calls)
         except ConverterError as error:
             self._could_not_run(error)
+            if error.node and not request.inputs:
+                self._report.notes.append("The inputs were made up. Give real ones with --inputs.")
             return
         if request.record:
             write_recording(request.record, calls, answers)
@@ -150,11 +151,6 @@ class _Validation:
         if against != UNOPTIMIZED:
             report.reference = TENSORFLOW
             try:
-                if not find_spec("tensorflow"):
-                    raise ConverterError(
-                        "TensorFlow is not installed",
-                        "Install it with: pip install 'liteconvert[tensorflow]'",
-                    )
                 return tensorflow_answers(source, calls)
             except ConverterError as error:
                 if against:
@@ -215,8 +211,8 @@ class _Validation:
             self._conclude(bound)
             if wrong := [each for each in judged if each.witness is not None]:
                 self._explain(min(wrong, key=lambda each: each.witness or 0), calls, bound)
-            elif self._request.by_layer:
-                self._measure_layers(calls)
+            elif self._request.by_layer and self._source:
+                self._measure_layers(self._source, calls)
 
     def _conclude(self, bound: Bound) -> None:
         report = self._report
@@ -260,9 +256,9 @@ class _Validation:
             "difference lies in the lowering itself, in the runtime or in the reference.",
         )
 
-    def _measure_layers(self, calls: Sequence[Call]) -> None:
-        for signature in self._signatures if self._source else ():
+    def _measure_layers(self, source: Source, calls: Sequence[Call]) -> None:
+        for signature in self._signatures:
             first = next(call for call in calls if call.signature == signature.key)
             with suppress(ConverterError):
-                comparison = LayerComparison(self._signatures, self._source.lowering, [first])
+                comparison = LayerComparison(self._signatures, source.lowering, [first])
                 self._report.layers += comparison.layers()

@@ -7,6 +7,7 @@ of the lowering will do.
 
 from __future__ import annotations
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -23,6 +24,7 @@ from converter.validation.report import LayerResult
 
 # A longer tensor is folded onto itself, so that all fit in memory. A prime keeps channels apart.
 _MOST_ELEMENTS = 16381
+_NOISE_DB = 10
 _REPEAT_SUFFIX = re.compile(r"#\d+$")
 
 
@@ -53,8 +55,19 @@ class LayerComparison:
         self._positions = {node: at for at, node in enumerate(self._signature.graph.nodes)}
 
     def layers(self) -> list[LayerResult]:
-        floats = (x for x, tensor in self._actual.items() if tensor.elements.dtype.kind == "f")
-        return [self._result(value) for value in floats if self._counterparts(value)]
+        """Noise that later ops recover from is a rewritten step, which only kept its name."""
+        found = []
+        best_later: dict[Value, float] = defaultdict(lambda: -math.inf)
+        for value, tensor in reversed(self._actual.items()):
+            best = best_later[value]
+            layer = self._result(value)
+            if layer.sqnr_db is not None and tensor.elements.dtype.kind == "f":
+                if layer.sqnr_db >= _NOISE_DB or best < layer.sqnr_db + _NOISE_DB:
+                    found.append(layer)
+                best = max(best, layer.sqnr_db)
+            for operand in _operands(value):
+                best_later[operand] = max(best_later[operand], best)
+        return found[::-1]
 
     def first_divergence(self, output: str, bound: Bound) -> LayerResult | None:
         """The earliest op from which only unsound tensors lead to the output."""
@@ -63,7 +76,7 @@ class LayerComparison:
             value = pending.pop()
             if value in self._actual and value not in unsound and not self._is_sound(value, bound):
                 unsound.add(value)
-                pending += value.producer.operands if value.producer else ()
+                pending += _operands(value)
         suspects = [value for value in self._actual if value in unsound]
         if any(self._source(x) for x in suspects if x not in self._expected_outputs):
             suspects = [value for value in suspects if self._counterparts(value)] or suspects
@@ -104,6 +117,10 @@ class LayerComparison:
         return LayerResult(self._signature.key, self._positions[node], node.op, name, *best)
 
 
+def _operands(value: Value) -> list[Value]:
+    return value.producer.operands if value.producer else []
+
+
 def _outputs(signature: Signature) -> dict[str, Value]:
     pairs = zip(signature.outputs, signature.graph.outputs, strict=True)
     return {port.key: value for port, value in pairs}
@@ -113,7 +130,7 @@ def _by_source(tensors: dict[Value, _Tensor], named: set[str]) -> dict[str, list
     """A node that the file does not name was fused into the latest one that it reads."""
     owners: dict[Value, tuple[int, str]] = {}
     for at, (value, tensor) in enumerate(tensors.items()):
-        read = value.producer.operands if value.producer else []
+        read = _operands(value)
         inherited = max((owners[each] for each in read if each in owners), default=(at, ""))
         owners[value] = (at, tensor.source) if tensor.source in named else inherited
     grouped = defaultdict(list)

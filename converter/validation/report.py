@@ -99,8 +99,8 @@ class ValidationReport:
         return ConverterError(
             "\n".join([f"validation {self.verdict}", *faults]),
             "\n".join(self.notes) or None,
-            node=first and (first.name or None),
-            op=first and first.op,
+            node=first.name if first else None,
+            op=first.op if first else None,
         )
 
     def to_json(self) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from converter.ir.types import F32, I32, I64
 from converter.legalize import legalize
 from converter.legalize.entries import DEFAULT_KEY, Export, exports
 from converter.legalize.structure.inlining import Inliner
+from converter.legalize.structure.steps import Step
 from converter.options import Options
 from converter.savedmodel import SavedModel
 from converter.tflite.reader import ModelFile
@@ -50,8 +51,12 @@ class Source:
         return legalize(self.model, dataclasses.replace(self.options, input_shape=shapes))
 
     @property
+    def steps(self) -> Iterator[Step]:
+        return (step for export in self.exports.values() for step in export.body.walk())
+
+    @property
     def has_half_precision(self) -> bool:
-        nodes = (step.node for export in self.exports.values() for step in export.body.walk())
+        nodes = (step.node for step in self.steps)
         return any("T" in node.attrs and node.type_name("T") in _HALF_TYPES for node in nodes)
 
 

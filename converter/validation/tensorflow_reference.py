@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from converter.errors import ConverterError
 from converter.ir import Array, Port
 from converter.ir.types import F32, STRING
 from converter.legalize.entries import Export
+from converter.legalize.structure.calls import FUSED_FUNCTION
 from converter.legalize.structure.steps import short_name
 from converter.savedmodel import Ref
 from converter.validation.calls import Arrays, Call
@@ -23,6 +25,15 @@ _MOST_SHOWN = 300
 
 
 def tensorflow_answers(source: Source, calls: Sequence[Call]) -> list[Arrays]:
+    if not find_spec("tensorflow"):
+        raise ConverterError(
+            "TensorFlow is not installed", "Install it with: pip install 'liteconvert[tensorflow]'"
+        )
+    if any(step.op == FUSED_FUNCTION for step in source.steps):
+        raise ConverterError(
+            "TensorFlow would run a stand-in for a function that became a custom op",
+            "Pass --against unoptimized.",
+        )
     try:
         with silenced():
             # The root keeps the variables alive.

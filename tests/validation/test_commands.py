@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 
+import converter
 from converter.cli.main import execute
 from converter.errors import ConverterError
 
@@ -44,3 +45,18 @@ def test_a_conversion_that_fails_it_keeps_the_earlier_file(converted, out):
         converted("v1_text", validate=True, against=other)
     assert out.read_bytes() == earlier
     assert list(out.parent.iterdir()) == [out]
+
+
+def test_damage_anywhere_gives_a_report_or_a_converter_error(converted):
+    model = converted("v1_text")
+    content, random = model.path.read_bytes(), np.random.default_rng(0)
+    outcomes = set()
+    for _ in range(150):
+        damaged = bytearray(content)
+        damaged[random.integers(len(content))] = random.choice([0, 1, 3, 127, 255])
+        model.path.write_bytes(damaged)
+        try:
+            outcomes.add(converter.validate(model.path, against=model.recording).verdict)
+        except ConverterError:
+            outcomes.add("refused")
+    assert {"failed", "refused"} <= outcomes

@@ -77,7 +77,9 @@ def test_swapped_outputs_are_named(converted):
 def test_state_that_leaks_shows_when_a_call_is_repeated(converted, tmp_path):
     model, x = converted("counter", signature="add"), np.ones(2, F32)
     stateless = {
-        f"{n}/add/{key}": a for n in (0, 1) for key, a in [("in/x", x), ("out/total", x + [1, 2])]
+        f"{n}/add/{key}": a
+        for n in (0, 1)
+        for key, a in [("in/x", x), ("out/total", np.add(x, [1, 2]))]
     }
     np.savez(tmp_path / "calls.npz", **{key: a.astype(F32) for key, a in stateless.items()})
     report = converter.validate(model.path, against=tmp_path / "calls.npz")
@@ -233,3 +235,9 @@ def test_the_bound_grows_with_a_value_and_with_the_rms():
     assert count_wrong(expected, expected + np.array([0.28, 0.58, 0, 0, 0], F32), 0.1) == 0
     assert count_wrong(expected, expected + np.array([0.30, 0.60, 0, 0, 0], F32), 0.1) == 2
     assert errors([(np.array([3.0, 4.0]), np.array([3.0, 4.5]))]) == (0.5, 20.0)
+
+
+def test_the_layers_of_a_sound_file_all_agree(converted):
+    layers = converted("transformer").validate(by_layer=True).layers
+    assert len(layers) > 10
+    assert min(layer.sqnr_db for layer in layers) > 80
