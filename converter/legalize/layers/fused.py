@@ -10,9 +10,8 @@ from converter.legalize.layers.convolution import conv, convolve
 from converter.legalize.layers.matmul import matmul
 from converter.legalize.layers.normalization import bias_add, normalize
 from converter.legalize.layers.resize import resize_bilinear
-from converter.legalize.layers.windows import GEOMETRY, Window, extents_of
+from converter.legalize.layers.windows import GEOMETRY, Window
 from converter.legalize.registry import lowers
-from converter.legalize.tensors.idioms import as_size
 from converter.rewrite.builder import Builder
 from converter.savedmodel import TfNode
 
@@ -96,13 +95,7 @@ def fused_pad_conv(
     b: Builder, x: Value, paddings: Value, filters: Value, *, node: TfNode, mode: str
 ) -> Value:
     x, window = b.MIRROR_PAD(x, paddings, mode=mode), Window.of(node, b.dims(filters)[:2])
-    # Unlike Conv2D, this kernel centers windows that do not reach the end of the image.
-    extents = extents_of(b, x)
-    for axis, count in enumerate(window.counts(b, extents)):
-        covered = b.ADD(b.MUL(b.SUB(count, 1), window.strides[axis]), window.sizes[axis])
-        slack = b.MAXIMUM(b.SUB(b.SUB(extents[axis], covered), int(window.padding == "VALID")), 0)
-        x = b.slice(x, axis + 1, as_size(b, b.FLOOR_DIV(slack, 2)), None)
-    return convolve(b, x, filters, window)
+    return convolve(b, window.center(b, x), filters, window)
 
 
 @lowers("FusedResizeAndPadConv2D", ignores=GEOMETRY)

@@ -25,6 +25,8 @@ def extract_patches(
 ) -> Value:
     sizes = spatial(node, ksizes, x.rank - 2, "window's sizes")
     window = Window.of(node, sizes)
+    if node.op == "ExtractVolumePatches" and window.padding == "SAME":
+        x = window.center(b, x)
     counts, depth = window.counts(b, extents_of(b, x)), b.product([*sizes, b.dim(x, -1)])
     return b.reshape(window.patches(b, x), [b.dim(x, 0), *counts, depth])
 

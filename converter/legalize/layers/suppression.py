@@ -95,6 +95,8 @@ _Decay = Callable[[Builder, Value, Value], Value]
 def _greedy(b: Builder, scores: Value, limit: Value, least: Value, decay: _Decay) -> _Selection:
     """Select one box at a time. As in TensorFlow, decay never raises a box in the queue."""
     most = _most(b, limit, scores)
+    if scores.type.size == 0:
+        return _Selection(b.const([], I32), b.const([], F32), b.const(0))
     boxes, slots = b.iota(b.dim(scores, 0)), b.iota(most)
 
     def has_more(b: Builder, count: Value, queue: Value, *_: Value) -> Value:

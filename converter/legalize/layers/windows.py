@@ -101,6 +101,15 @@ class Window(NamedTuple):
             x = b.slice(x, axis + 1, before, plus(b, extents[axis], before))
         return x
 
+    def center(self, b: Builder, x: Value) -> Value:
+        """Where the windows stop short of the end, a few kernels start late by half of that."""
+        extents, spans = extents_of(b, x), self.spans(b)
+        for axis, count in enumerate(self.counts(b, extents)):
+            last = b.ADD(b.MUL(b.SUB(count, 1), self.strides[axis]), spans[axis])
+            slack = b.SUB(b.SUB(extents[axis], last), 2 if self.padding == "VALID" else 1)
+            x = b.slice(x, axis + 1, as_size(b, b.FLOOR_DIV(b.MAXIMUM(slack, 0), 2)), None)
+        return x
+
     def positions(self, b: Builder, extents: Sequence[Size]) -> Value:
         """[place, tap]: indices into a flattened image. Taps in the padding move to the edge."""
         counts, pads = self.counts(b, extents), self.pads(b, extents)

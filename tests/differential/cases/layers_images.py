@@ -105,6 +105,12 @@ def suppression(d, op):
 
 
 @case
+def soft_suppression_of_no_boxes(d):
+    inputs = d.floats([0, 4], dynamic=False), d.floats([0], dynamic=False)
+    return tf.image.non_max_suppression_with_scores(*inputs, 3, soft_nms_sigma=0.5)
+
+
+@case
 def suppression_with_overlaps(d):
     count = d.choice(0, 1, 5, 12)
     operands = d.floats([count, count], 0, 1), d.floats([count], special=[1]), d.parameter(6)

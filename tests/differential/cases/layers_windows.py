@@ -13,6 +13,9 @@ class Geometry:
         self.sizes, self.strides = d.shape(rank, high=3), d.shape(rank, high=3)
         self.dilations = d.shape(rank, high=3) if dilated and d.chance() else [1] * rank
         self.padding = d.choice("SAME", "VALID", *(["EXPLICIT"] if explicit else []))
+        if rank == 3 and self.padding == "SAME":
+            # With longer strides, TensorFlow's 3-D kernels with and without oneDNN disagree.
+            self.strides = np.minimum(self.strides, np.add(self.sizes, 1)).tolist()
         self.spans = (np.array(self.sizes) - 1) * self.dilations + 1
         self.pads = [[d.integer(0, size - 1) for _ in "ab"] for size in self.sizes]
         self.batch = d.integer(1, 2)
@@ -260,6 +263,12 @@ def patches(d, op):
     rates = {"rates": geometry.dilations} if is_flat else {}
     x = d.values(geometry.image(d.integer(1, 3)), d.dtype("float32 int32 uint8"))
     return call(op, x, **geometry.attributes(ksizes=geometry.sizes, **rates))
+
+
+@case
+def volume_patches_that_stop_short(d):
+    x = d.floats([1, 3, 8, 2, 1])
+    return tf.extract_volume_patches(x, [1, 1, 2, 1, 1], [1, 3, 4, 1, 1], "SAME")
 
 
 @case
