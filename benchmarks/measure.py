@@ -88,10 +88,10 @@ def _run(folder: Path, files: dict[str, Path]) -> Figures:
         signal = sum(np.sum(np.square(want, dtype=float)) for want in expected.values())
         noise = sum(np.sum(np.square(got[key] - expected[key], dtype=float)) for key in expected)
         calls[who], figures[who] = call, {"sqnr_db": 10 * math.log10(signal / max(noise, 1e-30))}
-    return {who: figures[who] | {"latency_ms": best} for who, best in _race(calls).items()}
+    return {who: figures[who] | {"latency_ms": best} for who, best in race(calls).items()}
 
 
-def _race(calls: Mapping[str, Callable[[], object]]) -> dict[str, float]:
+def race(calls: Mapping[str, Callable[[], object]]) -> dict[str, float]:
     """The least milliseconds of each. Taking turns exposes all to the same disturbances."""
     best = dict.fromkeys(calls, math.inf)
     deadline, rounds = time.perf_counter() + _RACE_SECONDS, 0

@@ -7,6 +7,7 @@ from converter.ops import has_effect
 from converter.optimize import (
     activations,
     arithmetic,
+    dilation,
     gates,
     identities,
     layers,
@@ -32,6 +33,7 @@ _SIMPLIFY = [
     *reshapes.RULES,
     *transposes.RULES,
     *windows.RULES,
+    *dilation.RULES,
     *matmuls.RULES,
     *normalization.RULES,
 ]

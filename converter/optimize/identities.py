@@ -5,19 +5,20 @@ from __future__ import annotations
 import numpy as np
 
 from converter.ir import DType, Node, Value
-from converter.ir.constant import SMALL
 from converter.ir.dims import broadcast
 from converter.ops import SPECS, Trait
 from converter.optimize.queries import WIDENS, has_type_of
 from converter.rewrite.builder import Builder
 from converter.rewrite.folding import fold
-from converter.rewrite.patterns import Const, Decline, Op, Rewrite, rule
+from converter.rewrite.patterns import Const, Decline, Either, Op, Rewrite, matches, rule
 
 _NEUTRAL = {"ADD": 0, "SUB": 0, "MUL": 1, "DIV": 1, "POW": 1, "MAXIMUM": -np.inf, "MINIMUM": np.inf}
 _BROADCASTING = (
     *("ADD", "SUB", "MUL", "DIV", "MAXIMUM", "MINIMUM", "SQUARED_DIFFERENCE", "SELECT_V2"),
     *("EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL"),
 )
+# Looking at the elements of a larger constant would load weights for little gain.
+_MOST_INSPECTED = 2**16
 
 
 @rule(Op(None, activated=True))
@@ -41,7 +42,7 @@ def drop_identity(b: Builder, node: Node, x: Value) -> Rewrite:
 
 @rule(Op(tuple(_NEUTRAL), "x", Const("operand")))
 def drop_neutral_operand(b: Builder, node: Node, x: Value, operand: Value) -> Rewrite:
-    if (operand.type.size or 0) > SMALL or np.any(operand.array() != _NEUTRAL[node.op]):
+    if (operand.type.size or 0) > _MOST_INSPECTED or np.any(operand.array() != _NEUTRAL[node.op]):
         return None
     return x if operand.rank == 0 or has_type_of(node.out, x) else WIDENS
 
@@ -63,15 +64,19 @@ def _holds_every_value(wide: DType, narrow: DType) -> bool:
     return np.can_cast(narrow, wide) and (narrow.kind == "b" or wide.itemsize > narrow.itemsize)
 
 
+_FILLED = Op("FILL", None, "source")
+_ENLARGED = Either(Op("BROADCAST_TO", "source"), _FILLED, Op(Trait.RESHAPES, _FILLED))
+
+
 @rule(Op(_BROADCASTING, activated=True))
 def drop_explicit_broadcast(b: Builder, node: Node) -> Rewrite:
     """An op that broadcasts by itself needs no enlarged copy of its operand."""
     for position, operand in enumerate(node.operands):
-        source = operand.producer
-        if source is None or source.op not in ("BROADCAST_TO", "FILL"):
+        found = next(matches(_ENLARGED, operand, {}), None)
+        if found is None:
             continue
         inputs = node.operands
-        inputs[position] = source.operands[source.op == "FILL"]
+        inputs[position] = found["source"]
         if all(x.type.dims is not None for x in inputs) and node.out.type.dims == broadcast(
             *(x.shape for x in inputs)
         ):

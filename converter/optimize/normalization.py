@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from converter.ir import Node, Value
+from converter.ir.dims import product
 from converter.optimize.arithmetic import LARGEST_REGROUPED_TERM
 from converter.optimize.queries import WIDENS, has_type_of, is_float, is_within
 from converter.rewrite.builder import Builder
-from converter.rewrite.patterns import Const, Decline, Op, Rewrite, matches, rule
+from converter.rewrite.patterns import Const, Decline, Op, Pattern, Rewrite, rule
 
 _MEAN = Op("MEAN", "x", bind="mean")
 _SCALED = Op("MUL", "x", "factor", sole_use=True)
-_WITH_GAIN = Op("MUL", Op("RSQRT", bind="inverse"), Const("gain"))
 
 
 @rule(
@@ -28,11 +28,40 @@ def centre_before_scaling(
         return None
     if not has_type_of(node.out, x):
         return WIDENS
-    result = b.SUB(x, mean.out)
-    parts = next(matches(_WITH_GAIN, factor, {}), None)
-    for each in (parts["inverse"].out, parts["gain"]) if parts else (factor,):
-        result = b.MUL(result, each)
+    result = b.MUL(b.SUB(x, mean.out), factor)
     return b.ADD(result, shift) if shift else result
+
+
+@rule(Op("MUL", "x", Op("MUL", Op("RSQRT", bind="inverse"), Const("gain"), sole_use=True)))
+def apply_gain_last(b: Builder, node: Node, x: Value, inverse: Node, gain: Value) -> Rewrite:
+    """There it can fold into a layer that follows."""
+    if not is_float(x) or x.constant:
+        return None
+    return b.MUL(b.MUL(x, inverse.out), gain) if has_type_of(node.out, x) else WIDENS
+
+
+def _mean_of(operand: Pattern) -> Op:
+    return Op("MEAN", operand, Const("axes"), keep_dims=True, sole_use=True)
+
+
+_ROWS = Op("RESHAPE", "x", bind="rows")
+_CENTRED = Op("SUB", _ROWS, _mean_of(_ROWS))
+_VARIANCE = Op("ADD", _mean_of(Op("SQUARE", _CENTRED)), Const("epsilon"), sole_use=True)
+
+
+@rule(Op("RESHAPE", Op("MUL", _CENTRED, Op("RSQRT", _VARIANCE, sole_use=True), sole_use=True)))
+def normalize_without_reshaping(
+    b: Builder, node: Node, x: Value, rows: Node, axes: Value, epsilon: Value
+) -> Rewrite:
+    """Keras 2 normalizes a layer as a batch of one image, with a channel for each row."""
+    if not (is_float(x) and x.rank and has_type_of(node.out, x) and epsilon.type.size == 1):
+        return None
+    image = (1, product(x.shape[:-1]), x.shape[-1], 1)
+    if rows.out.type.dims != image or sorted(axes.ints()) != [0, 2, 3]:
+        return Decline("the statistics are not those of the last axis")
+    deviations = b.SUB(x, b.MEAN(x, [x.rank - 1], keep_dims=True))
+    variance = b.MEAN(b.SQUARE(deviations), [x.rank - 1], keep_dims=True)
+    return b.MUL(deviations, b.RSQRT(b.ADD(variance, b.reshape(epsilon, []))))
 
 
 @rule(Op(("SOFTMAX", "LOG_SOFTMAX"), Op("ADD", "x", Const("shift"))))
@@ -43,4 +72,9 @@ def drop_shift_before_softmax(b: Builder, node: Node, x: Value, shift: Value) ->
     return b.like(node, x) if has_type_of(node.out, x) else WIDENS
 
 
-RULES = [centre_before_scaling, drop_shift_before_softmax]
+RULES = [
+    centre_before_scaling,
+    apply_gain_last,
+    normalize_without_reshaping,
+    drop_shift_before_softmax,
+]

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from itertools import dropwhile
+
 from converter.ir import Node, Type, Value
 from converter.ir.dims import product
 from converter.ops import Trait
-from converter.optimize.queries import has_type_of, is_float, is_per_channel
+from converter.optimize.queries import has_type_of, is_float
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import Const, Decline, Op, Rewrite, rule
 
@@ -70,12 +72,21 @@ def sink_reshape(b: Builder, node: Node, x: Value, reshape: Node) -> Rewrite:
         return None
     if not all(value.constant for value in others):
         return None
-    for constant in others:
-        keeps_channels = constant.type.size == 1 or x.shape[-1:] == node.out.shape[-1:]
-        if not (keeps_channels and is_per_channel(constant, node.out)):
-            return Decline("the reshape changes the axis along which the constant varies")
-    inputs = [b.reshape(value, [-1]) if value.constant else x for value in node.operands]
+    inputs = [
+        _along_channels(b, each, x, node.out) if each.constant else x for each in node.operands
+    ]
+    if None in inputs:
+        return Decline("the constant varies along more than the last axis before the reshape")
     return b.like(reshape, b.like(node, *inputs), *reshape.inputs[1:], out=node.out.type)
+
+
+def _along_channels(b: Builder, constant: Value, x: Value, reshaped: Value) -> Value | None:
+    """For the last axis of `x`, a constant that was for the axes that it became, such as heads."""
+    if constant.type.size == 1:
+        return b.reshape(constant, [])
+    varying = tuple(dropwhile(lambda dim: dim == 1, constant.shape))
+    covers_channels = varying == reshaped.shape[-len(varying) :] and product(varying) == x.shape[-1]
+    return b.reshape(constant, [-1]) if covers_channels else None
 
 
 @rule(Op("FULLY_CONNECTED", Op(Trait.RESHAPES, "x", bind="reshape"), "weights", activated=True))

@@ -1,10 +1,10 @@
-"""Convolutions and pools: taking in the padding and dilation that were spelled around them."""
+"""Convolutions and pools: taking in their padding, and doing less of them."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from converter.ir import Array, Dim, Node, Value
+from converter.ir import Dim, Node, Value
 from converter.optimize.layers import has_constant_parameters
 from converter.optimize.queries import is_float
 from converter.rewrite.builder import Builder
@@ -82,61 +82,6 @@ def _is_same_padding(size: Dim, window: Dim, stride: int, before: int, after: in
     return True
 
 
-def _undilated(source: Op) -> Op:
-    ones = dict.fromkeys(("stride_h", "stride_w", "dilation_h_factor", "dilation_w_factor"), 1)
-    return Op(
-        CONVOLUTIONS, source, bind="conv", sole_use=True, activated=True, padding="VALID", **ones
-    )
-
-
-_BATCHED = Op("SPACE_TO_BATCH_ND", "x", Const("block"), Const("paddings"))
-
-
-@rule(
-    Op("BATCH_TO_SPACE_ND", _undilated(_BATCHED), Const("block"), Const("crops")),
-    Op(
-        "BATCH_TO_SPACE_ND",
-        Op("RESHAPE", _undilated(Op("RESHAPE", _BATCHED, bind="expand")), sole_use=True),
-        Const("block"),
-        Const("crops"),
-    ),
-)
-def fold_dilation(
-    b: Builder,
-    node: Node,
-    x: Value,
-    block: Value,
-    paddings: Value,
-    crops: Value,
-    conv: Node,
-    expand: Node | None = None,
-) -> Rewrite:
-    """TensorFlow spells dilation by moving the skipped positions into the batch and back."""
-    margins: Array = paddings.array() - crops.array()
-    rates = block.ints()
-    if not is_float(x) or len(rates) != x.rank - 2 or (margins < 0).any():
-        return Decline("the blocks or crops are not those of a dilated convolution")
-    if expand is None:
-        return _dilated(b, conv, _padded(b, x, margins), rates) if x.rank == 4 else None
-    if x.rank != 3 or not _is_one_row(expand, conv, node.operands[0]):
-        return Decline("the reshapes do more than add and remove a row axis")
-    rows = _padded(b, b.expand(x, 1), np.concatenate([[[0, 0]], margins]))
-    return b.squeeze(_dilated(b, conv, rows, [1, *rates]), 1)
-
-
-def _is_one_row(expand: Node, conv: Node, squeezed: Value) -> bool:
-    pairs = ((expand.operands[0], expand.out), (squeezed, conv.out))
-    return all(flat.shape[1:] == rows.shape[2:] and rows.shape[1] == 1 for flat, rows in pairs)
-
-
-def _padded(b: Builder, x: Value, spatial: Array) -> Value:
-    return b.PAD(x, [[0, 0], *spatial.tolist(), [0, 0]])
-
-
-def _dilated(b: Builder, conv: Node, x: Value, rates: list[int]) -> Value:
-    return b.like(conv, x, *conv.inputs[1:], dilation_h_factor=rates[0], dilation_w_factor=rates[1])
-
-
 @rule(Op("AVERAGE_POOL_2D", Op("CONV_2D", "x", bind="conv", sole_use=True, stride_h=1, stride_w=1)))
 def pool_before_pointwise(b: Builder, node: Node, x: Value, conv: Node) -> Rewrite:
     """Both are linear and act on different axes, so the convolution can run on fewer pixels."""
@@ -152,4 +97,4 @@ def drop_pool_of_one(b: Builder, node: Node, x: Value) -> Rewrite:
     return x if window_of(node) == strides_of(node) == (1, 1) else None
 
 
-RULES = [drop_pool_of_one, fold_padding, fold_dilation]
+RULES = [drop_pool_of_one, fold_padding]

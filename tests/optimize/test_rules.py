@@ -152,6 +152,7 @@ declines(
 fires(
     "sink_reshape",
     lambda b: b.ADD(b.reshape(b.conv(image(b)), [-1, 36, 4]), b.weights(4)),
+    lambda b: b.ADD(b.reshape(b.dense(rows(b), 6), [-1, 2, 3]), b.weights(2, 3)),
     lambda b: b.SUB(b.weights(1, 1, 1), b.reshape(rows(b), [-1, 2, 2])),
 )
 declines(
@@ -324,6 +325,23 @@ def atrous_1d(b):
     return b.BATCH_TO_SPACE_ND(b.squeeze(result, 1), [2], [[0, 1]])
 
 
+def dynamic_atrous(cropped):
+    def build(b):
+        x = b.input(2, 7, 5, 4, dynamic=[1, 2])
+        extra = b.FLOOR_MOD(b.slice(b.shape(x), 0, 1, 3), 2)
+
+        def amounts(before, after):
+            return b.stack([b.stack([before, b.index(after, 0, axis)]) for axis in (0, 1)])
+
+        batched = b.SPACE_TO_BATCH_ND(x, [2, 2], amounts(2, b.ADD([2, 4], extra)))
+        crops = amounts(0, cropped(b, extra))
+        return b.BATCH_TO_SPACE_ND(b.conv(batched, padding="VALID"), [2, 2], crops)
+
+    return build
+
+
+fires("fold_dilation", dynamic_atrous(lambda b, extra: extra))
+declines("fold_dilation", dynamic_atrous(lambda b, extra: b.MUL(extra, 2)))
 fires("fold_dilation", atrous([[0, 2], [0, 1]]), atrous([[1, 0], [2, 3]]), atrous_1d)
 declines("fold_dilation", atrous([[4, 2], [0, 1]]), atrous([[0, 2], [0, 1]], "SAME"))
 fires(
@@ -437,6 +455,22 @@ def layer_norm(*gain, shift=True):
 
 fires("centre_before_scaling", layer_norm(4), layer_norm(4, shift=False))
 declines("centre_before_scaling", layer_norm(3, 1, 4))
+fires("apply_gain_last", layer_norm(4))
+declines("apply_gain_last", lambda b: b.MUL(b.input(4), b.MUL(b.RSQRT(b.input(3, 1, low=1)), 2)))
+
+
+def as_batch_norm(*image):
+    def build(b, x):
+        y = b.reshape(x, image)
+        centred = b.SUB(y, b.MEAN(y, [0, 2, 3], keep_dims=True))
+        variance = b.MEAN(b.SQUARE(centred), [0, 2, 3], keep_dims=True)
+        return b.reshape(b.MUL(centred, b.RSQRT(b.ADD(variance, 0.1))), b.shape(x))
+
+    return of(lambda b: b.input(2, 3, 4, dynamic=[0, 1]), build)
+
+
+fires("normalize_without_reshaping", as_batch_norm(1, -1, 4, 1))
+declines("normalize_without_reshaping", as_batch_norm(1, -1, 12, 1), as_batch_norm(1, 4, -1, 1))
 fires("drop_shift_before_softmax", lambda b: b.SOFTMAX(b.ADD(rows(b), 3), beta=2))
 declines(
     "drop_shift_before_softmax",
