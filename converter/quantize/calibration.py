@@ -109,11 +109,21 @@ def _calls(
             f"--calibration names the signature {listing(unknown)}, which is not converted",
             f"The signatures are {listing(keys)}.",
         )
-    streams = [
-        zip(itertools.repeat(index), _inputs(signature, source))
-        for index, signature in enumerate(signatures)
-        if (source := sources.get(signature.key, sources.get(None)))
-    ]
+    streams, misfits = [], []
+    for index, signature in enumerate(signatures):
+        if source := sources.get(signature.key, sources.get(None)):
+            inputs = _inputs(signature, source)
+            try:
+                first = next(inputs)
+            except ConverterError as error:
+                # Samples without a key are for those signatures that they fit.
+                if signature.key in sources:
+                    raise
+                misfits.append(error)
+            else:
+                streams.append(zip(itertools.repeat(index), itertools.chain([first], inputs)))
+    if misfits and len(misfits) == len(set(keys) - sources.keys()):
+        raise misfits[0]
     return filter(None, itertools.chain.from_iterable(itertools.zip_longest(*streams)))
 
 

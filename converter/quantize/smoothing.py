@@ -6,6 +6,8 @@ multiplying the weights that read it by the same factor, leaves the float model 
 
 from __future__ import annotations
 
+import itertools
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -33,32 +35,53 @@ class _Operand(NamedTuple):
     axis: int = -1
 
 
+class _Edit(NamedTuple):
+    operand: _Operand
+    factors: Array
+
+
 def smooth(program: Program, seen: Mapping[Value, ChannelStatistics]) -> bool:
     """Returns whether anything changed, in which case the statistics no longer hold."""
-    changed = False
-    for value, channels in seen.items():
-        sources = _sources(value)
-        if channels.rows < _FEWEST_ROWS or not sources:
-            continue
-        if not all(_reads_channels(reader, value) for reader in value.users):
-            continue
-        factors = _best_factors(channels, value.users)
-        if factors is not None:
-            for source in sources:
-                _scale(program, source, 1 / factors)
-            for reader in value.users:
-                _scale(program, _Operand(reader, 1), factors)
-            changed = True
-    return changed
+    moves = [move for value, channels in seen.items() if (move := _move(value, channels))]
+    while len(kept := _sharing_kept(moves)) < len(moves):
+        moves = kept
+    for move in moves:
+        for edit in move:
+            _scale(program, *edit)
+    return bool(moves)
 
 
-def _is_own_constant(value: Value | None) -> bool:
-    return bool(value and value.constant and (len(value.uses) == 1 or value.rank < 2))
+def _move(value: Value, channels: ChannelStatistics) -> list[_Edit]:
+    """The edits that move this tensor's outliers, or none where that is impossible or useless."""
+    sources, readers = _sources(value), value.users
+    if channels.rows < _FEWEST_ROWS or not sources:
+        return []
+    if not all(_reads_channels(reader, value) for reader in readers):
+        return []
+    factors = _best_factors(channels, readers)
+    if factors is None:
+        return []
+    shrinking = [_Edit(source, 1 / factors) for source in sources]
+    return shrinking + [_Edit(_Operand(reader, 1), factors) for reader in readers]
+
+
+def _sharing_kept(moves: list[list[_Edit]]) -> list[list[_Edit]]:
+    """Without the moves that would have weights stored twice, as their users get other edits."""
+    edits = defaultdict(list)
+    for (node, position, axis), factors in itertools.chain(*moves):
+        edits[node, position].append((axis, factors.tobytes()))
+
+    def splits(edit: _Edit) -> bool:
+        node, position, _ = edit.operand
+        value = node.operands[position]
+        return value.rank > 1 and any(edits[use] != edits[node, position] for use in value.uses)
+
+    return [move for move in moves if not any(map(splits, move))]
 
 
 def _reads_channels(node: Node, value: Value) -> bool:
     layer = Affine.of(node)
-    if layer is None or layer.x is not value or not _is_own_constant(layer.weights):
+    if layer is None or layer.x is not value or not layer.weights.constant:
         return False
     return layer.weights.shape[-1] == value.shape[-1]
 
@@ -72,10 +95,10 @@ def _sources(value: Value) -> list[_Operand]:
             break
         if layer := Affine.of(node):
             bias = [_Operand(node, node.inputs.index(layer.bias))] if layer.bias else []
-            if _is_own_constant(layer.weights) and (not bias or _is_own_constant(layer.bias)):
+            if layer.weights.constant and (layer.bias is None or layer.bias.constant):
                 return [*found, _Operand(node, 1, layer.axis), *bias]
             break
-        stored = [at for at, each in enumerate(node.inputs) if _is_own_constant(each)]
+        stored = [at for at, each in enumerate(node.operands) if each.constant]
         if node.op in ("MUL", "ADD") and len(stored) == 1:
             found.append(_Operand(node, stored[0]))
             if node.op == "MUL":

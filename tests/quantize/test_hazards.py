@@ -5,8 +5,9 @@ import pytest
 
 from converter.ir import Type
 from converter.ir.types import F32, I8, I32, RESOURCE
+from converter.options import Options
 from converter.rewrite.control import while_loop
-from tests.support.quantized import Net, two_layers
+from tests.support.quantized import Net, Quantized, several_signatures, two_layers
 
 LOWEST = np.finfo(F32).min
 CAUSAL = np.tril(np.ones((8, 8), F32))
@@ -93,12 +94,28 @@ def test_a_long_tail_is_clipped_where_that_loses_less():
     assert 0.5 < 255 * scale / np.ptp(sample) < 0.95
 
 
+def _outlying(b):
+    b.random = np.random.default_rng(0)
+    gains, weights = np.ones(64, F32), b.normal(64, 64)
+    gains[5], weights[:, 5] = 100, weights[:, 5] / 100
+    hidden = b.dense(b.input(256, 64), 64, "hidden", "RELU", b.normal(64, 64) * gains[:, None])
+    return b.dense(hidden, 64, weights=weights)
+
+
 def test_an_outlying_channel_moves_into_the_weights():
     b = Net()
-    gains, weights = np.ones(32, F32), b.normal(16, 32)
-    gains[5], weights[:, 5] = 100, weights[:, 5] / 100
-    hidden = b.dense(b.input(256, 32), 32, "hidden", "RELU", b.normal(32, 32) * gains[:, None])
-    assert b.quantized(b.dense(hidden, 16, weights=weights)).sqnr() > 32
+    assert b.quantized(_outlying(b)).sqnr() > 32
+
+
+@pytest.mark.parametrize("is_alike", [True, False])
+def test_outliers_move_only_if_shared_weights_stay_shared(is_alike):
+    b = Net()
+    several_signatures(b, first=_outlying, second=_outlying)
+    samples = b.samples[:1]
+    sources = {None: lambda: [samples], "second": lambda: [samples if is_alike else [-samples[0]]]}
+    result = Quantized(b.program, Options(quantize="int8", calibration=sources), samples)
+    assert len({node.operands[1] for node in result.nodes("FULLY_CONNECTED")}) == 2
+    assert (result.sqnr(key="first") > 32) == is_alike
 
 
 def test_a_narrow_tensor_is_not_coarsened_by_a_concatenation():

@@ -8,12 +8,12 @@ import pytest
 from ai_edge_litert.interpreter import Interpreter
 
 from converter import ConverterError
-from converter.ir import Graph, Port, Signature
+from converter.ir import Type, Value
 from converter.ir.types import F32, I8
 from converter.options import QUANTIZE_MODES, Options
 from converter.quantize.tolerance import Noise, sqnr_floor
 from converter.tflite.versions import oldest_runtime
-from tests.support.quantized import Net, Quantized, run_real, two_layers
+from tests.support.quantized import Net, Quantized, run_real, several_signatures, two_layers
 
 # By mode: the least SQNR of two layers in dB, and the largest share of the float file's size.
 EXPECTED = {
@@ -75,18 +75,41 @@ def test_float16_leaves_what_it_cannot_hold():
 @pytest.mark.parametrize("mode", QUANTIZE_MODES)
 def test_signatures_keep_sharing_their_weights(mode):
     b = Net()
-    weights, signatures = b.normal(128, 256), []
-    for key, scale in (("loud", 100), ("quiet", 0.01)):
-        b.graph = Graph(key)
-        b.graph.outputs = [b.dense(b.given(b.normal(8, 256, scale=scale)), 128, weights=weights)]
-        ports = ([Port(name, f"{key}_{name}")] for name in ("x0", "y0"))
-        signatures.append(Signature(key, b.graph, *ports))
-    b.program.signatures = signatures
+    weights = b.normal(128, 256)
+    several_signatures(
+        b,
+        loud=lambda b: b.dense(b.given(b.normal(8, 256, scale=100)), 128, weights=weights),
+        quiet=lambda b: b.dense(b.given(b.normal(8, 256, scale=0.01)), 128, weights=weights),
+    )
     sources = {"loud": lambda: [b.samples[:1]], "quiet": lambda: [b.samples[1:]]}
     result = Quantized(b.program, Options(quantize=mode, calibration=sources), None)
     assert len(result.model) < EXPECTED[mode][1] * len(result.float_model)
     assert result.sqnr(b.samples[:1], "loud") > EXPECTED[mode][0]
     assert result.sqnr(b.samples[1:], "quiet") > EXPECTED[mode][0]
+
+
+def test_samples_without_a_key_serve_the_signatures_that_they_fit():
+    b = Net()
+    several_signatures(b, narrow=lambda b: b.dense(b.input(4, 8), 8, "unfed"), wide=two_layers)
+    sources = {None: lambda: [b.samples[1:]]}
+    result = Quantized(b.program, Options(quantize="int8", calibration=sources), None)
+    assert [output.signature for output in result.report.outputs] == ["wide"]
+    assert "no range: unfed" in result.program.warnings[0]
+
+
+@pytest.mark.parametrize("mode", ["dynamic", "int8", "weights-int8", "float16"])
+def test_a_fused_lstm_stores_its_weights_in_fewer_bits(mode):
+    b = Net()
+    weights = [b.normal(48, 48, scale=0.15) for _ in range(8)]
+    biases = [b.normal(48) for _ in range(4)]
+    states = [Value(Type(F32, (2, 48))) for _ in range(2)]
+    for state in states:
+        state.is_variable = True
+    operands = [b.input(2, 5, 48), *weights, *[None] * 3, *biases, None, None, *states, *[None] * 4]
+    output = b.UNIDIRECTIONAL_SEQUENCE_LSTM(*operands, fused_activation_function="TANH")
+    result = b.quantized(output, mode)
+    assert len(result.model) < EXPECTED[mode][1] * len(result.float_model)
+    assert result.sqnr() > 35
 
 
 @pytest.mark.parametrize("name", ["int8", "uint8", "int16"])
@@ -124,6 +147,7 @@ def test_the_default_mode_depends_on_having_samples(samples, mode):
         ("int8", {"samples": None}, "need samples"),
         ("dynamic", {"samples": None, "min_sqnr": 20}, "--min-sqnr needs samples"),
         ("dynamic", {"input_type": "int8"}, "--input-type int8 does not fit a dynamic"),
+        ("dynamic", {"target": "micro"}, "does not fit --target micro"),
         ("int8", {"output_type": "int16"}, "Use --quantize int16x8"),
         ("int8", {"samples": [[np.full((64, 64), np.nan, np.float32)]]}, "NaN"),
         ("int8", {"samples": [{"y": np.zeros((64, 64), np.float32)}]}, "x0"),

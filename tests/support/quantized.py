@@ -5,6 +5,7 @@ import io
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
+from converter.ir import Graph, Port, Signature
 from converter.options import Options
 from converter.progress import silent
 from converter.quantize import quantize
@@ -37,6 +38,18 @@ class Net(Sketch):
         calibration = {None: lambda: calls} if calls else {}
         options = Options(quantize=mode, calibration=calibration, **options)
         return Quantized(self.finish(outputs), options, self.samples)
+
+
+def several_signatures(b, **builders):
+    """A program with one signature for each function from the builder to an output."""
+    signatures = []
+    for key, build in builders.items():
+        b.graph = Graph(key)
+        b.graph.outputs = [build(b)]
+        ports = ([Port(name, f"{key}_{name}")] for name in ("x0", "y0"))
+        signatures.append(Signature(key, b.graph, *ports))
+    b.program.signatures = signatures
+    return b.program
 
 
 def two_layers(b, rows=64):
