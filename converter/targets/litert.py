@@ -156,6 +156,16 @@ def allow_empty_segments(b: Builder, node: Node, x: Value, ids: Value) -> Rewrit
     return b.UNSORTED_SEGMENT_SUM(x, ids, count)
 
 
+@rule(Op("SPLIT", "axis", "x"))
+def split_int64_by_sizes(b: Builder, node: Node, axis: Value, x: Value) -> Rewrite:
+    """SPLIT gained int64 without a new version, so older runtimes would load it and then fail."""
+    if x.dtype != I64 or x.type.dims is None:
+        return None
+    count = node.options["num_splits"]
+    size = b.FLOOR_DIV(b.GATHER(b.shape(x), b.FLOOR_MOD(axis, x.rank)), count)
+    return b.emit_all("SPLIT_V", x, b.broadcast_to(size, [count]), axis, num_splits=count)
+
+
 @rule(Op("GATHER", "x"))
 def gather_strings_from_list(b: Builder, node: Node, x: Value) -> Rewrite:
     return move_strings(b, node) if x.dtype == STRING and x.rank > 1 else None
@@ -201,6 +211,7 @@ RULES = [
     reverse_neighbouring_axes,
     slice_without_new_axes,
     allow_empty_segments,
+    split_int64_by_sizes,
     gather_strings_from_list,
     find_in_scalar,
     unpack_what_may_be_empty,

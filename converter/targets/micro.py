@@ -54,6 +54,7 @@ _RANKS = {
 }
 # The resolver's methods whose names do not follow from the op's.
 _METHODS = {
+    "BATCH_MATMUL": "BatchMatMul",
     "CUMSUM": "CumSum",
     "UNIDIRECTIONAL_SEQUENCE_LSTM": "UnidirectionalSequenceLSTM",
     "PADV2": "PadV2",

@@ -15,6 +15,7 @@ from converter.rewrite.builder import Builder
 from converter.runtime.engines import open_engine
 from converter.targets.arena import arena_size
 from converter.targets.c_array import c_sources, header_path
+from converter.targets.micro import resolver_method
 from tests.support.conformed import check, conformed, micro_interpreter, on_litert
 from tests.support.models import calls, saved_model
 from tests.support.single_ops import Sketch
@@ -126,6 +127,21 @@ def test_the_measured_arena_suffices(out, chain):
 def test_without_the_package_the_arena_is_a_lower_bound(out, chain, monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     assert arena_size(out, chain) == (12_000, False)
+
+
+@pytest.mark.parametrize(
+    ("op", "method"),
+    [
+        ("BATCH_MATMUL", "AddBatchMatMul"),
+        ("BATCH_TO_SPACE_ND", "AddBatchToSpaceNd"),
+        ("CUMSUM", "AddCumSum"),
+        ("L2_POOL_2D", "AddL2Pool2D"),
+        ("SPLIT_V", "AddSplitV"),
+        ("TFLite_Detection_PostProcess", "AddDetectionPostprocess"),
+    ],
+)
+def test_resolver_methods(op, method):
+    assert resolver_method(op) == method
 
 
 @pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")

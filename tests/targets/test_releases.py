@@ -24,6 +24,13 @@ def test_an_older_spelling_is_chosen(name, rank):
     assert oldest_runtime(check(b, OPS[name][2](b), runtime_version=(1, 15))) <= (1, 15, 0)
 
 
+@pytest.mark.parametrize("start", [(0, 1), (1, 2), (9, -9)])
+def test_lists_in_loops_are_written_without_dynamic_update_slice(start):
+    b = Sketch(dynamic=True)
+    updated = b.DYNAMIC_UPDATE_SLICE(b.x((3, 4)), b.x((1, 2)), b.given(start))
+    assert oldest_runtime(check(b, updated, runtime_version=(2, 8))) <= (2, 8, 0)
+
+
 @pytest.mark.parametrize(("release", "is_whole"), [((2, 8), False), ((2, 9), True)])
 def test_gelu_is_decomposed_only_where_it_must_be(release, is_whole):
     x = np.array([-1e9, *np.linspace(-7, 7, 999), 1e9], np.float32)
@@ -34,6 +41,11 @@ def test_gelu_is_decomposed_only_where_it_must_be(release, is_whole):
         b, b.GELU(b.given(x[inner])), [exact[inner]], tolerance=3e-6, runtime_version=release
     )
     assert (ops_of(program) == ["GELU"]) == is_whole
+
+
+def test_int64_is_split_by_the_op_that_always_took_it():
+    b = Sketch("int64")
+    assert ops_of(check(b, OPS["SPLIT"][2](b))) == ["SPLIT_V"]
 
 
 def test_the_op_that_prevents_it_is_named():

@@ -128,6 +128,21 @@ def _pad_with_value(b: Builder, node: Node) -> Value:
     return x
 
 
+def _update_slice(b: Builder, node: Node) -> Value:
+    """Spread the update over the whole tensor, and select it where it belongs."""
+    x, update, start = node.operands
+    masks = []
+    for axis, wanted in enumerate(elements(b, start)):
+        if x.shape[axis] == update.shape[axis]:
+            continue
+        whole, part = (b.const(b.dim(each, axis)) for each in (x, update))
+        offsets = b.SUB(b.iota(whole), b.MAXIMUM(b.MINIMUM(wanted, b.SUB(whole, part)), 0))
+        nearest = b.MAXIMUM(b.MINIMUM(offsets, b.SUB(part, 1)), 0)
+        update = b.GATHER(update, nearest, axis=axis)
+        masks.append(b.reshape(b.EQUAL(offsets, nearest), [-1, *[1] * (x.rank - axis - 1)]))
+    return b.where(functools.reduce(b.LOGICAL_AND, masks), update, x) if masks else update
+
+
 def _space_to_batch(b: Builder, node: Node) -> Rewrite:
     x, block, paddings = node.operands
     if not (block.constant and paddings.constant and x.type.is_static):
@@ -159,6 +174,7 @@ def _batch_to_space(b: Builder, node: Node) -> Rewrite:
 LAYOUTS: dict[str, Spelling] = {
     "BATCH_TO_SPACE_ND": _batch_to_space,
     "BROADCAST_TO": _broadcast_to,
+    "DYNAMIC_UPDATE_SLICE": _update_slice,
     "EXPAND_DIMS": _reshape,
     "FILL": _fill,
     "GATHER_ND": _by_positions,
