@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 
 import numpy as np
 
@@ -44,18 +45,21 @@ class Noise:
 def sqnr_floor(program: Program) -> float | None:
     """The SQNR in dB that each output of a sound model reaches, or None for a float model.
 
-    The floors lie below what deep networks reach with each kind of rounding, and well above a wrong
-    model, whose error is about as large as its answer.
+    Rounding errors add up, so the floor sinks with the number of ops that round. It stays well
+    above a wrong model, whose error is about as large as its answer.
     """
-    return min(filter(None, map(_floor, program.nodes)), default=None)
+    counts = Counter(filter(None, map(_floors, program.nodes)))
+    floors = (max(first - 5 * math.log10(n), least) for (first, least), n in counts.items())
+    return min((float(math.floor(floor)) for floor in floors), default=None)
 
 
-def _floor(node: Node) -> float | None:
+def _floors(node: Node) -> tuple[int, int] | None:
+    """For a model with one op of this kind, and for one with any number of them."""
     if node.op == "DEQUANTIZE" and node.operands[0].dtype == F16:
-        return 35.0
+        return 45, 30
     rounded = [value for value in (*node.operands, *node.outputs) if value.type.quantization]
     if any(value.type.quantization and value.type.quantization.bits == 4 for value in rounded):
-        return 8.0
+        return 12, 6
     if any(not value.constant and value.dtype.itemsize == 1 for value in rounded):
-        return 12.0
-    return 15.0 if rounded else None
+        return 22, 10
+    return (24, 12) if rounded else None

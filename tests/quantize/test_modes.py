@@ -159,10 +159,13 @@ def test_what_cannot_be_done_is_refused(mode, options, message):
         b.quantized(two_layers(b), mode, **options)
 
 
-def test_the_floor_for_validating_rejects_a_model_with_other_weights():
+@pytest.mark.parametrize(
+    ("mode", "factor"), [("weights-int4", -1), ("int8", 1.2), ("float16", 1.02)]
+)
+def test_the_floor_for_validating_rejects_a_wrong_scale(mode, factor):
     b, other = Net(), Net()
-    other.random = np.random.default_rng(1)
-    result, wrong = (each.quantized(two_layers(each), "weights-int4") for each in (b, other))
+    right = b.quantized(two_layers(b), mode)
+    wrong = other.quantized(other.MUL(two_layers(other), factor), mode)
     noise = Noise()
-    noise.add(*(run_real(model, b.samples)["y0"] for model in (result.float_model, wrong.model)))
+    noise.add(*(run_real(model, b.samples)["y0"] for model in (right.float_model, wrong.model)))
     assert noise.sqnr_db < sqnr_floor(wrong.program)
