@@ -51,8 +51,7 @@ def fused_batch_norm(
 ) -> list[Value]:
     """The result, the new moving statistics, and the statistics that the gradient needs."""
     x, scale, offset, mean, variance = inputs
-    zero = b.const(0, scale.dtype)
-    gpu_workspace = [zero] if node.op == "FusedBatchNormV3" else []
+    gpu_workspace = [b.const(0, scale.dtype)] if node.op == "FusedBatchNormV3" else []
     if not is_training:
         y = normalize(b, x, scale, offset, mean, variance, epsilon, data_format)
         return [y, mean, variance, mean, variance, *gpu_workspace]
@@ -63,10 +62,14 @@ def fused_batch_norm(
         return b.ADD(b.MUL(old, 1 - exponential_avg_factor), b.MUL(new, exponential_avg_factor))
 
     wide, axes = b.cast(x, scale.dtype), other_axes(x, data_format)
-    batch_mean = b.MEAN(wide, axes)
-    centered = b.SUB(wide, per_channel(b, batch_mean, x, data_format))
-    batch_variance = b.MEAN(b.SQUARE(centered), axes)
-    y = normalize(b, centered, scale, offset, zero, batch_variance, epsilon, data_format)
+    center = b.MEAN(wide, axes, keep_dims=True)
+    centered = b.SUB(wide, center)
+    spread = b.MEAN(b.SQUARE(centered), axes, keep_dims=True)
+    y = b.MUL(centered, b.RSQRT(b.ADD(spread, epsilon)))
+    y = bias_add(
+        b, b.MUL(y, per_channel(b, scale, x, data_format)), offset, data_format=data_format
+    )
+    batch_mean, batch_variance = b.reshape(center, [-1]), b.reshape(spread, [-1])
     count = b.cast(b.const(b.product([b.dim(x, axis) for axis in axes])), scale.dtype)
     unbiased = b.MUL(batch_variance, b.DIV(count, b.MAXIMUM(b.SUB(count, 1), 1)))
     moving = moved(mean, batch_mean), moved(variance, unbiased)
