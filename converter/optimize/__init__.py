@@ -62,13 +62,14 @@ def _phases(options: Options) -> list[list[Rule]]:
     """Each phase ends in every graph before the next starts, so shared weights change alike."""
     is_quantized = bool(options.quantize or options.recipe)
     # A scale that moves into the weights' columns would spread their range before it is quantized.
-    inputs = [] if is_quantized else [*layers.INPUT_RULES, windows.pool_before_pointwise]
+    inputs = [] if is_quantized else layers.INPUT_PHASES
     for_target = spellings.XNNPACK_RULES if options.target == "cpu" else []
     return [
         [reshapes.keep_leading_axes],
         _SIMPLIFY,
         [*_SIMPLIFY, *layers.OUTPUT_RULES],
-        [*inputs, *slices.RULES, matmuls.fold_transpose_into_weights],
+        *inputs,
+        [*slices.RULES, windows.pool_before_pointwise, matmuls.fold_transpose_into_weights],
         _FINISH,
         spellings.QUANTIZED_RULES if is_quantized else for_target,
     ]

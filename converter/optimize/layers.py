@@ -17,7 +17,7 @@ from converter.optimize.queries import (
     sole_user,
 )
 from converter.rewrite.builder import Builder
-from converter.rewrite.patterns import Const, Decline, Op, Rewrite, is_activated, rule
+from converter.rewrite.patterns import Const, Decline, Either, Op, Rewrite, is_activated, rule
 
 # Each layer's weights are its second operand. The position of its bias:
 _BIAS_AT = {
@@ -184,20 +184,37 @@ _NORMALIZED = Op(
 )
 
 
-@rule(Op(_INPUT_CHANNELS_LAST, Op("RELU", _NORMALIZED, sole_use=True), Const("weights")))
-def fold_input_scale_through_relu(
-    b: Builder, layer: Node, x: Value, factor: Value, shift: Value, weights: Value
+_RECTIFIED = Op("RELU", _NORMALIZED, bind="relu", sole_use=True)
+
+
+@rule(Op(_INPUT_CHANNELS_LAST, Either(_NORMALIZED, _RECTIFIED), Const("weights")))
+def fold_input_scale_past_shift(
+    b: Builder,
+    layer: Node,
+    x: Value,
+    factor: Value,
+    shift: Value,
+    weights: Value,
+    relu: Node | None = None,
 ) -> Rewrite:
-    """relu(x f + s) is relu(x + s / f) f where f is positive, as in pre-activation blocks."""
+    """x f + s is (x + s / f) f, and a positive f passes a ReLU too, as in pre-activation blocks."""
     if not (is_float(x) and has_constant_parameters(layer) and is_per_channel(shift, x)):
         return None
     if refusal := _input_refusal(layer, x, factor) or _scaling_refusal(layer, factor):
         return refusal
     if not np.all(factor.array() >= 1 / _LARGEST_FACTOR):
         return Decline("a factor is not positive")
-    rectified = b.RELU(b.ADD(x, b.DIV(shift, factor)))
-    return _rebuilt(b, layer, rectified, b.MUL(weights, _flat(b, factor)), bias_of(layer))
+    if not is_within(shift, _LARGEST_FACTOR):
+        return _TOO_LARGE
+    shifted = b.ADD(x, b.DIV(shift, factor))
+    scaled = b.MUL(weights, _flat(b, factor))
+    return _rebuilt(b, layer, b.RELU(shifted) if relu else shifted, scaled, bias_of(layer))
 
 
 OUTPUT_RULES = [fold_shift_into_bias, fold_scale_into_weights]
-INPUT_RULES = [fold_input_scale, fold_input_scale_through_relu, fold_input_shift]
+# In separate phases, or a layer's shift would be gone while its twins still have theirs.
+INPUT_PHASES = [
+    [fold_input_shift],
+    [fold_input_scale, fold_input_scale_past_shift],
+    [fold_input_shift],
+]

@@ -115,6 +115,17 @@ def test_weights_that_steps_share_are_stored_once():
     assert stored_bytes(outcome.program) == np.empty((40, 40), F32).nbytes
 
 
+def test_shared_weights_take_in_a_shared_normalization_once():
+    def build(b):
+        weights, gain, shift = b.weights(40, 40), b.weights(40), b.weights(40)
+        inputs = [b.ADD(b.MUL(b.input(1, 40), gain), shift) for _ in range(2)]
+        return [b.dense(x, weights=weights) for x in inputs]
+
+    outcome = optimized(build)
+    assert outcome.ops == {"FULLY_CONNECTED": 2}
+    assert stored_bytes(outcome.program) == np.empty((41, 40), F32).nbytes
+
+
 def test_a_tied_embedding_is_stored_once_however_it_is_rearranged():
     def build(b):
         table = b.weights(30, 40)
