@@ -178,6 +178,16 @@ def einsum(d, kind):
 
 
 @case
+def xla_einsum(d):
+    from tensorflow.compiler.tf2xla.python import xla
+
+    d.calls, (batch, rows, inner, columns) = 1, d.shape(4)
+    operands = d.floats([batch, rows, inner]), d.floats([batch, columns, inner])
+    product = tf.function(xla.einsum, jit_compile=True, autograph=False)
+    return product(*operands, d.choice("bik,bjk->bij", "bik,bjk->jbi"))
+
+
+@case
 def fused_matrix_product(d):
     rows, inner, columns = d.shape(3)
     activation = d.choice([], *zip([b"Relu", b"Relu6", b"Elu", b"LeakyRelu", b"Tanh", b"Sigmoid"]))
