@@ -83,6 +83,12 @@ class _Validation:
         self._report = ValidationReport(str(path), request.runtime)
         self._signatures = self._source.signatures if self._source else self._chosen()
 
+    @property
+    def _resets(self) -> bool:
+        """Whoever asks for fused ops in a model without state must reset them between calls."""
+        has_state = self._source and any(step.writes for step in self._source.steps)
+        return self._request.options.rnn == "fused" and not has_state
+
     def _chosen(self) -> list[Signature]:
         held = {signature.key: signature for signature in self._file.program.signatures}
         if missing := [key for key in self._request.options.signature if key not in held]:
@@ -168,11 +174,12 @@ class _Validation:
 
     def _file_answers(self, calls: Sequence[Call]) -> list[Arrays]:
         by_key = {signature.key: signature for signature in self._signatures}
-        with silenced():
-            engine = open_engine(self._path, self._request.runtime)
-        answers = []
+        answers: list[Arrays] = []
         with self._progress("validating", len(calls)) as advance:
             for call in calls:
+                if not answers or self._resets:
+                    with silenced():
+                        engine = open_engine(self._path, self._request.runtime)
                 signature = by_key[call.signature]
                 own = engine.signature(call.signature if self._file.signature_defs else None)
                 keys = (port.key for port in own.inputs)
@@ -221,6 +228,8 @@ class _Validation:
             f"{report.calls} calls on the {report.runtime} runtime "
             f"against {_REFERENCES[str(report.reference)]}, {bound}"
         )
+        if self._resets:
+            report.notes.append("State was reset before each call, as the app must do too.")
         if "failed" in statuses:
             report.add("values", "failed", method)
         elif "could not run" in statuses:
@@ -241,7 +250,8 @@ class _Validation:
             report.notes.append("Give --saved-model to find the first op that diverges.")
             return
         try:
-            made = calls[: (wrong.witness or 0) + 1]
+            last = wrong.witness or 0
+            made = calls[last if self._resets else 0 : last + 1]
             comparison = LayerComparison(self._signatures, self._source.lowering, made)
         except ConverterError as error:
             report.notes.append(f"The first op that diverges was not found: {error.cause}")

@@ -23,6 +23,7 @@ SELECTION = (
     "output_tensor",
     "input_shape",
     "batch_size",
+    "rnn",
 )
 
 

@@ -241,3 +241,9 @@ def test_the_layers_of_a_sound_file_all_agree(converted):
     layers = converted("transformer").validate(by_layer=True).layers
     assert len(layers) > 10
     assert min(layer.sqnr_db for layer in layers) > 80
+
+
+def test_a_fused_lstm_passes_only_if_it_was_asked_for(converted):
+    model = converted("lstm", rnn="fused", batch_size=1)
+    assert model.validate(rnn="fused").verdict == "passed"
+    assert model.validate().first_divergence.op == "UNIDIRECTIONAL_SEQUENCE_LSTM"
