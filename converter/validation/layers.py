@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from converter.ir import Array, Node, Program, Signature, Value
-from converter.ops.spec import ACTIVATIONS
+from converter.ops.spec import ACTIVATIONS, Trait, has_trait
 from converter.runtime.executor import Executor
 from converter.validation.calls import Call, arguments, real
 from converter.validation.comparison import Bound, errors
@@ -24,7 +24,8 @@ from converter.validation.report import LayerResult
 
 # A longer tensor is folded onto itself, so that all fit in memory. A prime keeps channels apart.
 _MOST_ELEMENTS = 16381
-_NOISE_DB = 10
+# No true error shrinks so much that the SQNR doubles and gains this besides.
+_RECOVERY_DB = 10
 _REPEAT_SUFFIX = re.compile(r"#\d+$")
 
 
@@ -62,7 +63,7 @@ class LayerComparison:
             best = best_later[value]
             layer = self._result(value)
             if layer.sqnr_db is not None and tensor.elements.dtype.kind == "f":
-                if layer.sqnr_db >= _NOISE_DB or best < layer.sqnr_db + _NOISE_DB:
+                if best < 2 * max(layer.sqnr_db, 0) + _RECOVERY_DB:
                     found.append(layer)
                 best = max(best, layer.sqnr_db)
             for operand in _operands(value):
@@ -79,7 +80,10 @@ class LayerComparison:
                 pending += _operands(value)
         suspects = [value for value in self._actual if value in unsound]
         if any(self._source(x) for x in suspects if x not in self._expected_outputs):
-            suspects = [value for value in suspects if self._counterparts(value)] or suspects
+            # A fused recurrent op stands for a whole loop, whose tensors are laid out otherwise.
+            suspects = [
+                x for x in suspects if self._counterparts(x) or _is_recurrent(x)
+            ] or suspects
         return self._result(suspects[0]) if suspects else None
 
     def _source(self, value: Value) -> str:
@@ -119,6 +123,10 @@ class LayerComparison:
 
 def _operands(value: Value) -> list[Value]:
     return value.producer.operands if value.producer else []
+
+
+def _is_recurrent(value: Value) -> bool:
+    return bool(value.producer and has_trait(value.producer, Trait.RECURRENT))
 
 
 def _outputs(signature: Signature) -> dict[str, Value]:
