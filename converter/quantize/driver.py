@@ -14,9 +14,11 @@ from converter.quantize.planning import Planner
 from converter.quantize.recipe import Layer, Recipe, Rule, read_recipe
 from converter.quantize.report import FloatOp, LayerError, OutputError, QuantizationReport
 from converter.quantize.rewriting import Plan, rewrite
+from converter.quantize.rules import RULES
 from converter.quantize.search import search
 from converter.quantize.smoothing import smooth
 from converter.quantize.trained import has_trained_ranges
+from converter.rewrite.driver import apply_rules
 from converter.targets import finish
 
 # Below this, an output is more noise than a user can have meant to ship.
@@ -26,6 +28,8 @@ _BOUNDARY_MODES = {"int8": INT8, "uint8": INT8, "int16": INT16X8}
 
 def quantize(program: Program, options: Options, progress: Progress) -> QuantizationReport:
     asked = _recipe(program, options)
+    if asked.mode == INT8 and not (options.per_tensor or options.no_optimize):
+        apply_rules(program, RULES)
     planner = Planner(program, options, _calibrate(program, options, asked, progress), asked)
     recipe, calls = asked, planner.calibration.calls
     if options.min_sqnr is not None:

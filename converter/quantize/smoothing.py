@@ -58,7 +58,7 @@ def _move(value: Value, channels: ChannelStatistics) -> list[_Edit]:
         return []
     if not all(_reads_channels(reader, value) for reader in readers):
         return []
-    factors = _best_factors(channels, readers)
+    factors = _best_factors(channels, readers, sources[-1])
     if factors is None:
         return []
     shrinking = [_Edit(source, 1 / factors) for source in sources]
@@ -113,11 +113,22 @@ def _sources(value: Value) -> list[_Operand]:
     return []
 
 
-def _best_factors(channels: ChannelStatistics, readers: Sequence[Node]) -> Array | None:
+def _excess(sizes: Array) -> Array:
+    """How many times each exceeds the typical one."""
+    return np.asarray(np.maximum(sizes / np.median(sizes[sizes > 0] if sizes.any() else 1), 1))
+
+
+def _best_factors(
+    channels: ChannelStatistics, readers: Sequence[Node], source: _Operand
+) -> Array | None:
     peaks = np.maximum(channels.high, -channels.low)
-    if not (peaks.any() and np.isfinite(peaks).all()):
+    if not np.isfinite(peaks).all():
         return None
-    excess = np.maximum(peaks / np.median(peaks[peaks > 0]), 1)
+    excess = _excess(peaks)
+    if source.node.op == "MUL":
+        # Its factors share one scale, so one that shrank below the others would lose its digits.
+        gains = np.abs(source.node.operands[source.position].array())
+        excess = np.minimum(excess, _excess(gains).min(axis=tuple(range(gains.ndim - 1))))
     if excess.max() ** 2 < _LEAST_GAIN:
         return None
     trials = [excess**strength for strength in (0, *_STRENGTHS)]

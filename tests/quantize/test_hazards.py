@@ -118,6 +118,23 @@ def test_outliers_move_only_if_shared_weights_stay_shared(is_alike):
     assert (result.sqnr(key="first") > 32) == is_alike
 
 
+def test_an_outlying_gain_moves_into_the_weights():
+    b = Net()
+    gains, weights = np.ones(64, F32), b.normal(64, 64)
+    gains[5], weights[:, 5] = 100, weights[:, 5] / 100
+    normalized = b.ADD(b.MUL(b.input(256, 64), gains), b.normal(64))
+    assert b.quantized(b.dense(normalized, 64, weights=weights)).sqnr() > 32
+
+
+@pytest.mark.parametrize(("shape", "op"), [((16,), "DEPTHWISE_CONV_2D"), ((4, 16), "MUL")])
+def test_a_lone_batch_normalization_rounds_once(shape, op):
+    b = Net()
+    scaled = b.MUL(b.input(8, 4, 4, 16), b.normal(*shape))
+    result = b.quantized(b.ADD(scaled, b.normal(*shape), fused_activation_function="RELU"))
+    assert result.nodes(op)
+    assert result.sqnr() > 30
+
+
 def test_a_narrow_tensor_is_not_coarsened_by_a_concatenation():
     b = Net()
     small = b.dense(b.input(64, 16), 16)

@@ -1,0 +1,38 @@
+"""Spellings that lose less in integers than the ones that are fastest in float."""
+
+from __future__ import annotations
+
+from converter.ir import Node, Value
+from converter.ir.types import F32
+from converter.rewrite.builder import Builder
+from converter.rewrite.patterns import ACTIVATION, Const, Op, Rewrite, rule
+
+_SCALED = Op("MUL", "x", Const("factors"), sole_use=True)
+
+
+@rule(Op("ADD", _SCALED, Const("offsets"), activated=True))
+def scale_channels_in_one_step(
+    b: Builder, add: Node, x: Value, factors: Value, offsets: Value
+) -> Rewrite:
+    """A lone batch normalization then rounds once, and has a scale for each channel."""
+    sizes = x.type.sizes or ()
+    if x.dtype != F32 or x.constant or len(sizes) != 4 or add.out.type != x.type:
+        return None
+    channels = sizes[-1]
+    if any(
+        x.shape[-1:] != each.shape[-1:] or each.type.size != channels for each in (factors, offsets)
+    ):
+        return None
+    return b.DEPTHWISE_CONV_2D(
+        x,
+        b.reshape(factors, [1, 1, 1, channels]),
+        b.reshape(offsets, [channels]),
+        padding="VALID",
+        stride_w=1,
+        stride_h=1,
+        depth_multiplier=1,
+        fused_activation_function=add.options[ACTIVATION],
+    )
+
+
+RULES = [scale_channels_in_one_step]
