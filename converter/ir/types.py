@@ -33,11 +33,10 @@ STRING: DType = np.dtype(object)
 RESOURCE: DType = np.dtype([("resource", np.int32)])
 VARIANT: DType = np.dtype([("variant", np.int32)])
 
-_NAMES = {STRING: "string", RESOURCE: "resource", VARIANT: "variant"}
-
 
 def dtype_name(dtype: DType) -> str:
-    return _NAMES.get(dtype, dtype.name)
+    """A type that NumPy lacks is a record, whose one field has the type's name."""
+    return dtype.names[0] if dtype.names else "string" if dtype == STRING else dtype.name
 
 
 class Quantization(NamedTuple):
