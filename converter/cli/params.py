@@ -94,7 +94,8 @@ class GroupedHelp(click.Command):
     """Lists the conversion flags under their headings, after the command's own."""
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        rows = {param.opts[0]: param.get_help_record(ctx) for param in self.get_params(ctx)}
+        options = (param for param in self.get_params(ctx) if isinstance(param, click.Option))
+        rows = {param.opts[0]: param.get_help_record(ctx) for param in options}
         grouped = {flag for group in GROUPS.values() for flag in group}
         for heading, flags in {"Options": [f for f in rows if f not in grouped], **GROUPS}.items():
             if records := [record for flag in flags if (record := rows.get(flag))]:
