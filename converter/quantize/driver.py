@@ -28,8 +28,8 @@ _BOUNDARY_MODES = {"int8": INT8, "uint8": INT8, "int16": INT16X8}
 
 def quantize(program: Program, options: Options, progress: Progress) -> QuantizationReport:
     asked = _recipe(program, options)
-    if asked.mode == INT8 and not (options.per_tensor or options.no_optimize):
-        apply_rules(program, RULES)
+    if asked.mode in RULES and not (options.per_tensor or options.no_optimize):
+        apply_rules(program, RULES[asked.mode])
     planner = Planner(program, options, _calibrate(program, options, asked, progress), asked)
     recipe, calls = asked, planner.calibration.calls
     if options.min_sqnr is not None:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from converter.ir import Node, Value
 from converter.ir.types import F32
+from converter.quantize.modes import INT8, WEIGHTS_INT4
+from converter.quantize.weights import BLOCK_SIZE
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import ACTIVATION, Const, Op, Rewrite, rule
 
@@ -35,4 +37,20 @@ def scale_channels_in_one_step(
     )
 
 
-RULES = [scale_channels_in_one_step]
+@rule(Op("CONV_2D", "x", Const("kernel"), activated=True, stride_w=1, stride_h=1))
+def multiply_pixels_by_matrix(b: Builder, conv: Node, x: Value, kernel: Value) -> Rewrite:
+    """Only a dense layer takes weights in blocks, and a pointwise convolution is one."""
+    units, *window, depth = kernel.type.sizes or ()
+    if window != [1, 1] or depth % BLOCK_SIZE or (x.type.sizes or ())[-1:] != (depth,):
+        return None
+    return b.FULLY_CONNECTED(
+        x,
+        b.reshape(kernel, [units, depth]),
+        conv.inputs[2],
+        keep_num_dims=True,
+        fused_activation_function=conv.options[ACTIVATION],
+    )
+
+
+# By the model's mode. Each needs finer scales than one for a tensor.
+RULES = {INT8: [scale_channels_in_one_step], WEIGHTS_INT4: [multiply_pixels_by_matrix]}

@@ -65,6 +65,16 @@ def test_int4_weights_are_in_blocks():
         assert node.operands[1].type.quantization[3:] == (4, 32)
 
 
+@pytest.mark.parametrize(("window", "block_size"), [(1, 32), (3, None)])
+def test_a_pointwise_convolution_gets_int4_blocks(window, block_size):
+    b = Net()
+    y = b.conv(b.input(2, 5, 5, 64), b.normal(32, window, window, 64), b.normal(32))
+    result = b.quantized(y, "weights-int4")
+    stored = [x.type.quantization for node in result.program.nodes for x in node.operands]
+    assert [each[3:] for each in stored if each] == [(4, block_size)]
+    assert result.sqnr() > 18
+
+
 def test_float16_leaves_what_it_cannot_hold():
     b = Net()
     result = b.quantized(b.dense(b.input(4, 32), 32, weights=b.normal(32, 32) * 1e6), "float16")
