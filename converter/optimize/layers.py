@@ -179,11 +179,25 @@ def fold_input_shift(b: Builder, layer: Node, x: Value, constant: Value, weights
     return _rebuilt(b, layer, x, weights, b.ADD(bias, response) if bias else response)
 
 
-_NORMALIZED = Op(
-    "ADD", Op("MUL", "x", Const("factor"), sole_use=True), Const("shift"), sole_use=True
+_STANDARDIZED = Op(
+    "MUL", Op("ADD", "x", Const("shift"), sole_use=True), Const("factor"), sole_use=True
 )
 
 
+@rule(Op(_INPUT_CHANNELS_LAST, _STANDARDIZED, activated=True))
+def shift_after_scaling(b: Builder, layer: Node, x: Value, shift: Value, factor: Value) -> Rewrite:
+    """Only in the layer's own units does a shift's size show how much precision is at stake."""
+    if not (is_float(x) and is_per_channel(shift, x) and is_per_channel(factor, x)):
+        return None
+    scaled_shift = b.MUL(shift, factor)
+    if not is_within(scaled_shift, _LARGEST_INPUT_SHIFT):
+        return _TOO_LARGE
+    return b.like(layer, b.ADD(b.MUL(x, factor), scaled_shift), *layer.inputs[1:])
+
+
+_NORMALIZED = Op(
+    "ADD", Op("MUL", "x", Const("factor"), sole_use=True), Const("shift"), sole_use=True
+)
 _RECTIFIED = Op("RELU", _NORMALIZED, bind="relu", sole_use=True)
 
 
@@ -214,7 +228,6 @@ def fold_input_scale_past_shift(
 OUTPUT_RULES = [fold_shift_into_bias, fold_scale_into_weights]
 # In separate phases, or a layer's shift would be gone while its twins still have theirs.
 INPUT_PHASES = [
-    [fold_input_shift],
+    [shift_after_scaling, fold_input_shift],
     [fold_input_scale, fold_input_scale_past_shift],
-    [fold_input_shift],
 ]

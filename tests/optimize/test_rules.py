@@ -281,6 +281,19 @@ declines(
 )
 
 
+def standardized(mean, deviation):
+    def build(b):
+        x = b.input(3, 4, low=mean - deviation, high=mean + deviation)
+        return b.dense(b.DIV(b.SUB(x, mean), deviation))
+
+    return build
+
+
+for name in ("shift_after_scaling", "fold_input_shift"):
+    fires(name, standardized(120, 60))
+    declines(name, standardized(10, 0.001))
+
+
 def preactivated(low):
     return lambda b: b.conv(b.RELU(b.ADD(b.MUL(image(b), [low, 1, 2, 3]), b.weights(4))))
 
