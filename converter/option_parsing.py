@@ -61,10 +61,6 @@ def _check_combination(options: Options) -> None:
             raise UsageError(f"{flag(name)} applies to a quantized model", "Add --quantize MODE.")
     if options.against and not options.validate:
         raise UsageError("--against applies to --validate", "Add --validate.")
-    if options.no_optimize and options.rnn == "fused":
-        raise UsageError(
-            "--rnn fused is a fusion, which --no-optimize turns off", "Drop one of them."
-        )
 
 
 def _rebased(value: Any, base: Path) -> Any:

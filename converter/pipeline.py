@@ -31,8 +31,8 @@ def build(model: SavedModel, options: Options, progress: Progress = silent) -> B
     quantization = None
 
     def run_optimizer() -> None:
+        optimize_loops(program, options)
         if not options.no_optimize:
-            optimize_loops(program, options)
             optimize(program, options, log)
 
     def run_quantizer() -> None:

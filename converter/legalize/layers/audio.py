@@ -40,7 +40,7 @@ def _mel_filters(bins: int, sample_rate: int, lowest: float, highest: float, cou
     return filters
 
 
-@lowers("Mfcc", limits="constant sample rate")
+@lowers("Mfcc", limits="The sample rate must be constant.")
 def mfcc(
     b: Builder,
     spectrogram: Value,

@@ -73,7 +73,7 @@ def _with_channels(b: Builder, x: Value, count: Size) -> Value:
     return b.reshape(x, [*b.dims(x)[:-1], count]) if isinstance(x.shape[-1], Sym) else x
 
 
-@lowers("Conv2D", "Conv3D", "DepthwiseConv2dNative", limits="float types", ignores=GEOMETRY)
+@lowers("Conv2D", "Conv3D", "DepthwiseConv2dNative", limits="Float operands.", ignores=GEOMETRY)
 def conv(
     b: Builder,
     x: Value,
@@ -91,7 +91,7 @@ def conv(
     return in_format(b, convolve(b, x, filters, window), data_format)
 
 
-@lowers("Conv", limits="float types", ignores=GEOMETRY)
+@lowers("Conv", limits="Float operands.", ignores=GEOMETRY)
 def conv_of_any_rank(
     b: Builder,
     x: Value,

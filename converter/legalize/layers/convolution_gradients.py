@@ -35,7 +35,7 @@ def _sizes(b: Builder, operand: Value, rank: int) -> list[Size]:
     "Conv3DBackpropInput",
     "Conv3DBackpropInputV2",
     "DepthwiseConv2dNativeBackpropInput",
-    limits="float types; groups need a known number of channels",
+    limits="Float operands. Groups need a known number of channels.",
     ignores=GEOMETRY,
 )
 def conv_backprop_input(

@@ -76,7 +76,7 @@ def _zero_like(b: Builder, x: Value) -> Value:
     return b.const(zero(x.dtype), x.dtype)
 
 
-@lowers("MatrixDiag", "MatrixDiagV2", "MatrixDiagV3", limits="constant k")
+@lowers("MatrixDiag", "MatrixDiagV2", "MatrixDiagV3", limits="`k` must be constant.")
 def matrix_diag(
     b: Builder,
     packed: Value,
@@ -98,14 +98,14 @@ def matrix_diag(
     return band.unpack(b, packed, height, width, padding or _zero_like(b, packed))
 
 
-@lowers("MatrixSetDiag", "MatrixSetDiagV2", "MatrixSetDiagV3", limits="constant k")
+@lowers("MatrixSetDiag", "MatrixSetDiagV2", "MatrixSetDiagV3", limits="`k` must be constant.")
 def matrix_set_diag(
     b: Builder, x: Value, packed: Value, k: Value | None = None, *, align: str = "LEFT_LEFT"
 ) -> Value:
     return _Band.of(k, align).unpack(b, packed, b.dim(x, -2), b.dim(x, -1), x)
 
 
-@lowers("MatrixDiagPart", "MatrixDiagPartV2", "MatrixDiagPartV3", limits="constant k")
+@lowers("MatrixDiagPart", "MatrixDiagPartV2", "MatrixDiagPartV3", limits="`k` must be constant.")
 def matrix_diag_part(
     b: Builder,
     x: Value,
@@ -151,3 +151,14 @@ def matrix_band_part(b: Builder, x: Value, below: Value, above: Value) -> Value:
         b.GREATER_EQUAL(diagonals, b.NEG(below)), b.LESS_EQUAL(diagonals, above)
     )
     return b.where(is_kept, x, _zero_like(b, x))
+
+
+@lowers("TridiagonalMatMul")
+def tridiagonal_product(b: Builder, above: Value, main: Value, below: Value, x: Value) -> Value:
+    """Each row of the result mixes the same row of `x` with its two neighbours."""
+    above, main, below = (b.move_axis(diagonal, -1, -2) for diagonal in (above, main, below))
+    edge = b.fill_like(b.slice(x, -2, 0, 1), 0)
+    from_next = b.MUL(b.slice(above, -2, 0, -1), b.slice(x, -2, 1, None))
+    from_last = b.MUL(b.slice(below, -2, 1, None), b.slice(x, -2, 0, -1))
+    mixed = b.ADD(b.concat([from_next, edge], -2), b.concat([edge, from_last], -2))
+    return b.ADD(b.MUL(main, x), mixed)

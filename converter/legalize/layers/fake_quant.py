@@ -47,7 +47,7 @@ class _Grid(NamedTuple):
 @lowers(
     "FakeQuantWithMinMaxVars",
     "FakeQuantWithMinMaxVarsPerChannel",
-    limits="a value halfway between two steps may round the other way",
+    limits="A value halfway between two steps may round the other way.",
 )
 def fake_quant(
     b: Builder, x: Value, low: Value, high: Value, *, num_bits: int, narrow_range: bool
@@ -65,7 +65,7 @@ def fake_quant(
 
 
 @lowers(
-    "FakeQuantWithMinMaxArgs", limits="a value halfway between two steps may round the other way"
+    "FakeQuantWithMinMaxArgs", limits="A value halfway between two steps may round the other way."
 )
 def fake_quant_args(
     b: Builder, x: Value, *, min: float, max: float, num_bits: int, narrow_range: bool

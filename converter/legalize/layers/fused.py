@@ -74,7 +74,7 @@ def fused_mat_mul(
     return _finish(b, product, operands, fused_ops, epsilon, leakyrelu_alpha)
 
 
-@lowers("_FusedConv2D", limits="float types", ignores=GEOMETRY)
+@lowers("_FusedConv2D", limits="Float operands.", ignores=GEOMETRY)
 def fused_conv(
     b: Builder,
     x: Value,

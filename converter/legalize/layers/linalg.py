@@ -11,7 +11,7 @@ from converter.legalize.registry import lowers
 from converter.legalize.tensors.idioms import require_real
 from converter.rewrite.builder import Builder, Size
 
-_LIMITS = "real types; a singular matrix gives arbitrary numbers rather than an error"
+_LIMITS = "Real operands. A singular matrix gives arbitrary numbers rather than an error."
 
 
 def _row(b: Builder, x: Value, index: Value) -> Value:
@@ -64,7 +64,7 @@ def inverse(b: Builder, x: Value, *, adjoint: bool) -> Value:
     return solve(b, x, b.broadcast_to(_identity(b, b.dim(x, -1), x), b.dims(x)), adjoint=adjoint)
 
 
-@lowers("MatrixSolveLs", limits=f"{_LIMITS}; fast=True; static matrix sizes")
+@lowers("MatrixSolveLs", limits=f"{_LIMITS} Only with `fast=True` and fixed matrix sizes.")
 def least_squares(b: Builder, x: Value, right: Value, regularizer: Value) -> Value:
     rows, columns = (known(b.dim(x, axis), "the size of the matrix") for axis in (-2, -1))
     ridge = b.MUL(_identity(b, min(rows, columns), x), b.cast(regularizer, x.dtype))
@@ -73,12 +73,12 @@ def least_squares(b: Builder, x: Value, right: Value, regularizer: Value) -> Val
     return matmul(b, x, solve(b, b.ADD(matmul(b, x, x, False, True), ridge), right), True)
 
 
-@lowers("MatrixDeterminant", limits="real types")
+@lowers("MatrixDeterminant", limits="Real operands.")
 def determinant(b: Builder, x: Value) -> Value:
     return b.REDUCE_PROD(_eliminate(b, x)[1], [x.rank - 2, x.rank - 1])
 
 
-@lowers("LogMatrixDeterminant", limits="real types")
+@lowers("LogMatrixDeterminant", limits="Real operands.")
 def log_determinant(b: Builder, x: Value) -> list[Value]:
     pivots, axes = _eliminate(b, x)[1], [x.rank - 2, x.rank - 1]
     return [b.REDUCE_PROD(b.SIGN(pivots), axes), b.SUM(b.LOG(b.ABS(pivots)), axes)]
@@ -100,7 +100,7 @@ def triangular_solve(b: Builder, x: Value, right: Value, *, lower: bool, adjoint
     return repeat(b, size, substitute, [broadcast])[0]
 
 
-@lowers("Cholesky", limits="real types")
+@lowers("Cholesky", limits="Real operands.")
 def cholesky(b: Builder, x: Value) -> Value:
     require_real(x)
     numbers = _row_numbers(b, x)

@@ -26,7 +26,7 @@ def softmax_cross_entropy(b: Builder, logits: Value, labels: Value) -> list[Valu
 
 @lowers(
     "SparseSoftmaxCrossEntropyWithLogits",
-    limits="a label out of range gives a loss of NaN, as on a GPU",
+    limits="A label that is out of range gives a loss of NaN, as on a GPU.",
 )
 def sparse_softmax_cross_entropy(b: Builder, logits: Value, labels: Value) -> list[Value]:
     is_label = b.EQUAL(b.expand(b.cast(labels, I32), 1), b.iota(b.dim(logits, 1)))

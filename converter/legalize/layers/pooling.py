@@ -18,7 +18,8 @@ from converter.rewrite.builder import Builder
 from converter.savedmodel import TfNode
 
 _GEOMETRY = f"ksize {GEOMETRY}"
-_V2_LIMITS = "constant window and strides"
+_V2_LIMITS = "The window and the strides must be constant."
+_3D_LIMITS = "SAME padding is never negative, though one of TensorFlow's CPU kernels lets it be."
 
 
 def _ksize_and_strides(node: TfNode, operands: Sequence[Value]) -> list[list[int]]:
@@ -59,7 +60,8 @@ def _max_pool(b: Builder, x: Value, window: Window) -> Value:
     return _pool(b, "MAX_POOL_2D", x, window)
 
 
-@lowers("MaxPool", "MaxPoolV2", "MaxPool3D", limits=_V2_LIMITS, ignores=_GEOMETRY)
+@lowers("MaxPool", "MaxPoolV2", limits=_V2_LIMITS, ignores=_GEOMETRY)
+@lowers("MaxPool3D", limits=_3D_LIMITS, ignores=_GEOMETRY)
 def max_pool(b: Builder, x: Value, *operands: Value, node: TfNode, data_format: str) -> Value:
     x, (ksize, strides) = channels_last(b, x, data_format), _ksize_and_strides(node, operands)
     *others, depth = channel_entry_last(ksize, data_format)
@@ -72,7 +74,8 @@ def max_pool(b: Builder, x: Value, *operands: Value, node: TfNode, data_format: 
     return in_format(b, b.REDUCE_MAX(groups, [x.rank]), data_format)
 
 
-@lowers("AvgPool", "AvgPool3D", ignores=_GEOMETRY)
+@lowers("AvgPool", ignores=_GEOMETRY)
+@lowers("AvgPool3D", limits=_3D_LIMITS, ignores=_GEOMETRY)
 def avg_pool(b: Builder, x: Value, *, node: TfNode, data_format: str) -> Value:
     y = _pool(b, "AVERAGE_POOL_2D", channels_last(b, x, data_format), _window(node))
     return in_format(b, y, data_format)

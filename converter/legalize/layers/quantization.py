@@ -64,7 +64,7 @@ def quantize_and_dequantize(
     return b.DIV(_ROUNDINGS[round_mode](b, steps), scale)
 
 
-@lowers("QuantizeAndDequantizeV3", limits="constant num_bits")
+@lowers("QuantizeAndDequantizeV3", limits="`num_bits` must be constant.")
 def quantize_and_dequantize_v3(
     b: Builder, *inputs: Value, signed_input: bool, range_given: bool, narrow_range: bool, axis: int
 ) -> Value:
@@ -96,7 +96,7 @@ def quantize_and_dequantize_v1(
     )
 
 
-@lowers("QuantizeV2", limits="8 and 16 bits")
+@lowers("QuantizeV2", limits="To 8 or 16 bits.")
 def quantize(
     b: Builder,
     x: Value,

@@ -206,7 +206,7 @@ def _each_class(
     return repeat(b, rows, one_row, [b.fill([rows, most], 0, dtype) for dtype in (I32, F32)])
 
 
-@lowers("CombinedNonMaxSuppression", limits="equal scores may be ordered differently")
+@lowers("CombinedNonMaxSuppression", limits="Equal scores may be ordered differently.")
 def combined_suppression(
     b: Builder, *inputs: Value, pad_per_class: bool, clip_boxes: bool
 ) -> list[Value]:

@@ -209,3 +209,10 @@ def quantized_types(d, op):
     options |= {"T": tf.as_dtype(f"q{kind}"), "ensure_minimum_range": d.choice(0.01, 2.0)}
     steps, *limits = call(op, d.floats(shape), low, high, **options)
     return tf.bitcast(steps, kind), *limits
+
+
+@case
+def tridiagonal_product(d):
+    *batch, rows, columns = d.shape((2, 4))
+    diagonals = [d.floats([*batch, 1, rows]) for _ in range(3)]
+    return call("TridiagonalMatMul", *diagonals, d.floats([*batch, rows, columns]))
