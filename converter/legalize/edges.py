@@ -48,10 +48,15 @@ class Variable:
 class Table:
     """A lookup table, whose contents are fixed once the model is initialized."""
 
-    def __init__(self, name: str, key_dtype: DType, value_dtype: DType) -> None:
+    def __init__(
+        self, name: str, key_dtype: DType, value_dtype: DType, value_shape: tuple[int, ...]
+    ) -> None:
         self.name = name
         self.key_dtype = key_dtype
         self.value_dtype = value_dtype
+        self.value_shape = value_shape
+        # The keys that only mark a bucket as unused.
+        self.vacant_keys: list[int | bytes] = []
         # Yields the keys and the values. A vocabulary file is read only if a signature needs it.
         self.contents: Callable[[], tuple[Array, Array]] | Refused | None = None
 
@@ -63,13 +68,13 @@ class TensorList(NamedTuple):
     length: Size
     # The shape that TensorFlow states for the elements, with -1 for an unknown size.
     element: Value | None = None
-    # The elements, stacked. While this is None, `items` holds those that were written.
-    buffer: Value | None = None
+    # The elements that were written, for as long as there is no buffer.
     items: Mapping[int, Value] = {}
-    # The buffer may still have no rows, because the elements' sizes show only at the first write.
-    may_be_bare: bool = False
-    # The elements are not known to be equally shaped.
-    may_be_ragged: bool = False
+    # One row for each element.
+    buffer: Value | None = None
+    # The axes along which elements may differ. If there are any, `extents` holds their shapes.
+    ragged: frozenset[int] = frozenset()
+    extents: Value | None = None
     # A tensor array that a write past its end lengthens.
     grows: bool = False
 

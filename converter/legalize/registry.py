@@ -35,6 +35,8 @@ class Lowering(NamedTuple):
 
 
 LOWERINGS: dict[str, Lowering] = {}
+# Ops on tensors that gradients also apply to whole lists.
+ON_LISTS: dict[str, Lowering] = {}
 
 
 def lowers(
@@ -58,6 +60,14 @@ def lowers(
                 forwards,
                 writes,
             )
+        return function
+
+    return register
+
+
+def lowers_on_lists(op: str) -> Callable[[Function], Function]:
+    def register(function: Function) -> Function:
+        ON_LISTS[op] = Lowering(function, "", frozenset(), True, False, False)
         return function
 
     return register

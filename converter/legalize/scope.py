@@ -9,7 +9,7 @@ from converter.errors import ConverterError
 from converter.ir import Graph, Program, Sym, Type, Value
 from converter.legalize.custom import as_custom_op
 from converter.legalize.edges import Edge, Failure, Refused, Table, TensorList, Variable
-from converter.legalize.registry import LOWERINGS, Lowering, check_attributes, keywords
+from converter.legalize.registry import LOWERINGS, ON_LISTS, Lowering, check_attributes, keywords
 from converter.legalize.state import State
 from converter.legalize.structure.inlining import too_large
 from converter.legalize.structure.steps import FORWARD, Body, Step, short_name
@@ -87,7 +87,8 @@ class Scope(Builder):
     def _step(self, step: Step, inputs: list[Edge], scope_name: str) -> Sequence[Edge] | Refused:
         self.session.step, self.source = step.name, scope_name + short_name(step.name)
         self._scope_name = self.source.removesuffix(step.node.name)
-        lowering = LOWERINGS.get(step.op)
+        is_on_lists = step.op in ON_LISTS and any(isinstance(x, TensorList) for x in inputs)
+        lowering = (ON_LISTS if is_on_lists else LOWERINGS).get(step.op)
         result = self._attempt(step, lowering, inputs)
         if isinstance(result, Refused):
             resources = [edge for edge in inputs if isinstance(edge, Variable | Table)]
@@ -99,7 +100,7 @@ class Scope(Builder):
     def _attempt(
         self, step: Step, lowering: Lowering | None, inputs: list[Edge]
     ) -> Sequence[Edge] | Refused:
-        if lowering and not lowering.takes_handles:
+        if lowering and not (lowering.forwards or lowering.writes):
             inputs = [self.read(edge) for edge in inputs]
         refused = Refused.among(inputs)
         if refused and lowering and not lowering.forwards:

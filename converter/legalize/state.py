@@ -8,7 +8,7 @@ import numpy as np
 
 from converter.errors import ConverterError
 from converter.ir import Array, Graph, Program, Type, Value
-from converter.ir.types import I64, RESOURCE, STRING
+from converter.ir.types import F32, I32, I64, RESOURCE, STRING
 from converter.legalize.edges import Failure, Refused, Table, Variable
 from converter.rewrite.builder import Builder
 
@@ -37,8 +37,7 @@ class State:
         if isinstance(variable.initial, Refused):
             return variable.initial
         if variable.is_written:
-            type = Type.declared(variable.declared.dtype, variable.declared.sizes)
-            return b.READ_VARIABLE(self._open(b, variable), out=type)
+            return self._load(b, variable)
         if variable.initial is None:
             error = ConverterError(
                 "neither the checkpoint nor the init op gives this variable a value",
@@ -55,9 +54,7 @@ class State:
         elif not variable.is_written:
             variable.is_written = self.is_stale = True
         else:
-            if not variable.declared.admits(value.type):
-                raise ConverterError(f"it assigns {value.type} to a {variable.declared} variable")
-            b.emit_all("ASSIGN_VARIABLE", self._open(b, variable), value, out=[])
+            self._store(b, variable, value)
 
     def spoil(self, resources: Iterable[Variable | Table], refusal: Refused) -> None:
         """An initializer that cannot be lowered matters only to those who use its resource."""
@@ -81,9 +78,7 @@ class State:
         for variable in list(self._opened):
             if variable.initial and not isinstance(variable.initial, Refused):
                 b.source = variable.name
-                b.emit_all(
-                    "ASSIGN_VARIABLE", self._open(b, variable), b.const(variable.initial), out=[]
-                )
+                self._store(b, variable, b.const(variable.initial))
         for table, keys in self._vocabularies.items():
             b.source = table.name
             positions = np.arange(len(keys), dtype=I64)
@@ -96,6 +91,27 @@ class State:
             )
         return b.graph if b.graph.nodes else None
 
+    def _load(self, b: Builder, variable: Variable) -> Value:
+        declared, handle = variable.declared, self._open(b, variable)
+        if declared.is_static:
+            return b.READ_VARIABLE(handle, out=declared)
+        # LiteRT gives the result the variable's present size only if the file states no rank.
+        is_bits = _is_held_as_bits(declared)
+        value = b.READ_VARIABLE(handle, out=Type(I32 if is_bits else declared.dtype, None))
+        value = b.RESHAPE(value, b.shape(value), out=Type.declared(value.dtype, declared.sizes))
+        return b.cast(b.bitcast(value, F32), declared.dtype) if is_bits else value
+
+    def _store(self, b: Builder, variable: Variable, value: Value) -> None:
+        declared = variable.declared
+        if not declared.admits(value.type):
+            raise ConverterError(f"it assigns {value.type} to a {declared} variable")
+        if declared.is_static:
+            # Reads count on this shape, so a value of another size must fail here.
+            value = b.reshape(value, declared.sizes or ())
+        elif _is_held_as_bits(declared):
+            value = b.bitcast(b.cast(value, F32), I32)
+        b.emit_all("ASSIGN_VARIABLE", self._open(b, variable), value, out=[])
+
     def _open(self, b: Builder, variable: Variable) -> Value:
         self._opened[variable] = None
         return b.VAR_HANDLE(container="", shared_name=variable.name, out=_HANDLE)
@@ -106,3 +122,8 @@ class State:
         return b.HASHTABLE(
             table_id=number, key_dtype=STRING, value_dtype=I64, out=Type(RESOURCE, (1,))
         )
+
+
+def _is_held_as_bits(declared: Type) -> bool:
+    """XNNPACK takes over variables of floats, and corrupts memory if their size changes."""
+    return declared.dtype.kind == "f" and not declared.is_static

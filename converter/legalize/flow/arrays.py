@@ -11,7 +11,7 @@ from converter.rewrite.builder import Builder
 
 @lowers(
     "TensorArrayV3",
-    limits=lists.EQUAL_SHAPES,
+    limits=lists.EQUAL_RANKS,
     ignores="clear_after_read identical_element_shapes tensor_array_name",
     takes_handles=True,
 )
@@ -66,7 +66,7 @@ def concat(b: Builder, handle: Edge, flow: TensorList) -> tuple[Value, Value]:
     return lists.concat(b, flow)
 
 
-@lowers("TensorArraySplitV3", limits="The lengths must be constant.", takes_handles=True)
+@lowers("TensorArraySplitV3", takes_handles=True)
 def split(b: Builder, handle: Edge, x: Value, lengths: Value, flow: TensorList) -> TensorList:
     return lists.split(b, x, flow.element, lengths)._replace(grows=flow.grows)
 

@@ -11,9 +11,10 @@ from converter.legalize.custom import emit_custom, stated_types
 from converter.legalize.edges import Edge
 from converter.legalize.registry import lowers
 from converter.legalize.scope import Scope
-from converter.legalize.structure.calls import DETECTION, FUSABLE, FUSED_FUNCTION, callee, fused_op
+from converter.legalize.structure.calls import DETECTION, FUSABLE, callee, fused_op
 from converter.legalize.structure.steps import FORWARD
 from converter.savedmodel import TfNode
+from converter.savedmodel.graph import CALL_OPS
 
 _UNCHECKED = "The check is dropped."
 
@@ -37,10 +38,10 @@ def _asset_path(b: Scope, node: TfNode) -> Value | None:
     """TensorFlow feeds the path of an asset to its node. Ours is relative, like the model."""
     model = b.session.model
     file = model.asset(node.name) if model.graph.nodes.get(node.name) is node else None
-    return file and b.const(os.fsencode(file.relative_to(model.path)), STRING)
+    return b.const(os.fsencode(file.relative_to(model.path)), STRING) if file else None
 
 
-@lowers("CheckNumerics", "CheckNumericsV2", "EnsureShape", limits=_UNCHECKED, forwards=True)
+@lowers("CheckNumerics", "CheckNumericsV2", limits=_UNCHECKED, forwards=True)
 @lowers("Print", limits="Nothing is printed.", ignores="message first_n summarize", forwards=True)
 @lowers("PreventGradient", ignores="message", forwards=True)
 @lowers("Identity", "RefIdentity", "Snapshot", "StopGradient", forwards=True)
@@ -49,9 +50,16 @@ def identity(b: Scope, x: Edge, *_: Edge) -> list[Edge]:
     return [x]
 
 
-@lowers(FORWARD, "PartitionedCall", "StatefulPartitionedCall", forwards=True)
+@lowers("EnsureShape", limits=_UNCHECKED)
+def ensure_shape(b: Scope, x: Value, *, shape: tuple[int, ...] | None) -> Value:
+    """It may be all that tells a tensor's rank."""
+    if x.type.dims is not None or shape is None:
+        return x
+    return b.RESHAPE(x, b.shape(x), out=Type.declared(x.dtype, shape))
+
+
+@lowers(FORWARD, forwards=True)
 def identities(b: Scope, *inputs: Edge) -> list[Edge]:
-    """A call is inlined before it is lowered, and what is left of it hands on the results."""
     return list(inputs)
 
 
@@ -65,6 +73,9 @@ def nothing(b: Scope, *_: Edge) -> None:
 @lowers("ToBool")
 def truth(b: Scope, x: Value) -> Value:
     """A scalar is true unless it is zero, and any other tensor unless it is empty."""
+    if x.type.dims is None and x.dtype == BOOL:
+        # A flag that was declared without a shape. Any size but one fails at run time.
+        return b.reshape(x, [])
     if x.rank:
         return b.GREATER(b.const(b.product(b.dims(x))), 0)
     return x if x.dtype == BOOL else b.NOT_EQUAL(x, b"" if x.dtype == STRING else 0)
@@ -75,8 +86,9 @@ def device_index(b: Scope, *, device_names: list[str]) -> Value:
     return b.const([*device_names, "CPU"].index("CPU"))
 
 
-@lowers(FUSED_FUNCTION, ignores="config config_proto executor_type", takes_handles=True)
+@lowers(*CALL_OPS, ignores="config config_proto executor_type", takes_handles=True)
 def fused_function(b: Scope, *inputs: Edge, node: TfNode) -> list[Value]:
+    """Every other call has been inlined."""
     function = callee(b.session.model, node)
     claim = function and fused_op(function)
     assert function and claim

@@ -78,10 +78,9 @@ def _meet(left: Scope, right: Scope, first: Edge, second: Edge) -> tuple[Edge, E
     if isinstance(first, TensorList) and isinstance(second, TensorList):
         # A shape that a branch computed does not exist outside of it.
         element = first.element if first.element is second.element else None
-        merged = first._replace(
-            element=element, may_be_ragged=first.may_be_ragged or second.may_be_ragged
-        )
-        return passing.in_form_of(left, merged, second), passing.in_form_of(right, second, first)
+        first = passing.in_form_of(left, first._replace(element=element), second)
+        second = passing.in_form_of(right, second, first)
+        return passing.in_form_of(left, first, second), second
     if not (isinstance(first, Value) and isinstance(second, Value)):
         raise passing.mismatch()
     return first, second

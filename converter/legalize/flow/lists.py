@@ -2,27 +2,32 @@
 
 from __future__ import annotations
 
+import functools
+
 from converter.errors import ConverterError
 from converter.ir import DType, Value
 from converter.ir.types import I32, I64, VARIANT
 from converter.legalize.edges import TensorList
 from converter.legalize.flow import storage
-from converter.legalize.registry import lowers
-from converter.legalize.tensors.gather import ROW_UPDATES, extent
-from converter.legalize.tensors.idioms import as_size, merge_leading
+from converter.legalize.registry import lowers, lowers_on_lists
+from converter.legalize.tensors.idioms import as_size, flatten, merge_leading, pad, true_positions
 from converter.rewrite.builder import Builder, Size
 
-EQUAL_SHAPES = "Elements that a loop or a branch writes must have one shape."
+EQUAL_RANKS = "Elements that a loop or a branch writes must have one rank."
 
 
-@lowers("TensorListReserve", limits=EQUAL_SHAPES, takes_handles=True)
+@lowers("TensorListReserve", limits=EQUAL_RANKS, takes_handles=True)
 def reserve(b: Builder, element: Value, length: Size, *, element_dtype: DType) -> TensorList:
     if element_dtype == VARIANT:
-        raise ConverterError("a list of lists has no form in TFLite")
+        raise ConverterError(
+            "its elements are lists or ragged tensors, which TFLite cannot hold",
+            "Collect padded tensors instead. If the model takes the gradient of a loop, "
+            "unroll the loops inside it and write its conditions with tf.where.",
+        )
     return TensorList(element_dtype, as_size(b, length), element)
 
 
-@lowers("EmptyTensorList", limits=EQUAL_SHAPES, takes_handles=True)
+@lowers("EmptyTensorList", limits=EQUAL_RANKS, takes_handles=True)
 def empty(b: Builder, element: Value, most: Value, *, element_dtype: DType) -> TensorList:
     return reserve(b, element, 0, element_dtype=element_dtype)
 
@@ -63,7 +68,7 @@ def set_item(
 
 @lowers("TensorListPushBack", takes_handles=True)
 def push_back(b: Builder, source: TensorList, item: Value) -> TensorList:
-    return storage.append(b, source, item)
+    return storage.put(b, source, source.length, item, grows=True)
 
 
 @lowers("TensorListPopBack", takes_handles=True)
@@ -84,26 +89,15 @@ def stack(b: Builder, source: TensorList, element: Value) -> Value:
 
 @lowers("TensorListGather", takes_handles=True)
 def gather(b: Builder, source: TensorList, indices: Value, element: Value | None) -> Value:
-    return b.GATHER(storage.stacked(b, source, element), indices)
+    return storage.gathered(b, source, indices, element)
 
 
 @lowers("TensorListScatterIntoExistingList", takes_handles=True)
 def scatter_into(b: Builder, source: TensorList, rows: Value, indices: Value) -> TensorList:
     is_unwritten = source.buffer is None and not source.items
-    if (
-        is_unwritten
-        and not source.grows
-        and _counts_rows(indices, rows)
-        and _has_length(b, source, rows)
-    ):
-        return storage.with_buffer(b, source, rows)
-    if is_unwritten:
-        source = storage.allocated(b, source, b.dims(rows)[1:])
-    source = storage.resized(
-        b, source, b.MAXIMUM(b.const(source.length), b.const(extent(b, indices)))
-    )
-    updated = ROW_UPDATES["Update"](b, storage.stacked(b, source), b.cast(indices, I32), rows)
-    return storage.with_buffer(b, source, updated)
+    if is_unwritten and _counts_rows(indices, rows) and _fits_within(b, source, rows):
+        return storage.with_buffer(b, source, rows, None)
+    return storage.scattered(b, source, b.cast(indices, I32), rows)
 
 
 def _counts_rows(indices: Value, rows: Value) -> bool:
@@ -117,8 +111,8 @@ def _counts_rows(indices: Value, rows: Value) -> bool:
     return bounds == [[0], [1]] and indices.shape[0] == rows.shape[0]
 
 
-def _has_length(b: Builder, source: TensorList, rows: Value) -> bool:
-    return bool(b.const(source.length).elements().item() == rows.shape[0])
+def _fits_within(b: Builder, source: TensorList, rows: Value) -> bool:
+    return bool(b.const(source.length).elements().item() in (0, rows.shape[0]))
 
 
 @lowers("TensorListScatter", "TensorListScatterV2")
@@ -135,18 +129,38 @@ def concat(b: Builder, source: TensorList, *_: Value) -> tuple[Value, Value]:
     if source.items and len(source.items) == source.length:
         items = [source.items[at] for at in sorted(source.items)]
         return b.concat(items, 0), b.cast(b.vector([b.dim(item, 0) for item in items]), I64)
-    if source.may_be_ragged:
-        raise storage.ragged()
-    rows = storage.stacked(b, source)
-    lengths = b.fill([b.dim(rows, 0)], b.const(b.dim(rows, 1)), I32)
-    return merge_leading(b, rows, 2), b.cast(lengths, I64)
+    source = storage.settled(b, source)
+    rows, lengths = storage.stacked(b, source), b.index(storage.shapes(b, source), 1, 0)
+    joined = merge_leading(b, rows, 2)
+    if 0 in source.ragged:
+        is_held = b.LESS(b.iota(b.dim(rows, 1)), b.expand(lengths, 1))
+        joined = b.GATHER(joined, true_positions(b, flatten(b, is_held)))
+    return joined, b.cast(lengths, I64)
 
 
-@lowers("TensorListSplit", limits="The lengths must be constant.")
+@lowers("TensorListSplit")
 def split(b: Builder, x: Value, element: Value | None, lengths: Value) -> TensorList:
-    sizes = lengths.ints("the lengths")
-    parts = b.emit_all("SPLIT_V", x, sizes, 0, num_splits=len(sizes))
-    return TensorList(x.dtype, len(sizes), element, items=dict(enumerate(parts)))
+    if lengths.constant:
+        sizes = lengths.ints()
+        parts = b.emit_all("SPLIT_V", x, sizes, 0, num_splits=len(sizes))
+        return TensorList(x.dtype, len(sizes), element, dict(enumerate(parts)))
+    column = b.expand(b.cast(lengths, I32), 1)
+    longest = b.REDUCE_MAX(pad(b, column, [(0, 1), (0, 0)]), [0, 1])
+    positions = b.ADD(b.CUMSUM(column, 0, exclusive=True), b.iota(longest))
+    rows = b.GATHER(x, b.MINIMUM(positions, b.SUB(b.const(b.dim(x, 0)), 1)))
+    extents = b.ADD(pad(b, column, [(0, 0), (0, x.rank - 1)]), b.vector([0, *b.dims(x)[1:]]))
+    return storage.from_tensor(b, rows)._replace(ragged=frozenset([0]), extents=extents)
+
+
+@lowers_on_lists("ZerosLike")
+def zeros_like(b: Builder, source: TensorList) -> TensorList:
+    items = {at: b.fill_like(item, 0) for at, item in source.items.items()}
+    return source._replace(items=items, buffer=source.buffer and b.fill_like(source.buffer, 0))
+
+
+@lowers_on_lists("AddN")
+def add(b: Builder, *sources: TensorList) -> TensorList:
+    return functools.reduce(functools.partial(storage.added, b), sources)
 
 
 @lowers("OptionalFromValue", limits="It holds one tensor.")

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from converter.ir import Dim, Sym, Value
+from converter.ir import Value
 from converter.legalize.edges import Edge, Refused, TensorList
-from converter.legalize.flow import passing, storage
+from converter.legalize.flow import passing
 from converter.legalize.flow.basics import truth
 from converter.legalize.registry import lowers
 from converter.legalize.scope import Scope
 from converter.legalize.structure.steps import Body
-from converter.rewrite.builder import Size
 from converter.rewrite.control import while_loop
 
 
@@ -30,26 +29,27 @@ def while_(b: Scope, *inputs: Edge, bodies: Sequence[Body]) -> Sequence[Edge] | 
     options = b.session.options
     unrolls = options.rnn == "unroll" or (options.rnn == "loop" and options.target != "cpu")
     state: Sequence[Edge] = inputs
-    while (
-        not test.writes
-        and isinstance(goes_on := _decision(b, test, state), Value)
-        and goes_on.constant
-    ):
-        if not goes_on.array().item():
-            return state
-        if not unrolls:
-            break
+    while (goes_on := _foreseen(b, test, state)) and unrolls:
         state = b.evaluate(step, state)
-    else:
-        if unrolls:
-            b.program.warn(
-                f"the loop {b.source} is not unrolled, since its length is known only at run time. "
-                "If that is an input's size, pin it with --input-shape."
-            )
+    if goes_on is False:
+        return state
+    if unrolls:
+        b.program.warn(
+            f"the loop {b.source} is not unrolled, since its length is known only at run time. "
+            "If that is an input's size, pin it with --input-shape."
+        )
     try:
         return _Loop(b, test, step, state).emit()
     except _Undecidable as stop:
         return passing.undecidable(stop.refused, bodies)
+
+
+def _foreseen(b: Scope, test: Body, state: Sequence[Edge]) -> bool | None:
+    """Whether the loop goes on from this state, where that is known ahead of time."""
+    decision = None if test.writes else _decision(b, test, state)
+    if isinstance(decision, Value) and decision.constant:
+        return bool(decision.array().item())
+    return None
 
 
 def _decision(b: Scope, test: Body, state: Sequence[Edge]) -> Value | Refused:
@@ -63,9 +63,12 @@ class _Loop:
     def __init__(self, b: Scope, test: Body, step: Body, state: Sequence[Edge]) -> None:
         self._outer, self._test, self._step = b, test, step
         self._carried = [at for at in range(len(state)) if not step.keeps(at)]
-        self._state = list(state)
-        for at in self._carried:
-            self._state[at] = passing.passable(b, state[at])
+        self._given = [
+            passing.passable(b, edge) if at in self._carried else edge
+            for at, edge in enumerate(state)
+        ]
+        # What is given, in the forms that the body has been found to need.
+        self._state = list(self._given)
 
     def emit(self) -> list[Edge]:
         b = self._outer
@@ -89,48 +92,32 @@ class _Loop:
         return decision
 
     def _body(self, b: Scope, *values: Value) -> list[Value]:
-        edges = b.evaluate(self._step, self._edges(b, values))
+        inputs = self._edges(b, values)
+        edges = b.evaluate(self._step, inputs)
         results = {at: passing.passable(b, edges[at]) for at in self._carried}
-        if any([self._revise(at, result) for at, result in results.items()]):  # noqa: C419
+        revised = {at: self._revised(at, result) for at, result in results.items()}
+        if any(edge is not self._state[at] for at, edge in revised.items()):
+            self._state = [revised.get(at, edge) for at, edge in enumerate(self._state)]
             raise _Revised
         parts = []
         for at, result in results.items():
-            before = self._state[at]
+            before = inputs[at]
             if isinstance(before, TensorList) and isinstance(result, TensorList):
-                self._state[at] = before._replace(
-                    may_be_ragged=before.may_be_ragged or result.may_be_ragged
-                )
-                result = passing.in_form_of(b, result, before)
+                result = passing.in_form_of(b, result, before, inputs)
             parts += [] if isinstance(before, Refused) else passing.parts(b, result)
         return parts
 
-    def _revise(self, at: int, result: Edge) -> bool:
-        """Change how a part of the state starts, if the body leaves it in another form."""
-        before = revised = self._state[at]
+    def _revised(self, at: int, result: Edge) -> Edge:
+        """How a part of the state must start, given the form in which the body leaves it."""
+        given, before = self._given[at], self._state[at]
         if isinstance(before, Refused) or isinstance(result, Refused):
-            revised = before if isinstance(before, Refused) else result
-        elif isinstance(before, TensorList) and isinstance(result, TensorList):
-            revised = self._ready_for(before, result)
-        elif before is not result and not (isinstance(before, Value) and isinstance(result, Value)):
+            return before if isinstance(before, Refused) else result
+        if isinstance(given, TensorList) and isinstance(result, TensorList):
+            assert isinstance(before, TensorList)
+            if result.buffer is None or (before.buffer and result.ragged <= before.ragged):
+                return before
+            wanted = result._replace(ragged=result.ragged | before.ragged)
+            return passing.in_form_of(self._outer, given, wanted, self._state)
+        if before is not result and not (isinstance(before, Value) and isinstance(result, Value)):
             raise passing.mismatch()
-        self._state[at] = revised
-        return revised is not before
-
-    def _ready_for(self, before: TensorList, result: TensorList) -> TensorList:
-        """A list takes its elements' shape from its first write, which may be in the loop."""
-        if before.buffer is None and result.buffer is not None:
-            sizes = [self._size_outside(dim) for dim in result.buffer.shape[1:]]
-            known = [size for size in sizes if size is not None]
-            if len(known) == len(sizes):
-                return storage.allocated(self._outer, before._replace(dtype=result.dtype), known)
-        revised = passing.in_form_of(self._outer, before, result)
-        return before if revised.may_be_bare == before.may_be_bare else revised
-
-    def _size_outside(self, dim: Dim) -> Size | None:
-        if not isinstance(dim, Sym):
-            return dim
-        for edge in self._state:
-            value = edge.buffer if isinstance(edge, TensorList) else edge
-            if isinstance(value, Value) and dim in (value.type.dims or ()):
-                return self._outer.dim(value, value.shape.index(dim))
-        return None
+        return before

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from converter.errors import ConverterError
-from converter.ir import Value
+from converter.ir import Dim, Value
 from converter.legalize.edges import Edge, Failure, Refused, TensorList
 from converter.legalize.flow import storage
 from converter.legalize.registry import LOWERINGS
 from converter.legalize.scope import NO_LOWERING, Scope
 from converter.legalize.structure.steps import Body, short_name
-from converter.rewrite.builder import Builder
+from converter.rewrite.builder import Builder, Size
 
 
 def passable(b: Scope, edge: Edge) -> Edge:
@@ -21,8 +21,7 @@ def passable(b: Scope, edge: Edge) -> Edge:
 
 def parts(b: Builder, edge: Edge) -> list[Value]:
     if isinstance(edge, TensorList):
-        buffers = [edge.buffer] if edge.buffer else []
-        return [*buffers, b.const(edge.length)] if _states_length(edge) else buffers
+        return [part for part in (edge.buffer, edge.extents) if part] or [b.const(edge.length)]
     return [edge] if isinstance(edge, Value) else []
 
 
@@ -30,20 +29,33 @@ def rebuilt(b: Builder, like: Edge, values: Iterator[Value]) -> Edge:
     """The inverse of `parts`, for an edge of the same form."""
     if not isinstance(like, TensorList):
         return next(values) if isinstance(like, Value) else like
-    buffer = like.buffer and next(values)
-    if buffer and not _states_length(like):
-        return storage.with_buffer(b, like, buffer)
-    return like._replace(buffer=buffer, length=next(values))
+    if like.buffer is None:
+        return like._replace(length=next(values))
+    return storage.with_buffer(b, like, next(values), like.extents and next(values))
 
 
-def in_form_of(b: Builder, source: TensorList, other: TensorList) -> TensorList:
-    """The list, held so that it and `other` can meet once each has been through this."""
-    if source.buffer is None and other.buffer is not None:
-        return storage.bare(b, source._replace(dtype=other.dtype), other.buffer.shape[1:])
-    is_bare = source.buffer is not None and (
-        source.may_be_bare or other.may_be_bare or not other.buffer
-    )
-    return source._replace(may_be_bare=is_bare)
+def in_form_of(
+    b: Builder, source: TensorList, other: TensorList, visible: Iterable[Edge] = ()
+) -> TensorList:
+    """The list, held so that it and `other` can meet once each has been through this.
+
+    An unwritten list takes its elements' shape from the other, as far as that shows in `visible`.
+    """
+    if source.buffer is not None or other.buffer is None:
+        return storage.padded(b, source, other.ragged)
+    tensors = [edge.buffer if isinstance(edge, TensorList) else edge for edge in visible]
+    known = [x for x in tensors if isinstance(x, Value) and x.type.dims]
+    sizes = [
+        None if axis in other.ragged else _size(b, dim, known)
+        for axis, dim in enumerate(other.buffer.shape[1:])
+    ]
+    return storage.allocated(b, source._replace(dtype=other.dtype), sizes)
+
+
+def _size(b: Builder, dim: Dim, known: list[Value]) -> Size | None:
+    if isinstance(dim, int):
+        return dim
+    return next((b.dim(x, x.shape.index(dim)) for x in known if dim in x.shape), None)
 
 
 def mismatch() -> ConverterError:
@@ -60,7 +72,3 @@ def undecidable(refused: Refused, bodies: Iterable[Body]) -> Refused:
         s.name: ConverterError(NO_LOWERING, node=short_name(s.name), op=s.op) for s in unknown
     }
     return Refused([*refused.failures, *(Failure(*pair) for pair in errors.items())])
-
-
-def _states_length(source: TensorList) -> bool:
-    return source.buffer is None or source.may_be_bare

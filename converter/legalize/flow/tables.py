@@ -13,35 +13,53 @@ from converter.ir.types import I32, I64, STRING
 from converter.legalize.edges import Refused, Table
 from converter.legalize.flow.vocabulary import read_vocabulary
 from converter.legalize.registry import lowers
-from converter.legalize.scope import Scope
+from converter.legalize.scope import NO_LOWERING, Scope
 from converter.savedmodel import TfNode
 
 _READ_ONLY = "Signatures may read the table, but not change it."
+_NAMING = "container shared_name use_node_name_sharing"
 
 
 @lowers(
     *("HashTableV2", "HashTable", "AnonymousHashTable"),
     *("MutableHashTableV2", "MutableHashTable", "MutableHashTableOfTensorsV2"),
     limits=_READ_ONLY,
-    ignores="container shared_name use_node_name_sharing value_shape",
+    ignores=f"{_NAMING} value_shape",
     takes_handles=True,
 )
 def create(b: Scope, *, key_dtype: DType, value_dtype: DType, node: TfNode) -> Table:
-    known, path = b.session.state.tables, b.session.step
+    known, model, path = b.session.state.tables, b.session.model, b.session.step
     name = node.attrs.get("shared_name") or path
     if name not in known:
-        known[name] = Table(b.source, key_dtype, value_dtype)
+        known[name] = Table(b.source, key_dtype, value_dtype, node.attrs.get("value_shape") or ())
         # A model that was loaded and saved again makes its tables in a call.
-        restored = b.session.model.table(path) or b.session.model.table(path.partition("/")[0])
-        if restored:
+        if restored := model.table(path) or model.table(path.partition("/")[0]):
             known[name].contents = lambda: (restored[0].load(), restored[1].load())
         elif node.op.startswith("Mutable"):
-            row = node.attrs.get("value_shape") or ()
-            known[name].contents = lambda: (
-                np.empty(0, key_dtype),
-                np.empty((0, *row), value_dtype),
-            )
+            known[name].contents = lambda: (np.empty(0, key_dtype), np.empty(0, value_dtype))
     return known[name]
+
+
+@lowers(
+    "MutableDenseHashTableV2",
+    limits=f"{_READ_ONLY} Each key is a scalar.",
+    ignores=f"{_NAMING} value_shape initial_num_buckets max_load_factor",
+    takes_handles=True,
+)
+def create_dense(
+    b: Scope,
+    empty_key: Value,
+    deleted_key: Value,
+    *,
+    value_dtype: DType,
+    node: TfNode,
+) -> Table:
+    """The checkpoint holds every bucket, also the vacant ones."""
+    if empty_key.rank:
+        raise ConverterError("each of its keys is a vector", "Use a table with scalar keys.")
+    table = create(b, key_dtype=empty_key.dtype, value_dtype=value_dtype, node=node)
+    table.vacant_keys = [key.array("a reserved key").item() for key in (empty_key, deleted_key)]
+    return table
 
 
 def _fill(b: Scope, table: Table, contents: Callable[[], tuple[Array, Array]]) -> None:
@@ -100,7 +118,8 @@ def _contents(table: Table) -> tuple[Array, Array] | Refused:
         return table.contents
     keys, values = table.contents()
     ascending, first = np.unique(keys.reshape(-1), return_index=True)
-    return ascending, values.reshape(keys.size, *values.shape[keys.ndim :])[first]
+    is_used = ~np.isin(ascending, table.vacant_keys)
+    return ascending[is_used], values.reshape(keys.size, *table.value_shape)[first[is_used]]
 
 
 @lowers("LookupTableSizeV2", "LookupTableSize", takes_handles=True)
@@ -136,6 +155,17 @@ def find(b: Scope, table: Table, queries: Value, default: Value) -> Value | Refu
     else:
         positions = _search(b, keys, queries)
     return b.GATHER(b.concat([b.const(values), b.expand(default, 0)], 0), positions)
+
+
+@lowers(
+    *("StringToHashBucketFast", "StringToHashBucket", "StringToHashBucketStrong"),
+    limits="Only with one bucket, as a vocabulary has for its unknown words.",
+    ignores="key",
+)
+def only_bucket(b: Scope, words: Value, *, num_buckets: int) -> Value:
+    if num_buckets != 1:
+        raise ConverterError(NO_LOWERING)
+    return b.fill(b.shape(words), 0, I64)
 
 
 def _search(b: Scope, keys: Array, queries: Value) -> Value:

@@ -11,8 +11,9 @@ from converter.ir.types import BOOL, I32
 from converter.legalize.edges import Edge, Refused, Variable
 from converter.legalize.registry import LOWERINGS, keywords, lowers
 from converter.legalize.scope import Scope
-from converter.legalize.tensors.gather import ROW_UPDATES, gather_nd, gather_v2
+from converter.legalize.tensors.gather import ROW_UPDATES, RowUpdate, gather_nd, gather_v2
 from converter.legalize.tensors.idioms import flatten, merge_leading
+from converter.rewrite.builder import Builder
 from converter.savedmodel import TfNode
 
 # From the builder, the node, the variable's value and the op's other inputs to its next value.
@@ -46,8 +47,10 @@ def read(b: Scope, handle: Variable) -> Value | Refused:
     return b.session.state.read(b, handle)
 
 
-@lowers("VarIsInitializedOp", "IsVariableInitialized", takes_handles=True)
-def is_initialized(b: Scope, handle: Variable) -> Value:
+@lowers("VarIsInitializedOp", "IsVariableInitialized", forwards=True)
+def is_initialized(b: Scope, handle: Variable | Refused) -> Value | Refused:
+    if isinstance(handle, Refused):
+        return handle
     if handle.initial is None and handle.is_written:
         raise ConverterError("whether this variable has a value is known only at run time")
     return b.const(handle.initial is not None, BOOL)
@@ -105,19 +108,30 @@ def _updates(update: Update, *ops: str, ignores: str = LOCKS) -> None:
         )
 
 
-def _scattering_rows(kind: str) -> Update:
+def _scattering_rows(combine: RowUpdate) -> Update:
     def update(b: Scope, node: TfNode, old: Value, indices: Value, rows: Value) -> Value:
         row = b.dims(old)[1:]
         rows = merge_leading(b, b.broadcast_to(rows, [*b.dims(indices), *row]), indices.rank)
-        return ROW_UPDATES[kind](b, old, b.cast(flatten(b, indices), I32), rows)
+        return combine(b, old, b.cast(flatten(b, indices), I32), rows)
 
     return update
 
 
 def _like(op: str) -> Update:
     """The update that an op on tensors computes, given the attributes of its twin on variables."""
-    function = LOWERINGS[op].function
-    return lambda b, node, *values: function(b, *values, **keywords(function, node))
+
+    def update(b: Scope, node: TfNode, *values: Value) -> Value:
+        function: Update = LOWERINGS[op].function
+        return function(b, *values, **keywords(function, node))
+
+    return update
+
+
+def _scaling_rows(op: str) -> RowUpdate:
+    def update(b: Builder, x: Value, rows: Value, factors: Value) -> Value:
+        return b.emit(op, x, b.UNSORTED_SEGMENT_PROD(factors, rows, b.dim(x, 0)))
+
+    return update
 
 
 _updates(lambda b, _, old, x: b.ADD(old, x), "AssignAddVariableOp", "AssignAdd")
@@ -128,8 +142,10 @@ _updates(
     "StridedSliceAssign",
     ignores="begin_mask end_mask ellipsis_mask new_axis_mask shrink_axis_mask",
 )
+_SCALINGS = {"Mul": _scaling_rows("MUL"), "Div": _scaling_rows("DIV")}
+for _kind, _combine in (ROW_UPDATES | _SCALINGS).items():
+    _updates(_scattering_rows(_combine), f"ResourceScatter{_kind}", f"Scatter{_kind}")
 for _kind in ROW_UPDATES:
-    _updates(_scattering_rows(_kind), f"ResourceScatter{_kind}", f"Scatter{_kind}")
     _updates(
         _like(f"TensorScatter{_kind}"),
         f"ResourceScatterNd{_kind}",

@@ -5,8 +5,6 @@ from __future__ import annotations
 from converter.savedmodel import Function, FunctionRef, SavedModel, TfNode
 from converter.savedmodel.graph import CALL_OPS
 
-# The op of a step that calls such a function. Its body is often a dummy, so it is never inlined.
-FUSED_FUNCTION = "_FusedFunction"
 FUSABLE = "tfl_fusable_op"
 DETECTION = "TFLite_Detection_PostProcess"
 
@@ -21,7 +19,10 @@ def callee(model: SavedModel, node: TfNode) -> Function | None:
 
 
 def fused_op(function: Function) -> FunctionRef | None:
-    """The name and attributes of the custom op that a function says it implements."""
+    """The name and attributes of the custom op that a function says it implements.
+
+    The body of such a function is often a dummy, so it is never inlined.
+    """
     claim = function.attrs.get("_implements")
     if isinstance(claim, str):
         claim = FunctionRef(claim, {})

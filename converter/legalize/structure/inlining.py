@@ -6,10 +6,11 @@ from collections.abc import Collection, Iterable
 
 from converter import limits
 from converter.errors import ConverterError
-from converter.legalize.structure.calls import FUSED_FUNCTION, callee, fused_op
+from converter.legalize.structure.calls import callee, fused_op
 from converter.legalize.structure.nesting import nest
 from converter.legalize.structure.steps import FORWARD, Body, Step, order
 from converter.savedmodel import Function, Ref, SavedModel, TfNode
+from converter.savedmodel.graph import CALL_OPS
 
 # The attributes that name the functions of each control-flow op.
 _BODY_ATTRS = {
@@ -89,9 +90,7 @@ class Inliner:
         elif function := callee(self._model, step.node):
             is_fused = fused_op(function)
             step = (
-                step._replace(op=FUSED_FUNCTION)
-                if is_fused
-                else self._inline(step, function, steps)
+                step._replace(op=CALL_OPS[0]) if is_fused else self._inline(step, function, steps)
             )
         if steps.setdefault(step.name, step) is not step:
             raise ConverterError("two nodes have this name once calls are inlined", node=step.name)

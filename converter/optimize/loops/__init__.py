@@ -6,27 +6,35 @@ from converter.ir import Program
 from converter.ops import has_effect
 from converter.optimize.loops.hoisting import hoist_invariants, hoist_projections
 from converter.optimize.loops.opened import OpenLoop
-from converter.optimize.loops.state import drop_unused, keep_last_only, merge_counters
+from converter.optimize.loops.state import (
+    add_spare_rows,
+    drop_unused,
+    keep_last_only,
+    merge_counters,
+)
 from converter.options import Options
 
 
 def optimize_loops(program: Program, options: Options) -> None:
-    """Inner loops go first, so that work can leave several."""
+    """Inner loops go first, so that work can leave several. Some of this is not optional."""
     loops = [
         node for graph in reversed(program.graphs) for node in graph.nodes if node.op == "WHILE"
     ]
     for node in loops:
         loop = OpenLoop(program, node)
-        merge_counters(loop)
-        drop_unused(loop)
+        if options.rnn == "fused" or not options.no_optimize:
+            merge_counters(loop)
+            drop_unused(loop)
         if options.rnn == "fused":
             from converter.optimize.loops.lstm import fuse_lstm
 
             fuse_lstm(loop)
             continue
-        hoist_invariants(loop)
-        hoist_projections(loop)
-        keep_last_only(loop)
+        if not options.no_optimize:
+            hoist_invariants(loop)
+            hoist_projections(loop)
+            keep_last_only(loop)
+        add_spare_rows(loop)
         loop.close()
     for graph in reversed(program.graphs) if loops else ():
         graph.prune(has_effect)

@@ -116,11 +116,13 @@ def _affine_forms(
         data = spec.data_operands(node)
         if is_activated(node) or not any(value in forms for value in data):
             continue
+        terms = [term for term in map(form, data) if term is not None]
         if node.op == "FULLY_CONNECTED" and all(value.constant for value in node.operands[1:]):
             rows, weights, *bias = node.operands
-            forms[node.out] = sum((form(each) for each in bias), forms[rows] @ weights.array().T)
-        elif node.op == "ADD" and all(form(value) is not None for value in data):
-            forms[node.out] = sum(form(value) for value in data)
+            forms[node.out] = forms[rows] @ weights.array().T
+            forms[node.out][-1] += bias[0].array() if bias else 0
+        elif node.op == "ADD" and len(terms) == 2:
+            forms[node.out] = terms[0] + terms[1]
         elif spec.has(Trait.MOVES_DATA) and _moves_columns(node, data, forms):
             arrays = [forms[value] if value in data else value.array() for value in node.operands]
             forms.update(zip(node.outputs, spec.kernel(node)(*arrays), strict=True))

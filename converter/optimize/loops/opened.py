@@ -34,6 +34,12 @@ class OpenLoop:
             if self.next(part) is part.in_step:
                 self.replace(part, Carried(*[part.initial] * 4))
 
+    @property
+    def after(self) -> Builder:
+        """For code that reads the loop's results."""
+        b, nodes = self.outside, [*self.outside.graph.nodes, self.outside.graph.end]
+        return Builder(b.program, b.graph, nodes[nodes.index(self.node) + 1], b.source)
+
     def next(self, part: Carried) -> Value:
         """The part's value after an iteration."""
         return self.step.outputs[self.state.index(part)]

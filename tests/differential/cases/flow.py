@@ -221,3 +221,79 @@ def plain_case(d, kind):
     chosen = tf.switch_case(index, [lambda: x * scale, lambda: -x, lambda: x + scale])
     chosen = tf.cond(index > 1, lambda: chosen * scale, lambda: chosen)
     return tf.while_loop(lambda i, _: i < index, lambda i, y: (i + 1, y * scale), (0, chosen))[1]
+
+
+@cases("ragged_v1 ragged_v2")
+def ragged(d, style):
+    """Elements of several shapes, written ahead of a loop and by a branch in it."""
+    x = d.values(d.shape(2, low=3), d.dtype("float32 int32 bool"), constant=False)
+    n, grows = count(d, 2), d.chance()
+
+    def step(i, array):
+        rows = tf.cond(i > 1, lambda: array.write(i, x[: 4 - i]), lambda: array.write(i, x[1:]))
+        return i + 1, rows
+
+    with control_flow(style):
+        options = {"dynamic_size": grows, "infer_shape": False, "clear_after_read": False}
+        array = tf.TensorArray(x.dtype, 0 if grows else n, **options).write(0, x[:1])
+        array = tf.while_loop(lambda i, _: i < n, step, (1, array))[1]
+        return [array.concat(), array.read(n - 1), array.read(0), array.gather([1, 1])]
+
+
+@cases("split_at_run_time_v1 split_at_run_time_v2")
+def split_at_run_time(d, style):
+    x, first = d.floats([4, *d.shape((0, 2))]), d.ints([], 0, 4, constant=False)
+    with control_flow(style):
+        array = tf.TensorArray(tf.float32, 2, infer_shape=False, clear_after_read=False)
+        array = array.split(x, tf.stack([first, 4 - first]))
+        return [array.read(0), array.read(d.ints([], 0, 1)), array.concat()]
+
+
+@cases("no_iterations_v1 no_iterations_v2")
+def no_iterations(d, style):
+    x = d.floats([0, 3], constant=False, dynamic=True)
+    x.set_shape([None, 3])
+    d.options = {"no_optimize": d.chance(0.3)}
+    with control_flow(style):
+        array = tf.TensorArray(tf.float32, tf.shape(x)[0], element_shape=[2])
+        return tf.while_loop(
+            lambda i, _: i < tf.shape(x)[0],
+            lambda i, array: (i + 1, array.write(i, tf.reshape(x[i, :2], [2]))),
+            (0, array),
+        )[1].stack()
+
+
+@case
+def gradient_of_scan(d):
+    """The lists that the forward loop keeps have elements of a size known only at run time."""
+    x = d.floats(d.shape(3), constant=False, dynamic=True)
+    return tf.gradients(tf.scan(lambda h, row: tf.tanh(h * row), x, tf.ones_like(x[0])), x)
+
+
+@case
+def gradient_of_list_read_twice(d):
+    x = d.floats([3, *d.shape((0, 2))], constant=False)
+    array = tf.TensorArray(tf.float32, 3).unstack(x * x)
+    return tf.gradients(array.read(d.ints([], 0, 2)) * array.read(1), x)
+
+
+@cases("shapeless_flag_v1 shapeless_flag_v2")
+def shapeless_flag(d, style):
+    x, flag = d.floats(d.shape()), tf.compat.v1.placeholder(tf.bool, name="flag")
+    d.inputs[flag] = lambda: np.array(d.chance())
+    with control_flow(style):
+        return tf.cond(flag, lambda: x + 1, lambda: -x)
+
+
+@case
+def ensured_rank(d):
+    x = tf.compat.v1.placeholder(tf.float32, name="shapeless")
+    d.inputs[x] = lambda: d.rng.random((d.integer(1, 3), 3), np.float32)
+    return tf.ensure_shape(x, [None, 3])[:, 1:] @ np.ones((2, 2), np.float32)
+
+
+@case
+def reference_in_array(d):
+    made = tf.compat.v1.Variable([1.0, 2.0], use_resource=False)
+    with control_flow("v1"):
+        return tf.TensorArray(tf.float32, 2).write(0, made).write(1, d.floats([2])).stack()

@@ -2,9 +2,11 @@
 
 import numpy as np
 
+from converter.legalize.registry import LOWERINGS
 from tests.differential.draw import call, case, cases, raw, tf
 
 KINDS = ("Update", "Add", "Sub", "Min", "Max")
+ROW_KINDS = (*KINDS, "Mul", "Div")
 # For each optimizer: how many variables it updates, and its other inputs.
 OPTIMIZERS = {
     "GradientDescent": (1, "0.1 gradient"),
@@ -13,6 +15,12 @@ OPTIMIZERS = {
     "Adam": (3, "0.8 0.9 0.1 0.9 0.99 1e-7 gradient"),
     "AdagradV2": (2, "0.1 1e-7 gradient"),
     "RMSProp": (3, "0.1 0.9 0.5 1e-7 gradient"),
+    "CenteredRMSProp": (4, "0.1 0.9 0.5 99 gradient"),
+    "Adagrad": (2, "0.1 gradient"),
+    "Adadelta": (3, "0.1 0.9 1e-7 gradient"),
+    "AdaMax": (3, "0.8 0.1 0.9 0.99 1e-7 gradient"),
+    "AdamWithAmsgrad": (4, "0.8 0.9 0.1 0.9 0.99 1e-7 gradient"),
+    "Ftrl": (3, "gradient 0.1 2 0.3 -0.5"),
 }
 
 
@@ -37,7 +45,7 @@ def assignment(d, op):
     return after(call(op, handle, d.values(shape, dtype, dynamic=False)), made)
 
 
-@cases(" ".join(f"{prefix}Scatter{kind}" for prefix in ("", "Resource") for kind in KINDS))
+@cases(" ".join(f"{prefix}Scatter{kind}" for prefix in ("", "Resource") for kind in ROW_KINDS))
 def scatter_rows(d, op):
     shape, count = d.shape((1, 3), low=3), d.integer(1, 3)
     made, handle = variable(d, shape, op)
@@ -62,18 +70,34 @@ def slice_assignment(d, op):
     return after(update, made)
 
 
-@cases(
-    " ".join(f"{prefix}Apply{name}" for prefix in ("", "Resource") for name in OPTIMIZERS).replace(
-        " ApplyKerasMomentum", ""
-    )
-)
+@cases(" ".join(op for op in LOWERINGS if op.partition("Apply")[2] in OPTIMIZERS))
 def optimizer(d, op):
-    name, shape = op.partition("Apply")[2], d.shape()
+    name, row = op.partition("Apply")[2], d.shape((0, 2))
     count, others = OPTIMIZERS[name]
-    made, handles = zip(*(variable(d, shape, op) for _ in range(count)), strict=True)
-    inputs = [d.floats(shape) if word == "gradient" else float(word) for word in others.split()]
+    made, handles = zip(*(variable(d, [4, *row], op) for _ in range(count)), strict=True)
+    if "Sparse" in op:
+        gradient = [d.floats([2, *row]), d.tensor(lambda: d.rng.permutation(4)[:2], "int32")]
+    else:
+        gradient = [d.floats([4, *row])]
+    inputs = [
+        x for word in others.split() for x in (gradient if word == "gradient" else [float(word)])
+    ]
     options = {"use_nesterov": d.chance()} if "Momentum" in name or name == "Adam" else {}
     return after(call(op, *handles, *inputs, **options), *made)
+
+
+@case
+def variable_of_changing_size(d):
+    dtype, d.calls = d.dtype("float32 int32"), 3
+    made = tf.Variable(
+        np.ones((d.integer(0, 1), 3), dtype), shape=d.choice([None, 3], tf.TensorShape(None))
+    )
+    before = made.read_value()
+    with tf.control_dependencies([before]):
+        update = made.assign(
+            tf.concat([tf.ensure_shape(before, [None, 3]), d.values([2, 3], dtype)], 0)
+        )
+    return [before * 1, *after(update, made)]
 
 
 @case
@@ -117,3 +141,26 @@ def static_table(d):
     shape = d.shape((1, 2))
     queries = d.tensor(lambda: d.rng.choice(column(d, key, 9), shape))
     return [table.lookup(queries), table.size()]
+
+
+@cases("MutableHashTableV2 MutableHashTableOfTensorsV2 MutableDenseHashTableV2")
+def restored_table(d, op):
+    key, row = d.choice("int64", "string"), [] if op == "MutableHashTableV2" else [2]
+    default, keys = np.zeros(row, np.float32), column(d, key, 3)
+    if "Dense" in op:
+        vacant = (b"<empty>", b"<deleted>") if key == "string" else (-1, -2)
+        table = tf.lookup.experimental.DenseHashTable(key, tf.float32, default, *vacant, 8)
+    else:
+        table = tf.lookup.experimental.MutableHashTable(key, tf.float32, default)
+    # The harness initializes the variables ahead of saving, and this fills the table with them.
+    with tf.control_dependencies([table.insert(keys, d.rng.random([3, *row], np.float32))]):
+        tf.Variable(tf.identity(0.0))
+    return [table.lookup(d.tensor(lambda: column(d, key, 4))), table.size()]
+
+
+@cases("StringToHashBucketFast StringToHashBucket StringToHashBucketStrong")
+def hash_bucket(d, op):
+    buckets = d.choice(1, 1, 1, 5)
+    d.refusal = "no TFLite builtin" if buckets > 1 else None
+    words = d.values(d.shape((1, 2)), "string", constant=False)
+    return call(op, words, buckets, *[[1, 2]] * op.endswith("Strong"))
