@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import subprocess
 import sys
 import tempfile
@@ -51,6 +52,7 @@ def op_table() -> str:
     """The source of tensorflow_ops.py, from the installed TensorFlow's registry."""
     import tensorflow as tf
     from tensorflow.python.client import pywrap_tf_session as c_api
+    from tensorflow.python.framework import test_ops
 
     from converter.savedmodel.protos import parse
 
@@ -61,7 +63,9 @@ def op_table() -> str:
         name = op.name
         op.ClearField("name")
         # Private ops exist only while a graph runs, and vary by build. Fused ones do get saved.
-        if not name.startswith("_") or name.startswith("_Fused"):
+        is_saved = not name.startswith("_") or name.startswith("_Fused")
+        # TensorFlow's tests register names such as Binary and Simple, which a custom op may have.
+        if is_saved and not inspect.isfunction(getattr(test_ops, name, None)):
             rows.append(f'    "{name}": {op.SerializeToString(deterministic=True)!r},\n')
     return (
         f'"""The serialized OpDef of each TensorFlow op."""\n{NOTICE}\n'

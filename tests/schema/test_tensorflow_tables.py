@@ -48,3 +48,8 @@ def test_fields_and_enums_are_tensorflows():
                 assert (
                     value.number == theirs[field.name].enum_type.values_by_name[value.name].number
                 )
+
+
+def test_the_ops_of_tensorflows_own_tests_leave_their_names_to_custom_ops():
+    assert not {"A", "Binary", "Simple", "Unary"} & tensorflow_ops.OP_DEFS.keys()
+    assert "Any" in tensorflow_ops.OP_DEFS
