@@ -1,4 +1,4 @@
-"""Fuzz the checkpoint reader: `python fuzz/checkpoint_index.py CORPUS_DIR -max_total_time=600`.
+"""Fuzz the checkpoint reader.
 
 An input's first byte says how the rest is used: as a whole index file, or as a plain or compressed
 block that is given valid checksums, so that mutations reach the code behind them.
@@ -6,7 +6,6 @@ block that is given valid checksums, so that mutations reach the code behind the
 
 import contextlib
 import shutil
-import sys
 import tempfile
 from pathlib import Path
 
@@ -16,6 +15,7 @@ from converter.errors import ConverterError
 from converter.savedmodel.checkpoint import Checkpoint
 from converter.savedmodel.sorted_table import read_table
 from converter.savedmodel.wire import Checksum
+from fuzz import harness
 
 VARIABLES = Path(__file__).resolve().parents[1] / "testdata/sharded/saved_model/variables"
 PLAIN, SNAPPY, WHOLE_FILE = range(3)
@@ -71,12 +71,6 @@ def check(data, directory):
 
 
 if __name__ == "__main__":
-    import atheris
-
-    for number, seed in enumerate(seeds()):
-        Path(sys.argv[1], f"seed-{number}").write_bytes(seed)
-    atheris.instrument_all()
     with tempfile.TemporaryDirectory() as scratch:
         copy = shutil.copytree(VARIABLES, Path(scratch, "variables"))
-        atheris.Setup(sys.argv, lambda data: check(data, copy))
-        atheris.Fuzz()
+        harness.run(lambda data: check(data, copy), seeds())

@@ -1,15 +1,11 @@
-"""Fuzz tensor constants: `python fuzz/tensor_constant.py CORPUS_DIR -max_total_time=600`.
-
-An input is a serialized TensorProto.
-"""
+"""Fuzz tensor constants. An input is a serialized TensorProto."""
 
 import contextlib
-import sys
-from pathlib import Path
 
 from converter.errors import ConverterError
 from converter.savedmodel.protos import message_class, parse
 from converter.savedmodel.tensors import decode_tensor
+from fuzz import harness
 
 # Larger constants are within the limit and lazy. Computing them would only slow the search.
 MOST_LOADED = 2**16
@@ -40,10 +36,4 @@ def check(data):
 
 
 if __name__ == "__main__":
-    import atheris
-
-    for number, seed in enumerate(seeds()):
-        Path(sys.argv[1], f"seed-{number}").write_bytes(seed)
-    atheris.instrument_all()
-    atheris.Setup(sys.argv, check)
-    atheris.Fuzz()
+    harness.run(check, seeds())

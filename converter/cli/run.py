@@ -14,6 +14,7 @@ from converter.cli.output import Output, with_output
 from converter.errors import located
 from converter.ir import Array, Port, Type, Value
 from converter.ir.types import STRING, dtype_name
+from converter.report.text import table
 from converter.runtime.engines import Runtime, open_engine
 from converter.runtime.profile import OpTime, Profiler
 from converter.samples import random_calls, read_samples
@@ -113,10 +114,6 @@ def _lines(document: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _profile_lines(times: Sequence[OpTime]) -> Iterator[str]:
-    if times:
-        width = max(len(each.op) for each in times)
-        total = sum(each.milliseconds for each in times) or 1
-        yield ""
-        yield f"{'op':{width}}  {'runs':>6}  {'ms':>9}  share"
-        for op, runs, milliseconds in times:
-            yield f"{op:{width}}  {runs:6}  {milliseconds:9.3f}  {milliseconds / total:5.0%}"
+    total = sum(each.milliseconds for each in times) or 1
+    rows = ([op, runs, f"{spent:.3f} ms", f"{spent / total:.0%}"] for op, runs, spent in times)
+    return table("time by op (runs, time, share)", rows)

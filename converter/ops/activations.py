@@ -14,7 +14,7 @@ from converter.ir.types import F64
 _BLOCK = 2**15
 
 # GELU is x * logistic(x * P(x^2)). These are the coefficients of P, the constant first.
-_TANH_GELU = (math.sqrt(8 / math.pi), math.sqrt(8 / math.pi) * 0.044715)
+TANH_GELU = (math.sqrt(8 / math.pi), math.sqrt(8 / math.pi) * 0.044715)
 # A minimax fit, with which GELU is off by less than 1e-7.
 _ERF_GELU = (
     1.59576899,
@@ -66,7 +66,7 @@ def gelu(x: Array, *, approximate: bool) -> Array:
     if x.dtype == F64 and not approximate:
         return np.asarray(0.5 * x * np.vectorize(math.erfc, otypes=[F64])(x * -math.sqrt(0.5)))
     wide = x.astype(np.promote_types(x.dtype, np.float32), copy=False)
-    return _gated(wide, _TANH_GELU if approximate else _ERF_GELU).astype(x.dtype, copy=False)
+    return _gated(wide, TANH_GELU if approximate else _ERF_GELU).astype(x.dtype, copy=False)
 
 
 def hard_swish(x: Array) -> Array:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -17,9 +18,11 @@ from converter.ops.common import (
     INDEX,
     NARROW,
     NUMERIC,
+    OLD_RANK,
     PLAIN,
     common_dtype,
     common_shape,
+    rank_of,
     require,
     versions_by_rank,
 )
@@ -77,16 +80,29 @@ def _prelu(x: Array, alpha: Array) -> Array:
     return np.asarray(np.minimum(x, 0) * alpha + np.maximum(x, 0))
 
 
+def _versions_by_broadcast(by_dtype: Mapping[DType, int], beyond: int) -> Callable[[Node], int]:
+    """The versions of an op that learned to broadcast ranks above 4 in version `beyond`."""
+
+    def version(node: Node) -> int:
+        x, y = node.operands
+        is_wide = x.type.dims != y.type.dims and rank_of(node) > OLD_RANK
+        return max(by_dtype.get(x.dtype, 1), beyond if is_wide else 1)
+
+    return version
+
+
 def _add_version(node: Node) -> int:
     if node.out.dtype != I16:
         return {I8: 2, I64: 4}.get(node.out.dtype, 1)
-    return 5 if not node.out.type.quantization else 1 if node.options["pot_scale_int16"] else 3
+    if not node.out.type.quantization:
+        return 5
+    return 1 if node.options["pot_scale_int16"] else 3
 
 
 def _subtract_version(node: Node) -> int:
     if node.out.dtype == I16 and not node.options["pot_scale_int16"]:
         return 5
-    return versions_by_rank({I8: 2, I64: 4}, 4, 3)(node)
+    return _versions_by_broadcast({I8: 2, I64: 4}, 3)(node)
 
 
 def _multiply_version(node: Node) -> int:
@@ -96,7 +112,7 @@ def _multiply_version(node: Node) -> int:
     if node.out.dtype == I16:
         return 4
     magnifies = x.scales[0] * y.scales[0] >= result.scales[0]
-    return 3 if magnifies else 2 if node.out.dtype == I8 else 1
+    return 3 if magnifies else {I8: 2}.get(node.out.dtype, 1)
 
 
 _SWAPS, _SIZES = Trait.COMMUTATIVE, Trait.SHAPE_ARITHMETIC
@@ -126,7 +142,7 @@ _binary(
     versions=_multiply_version,
     quant=_RESCALES,
 )
-_binary("DIV", _divide, dtypes=FLOAT | {I32}, versions=versions_by_rank({}, 4, 2))
+_binary("DIV", _divide, dtypes=FLOAT | {I32}, versions=_versions_by_broadcast({}, 2))
 _binary(
     "FLOOR_DIV",
     _floor_divide,
@@ -150,7 +166,7 @@ _binary("BITWISE_XOR", np.bitwise_xor, _SWAPS, dtypes=_BITS)
 _binary("RIGHT_SHIFT", _right_shift, dtypes=_BITS)
 
 for _name, _run in {"MAXIMUM": np.maximum, "MINIMUM": np.minimum}.items():
-    _versions = versions_by_rank({I8: 2, I16: 4}, 4, 3)
+    _versions = _versions_by_broadcast({I8: 2, I16: 4}, 3)
     _binary(_name, _run, _SWAPS, dtypes=NUMERIC, versions=_versions, quant=Quant.SAME_SCALE)
 
 _binary("LOGICAL_AND", np.logical_and, _SWAPS, BOOL, dtypes=frozenset({BOOL}))
@@ -205,7 +221,7 @@ class SelectV2:
         return np.where(condition, x, y)
 
 
-@op("SELECT", traits=Trait.MOVES_DATA, versions=versions_by_rank({}, 4, 3), **_SELECT)
+@op("SELECT", traits=Trait.MOVES_DATA, versions=versions_by_rank({I8: 2, U32: 4}, 3), **_SELECT)
 class Select:
     """The condition has the branches' shape, is a scalar, or chooses along their first axis."""
 

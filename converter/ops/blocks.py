@@ -10,9 +10,7 @@ from converter.ir.dims import product
 from converter.ir.types import I8, I16
 from converter.ops.common import NUMERIC, as_dim, entries, ranked, require
 from converter.ops.layout import pad
-from converter.ops.spec import Quant, Trait, op
-
-_MOVES = {"traits": Trait.MOVES_DATA, "quant": Quant.SAME_SCALE}
+from converter.ops.spec import MOVES, Quant, Trait, op
 
 
 def _divided(dim: Dim, block: Dim) -> Dim:
@@ -21,7 +19,7 @@ def _divided(dim: Dim, block: Dim) -> Dim:
     return dim // block
 
 
-@op("SPACE_TO_DEPTH", dtypes=NUMERIC - {I16}, max_rank=4, versions={I8: 2}, **_MOVES)
+@op("SPACE_TO_DEPTH", dtypes=NUMERIC - {I16}, max_rank=4, versions={I8: 2}, **MOVES)
 class SpaceToDepth:
     @staticmethod
     def infer(x: Value, *, block_size: int) -> Type:
@@ -37,7 +35,7 @@ class SpaceToDepth:
         return blocks.swapaxes(2, 3).reshape(batch, height, width, channels * block_size**2)
 
 
-@op("DEPTH_TO_SPACE", dtypes=NUMERIC - {I16}, max_rank=4, versions={I8: 2}, **_MOVES)
+@op("DEPTH_TO_SPACE", dtypes=NUMERIC - {I16}, max_rank=4, versions={I8: 2}, **MOVES)
 class DepthToSpace:
     @staticmethod
     def infer(x: Value, *, block_size: int) -> Type:
@@ -63,7 +61,7 @@ def _blocks_and_margins(x: Value, block: Value, margins: Value) -> tuple[list[Di
 
 def _batch_version(node: Node) -> int:
     x = node.operands[0]
-    return 4 if x.dtype == I16 else 3 if x.rank != 4 else 2 if x.dtype == I8 else 1
+    return max({I8: 2, I16: 4}.get(x.dtype, 1), 1 if x.rank == 4 else 3)
 
 
 _BATCHES = {"dtypes": NUMERIC, "max_rank": 4, "versions": _batch_version, "quant": Quant.SAME_SCALE}

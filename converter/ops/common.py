@@ -21,6 +21,9 @@ PLAIN = NUMERIC | {BOOL}
 # The usual history of an op: it gained int8, and then int16.
 INT8_INT16 = {I8: 2, I16: 3}
 
+# The highest rank that kernels took at first.
+OLD_RANK = 4
+
 EVERY = slice(None)
 FIRST_TWO = slice(0, 2)
 NO_DATA = slice(0, 0)
@@ -133,13 +136,15 @@ def is_int4(weights: Value) -> bool:
     return weights.type.quantization is not None and weights.type.quantization.bits == 4
 
 
-def versions_by_rank(
-    by_dtype: Mapping[DType, int], most: int, beyond: int
-) -> Callable[[Node], int]:
-    """The versions of an op that gained ranks above `most` in version `beyond`."""
+def rank_of(node: Node) -> int:
+    """The highest rank that is known among the node's tensors."""
+    return max((len(value.type.dims or ()) for value in (*node.operands, *node.outputs)), default=0)
+
+
+def versions_by_rank(by_dtype: Mapping[DType, int], beyond: int) -> Callable[[Node], int]:
+    """The versions of an op that gained ranks above 4 in version `beyond`."""
 
     def version(node: Node) -> int:
-        rank = max(len(value.type.dims or ()) for value in (*node.operands, *node.outputs))
-        return max(by_dtype.get(node.operands[0].dtype, 1), beyond if rank > most else 1)
+        return max(by_dtype.get(node.out.dtype, 1), beyond if rank_of(node) > OLD_RANK else 1)
 
     return version

@@ -234,7 +234,8 @@ def _transposed_version(node: Node) -> int:
         return 5
     if node.options["fused_activation_function"] != "NONE":
         return 4
-    return 3 if len(node.operands) == 4 else 2 if node.operands[1].dtype == I8 else 1
+    has_bias = len(node.operands) == 4
+    return 3 if has_bias else {I8: 2}.get(node.operands[1].dtype, 1)
 
 
 # The weights are (outputs, height, width, inputs).

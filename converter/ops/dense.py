@@ -140,7 +140,7 @@ class FullyConnected(Layer):
             return 6
         if node.options["keep_num_dims"]:
             return 5
-        return 4 if x.dtype == I8 else 3 if is_hybrid(x, weights) else 1
+        return 3 if is_hybrid(x, weights) else {I8: 4}.get(x.dtype, 1)
 
 
 @op("BATCH_MATMUL", data=FIRST_TWO, dtypes=FLOAT, max_rank=5, quant=Quant.RESCALES)

@@ -24,9 +24,7 @@ from converter.ops.common import (
     require_integers,
     view_index,
 )
-from converter.ops.spec import Quant, Trait, define, op
-
-_MOVES = {"traits": Trait.MOVES_DATA, "quant": Quant.SAME_SCALE}
+from converter.ops.spec import MOVES, Trait, define, op
 
 
 def _checked(indices: Array) -> Array:
@@ -40,7 +38,7 @@ def _coordinates(indices: Array) -> tuple[Array, ...]:
     return tuple(np.moveaxis(_checked(indices), -1, 0))
 
 
-@op("GATHER", dtypes=PLAIN | {STRING}, **_MOVES)
+@op("GATHER", dtypes=PLAIN | {STRING}, **MOVES)
 class Gather:
     @staticmethod
     def infer(x: Value, indices: Value, *, axis: int, batch_dims: int) -> Type:
@@ -76,7 +74,7 @@ class Gather:
         return 5 if node.options["batch_dims"] else {I8: 2, BOOL: 3, I16: 4}.get(x.dtype, 1)
 
 
-@op("GATHER_ND", dtypes=PLAIN | {STRING}, **_MOVES)
+@op("GATHER_ND", dtypes=PLAIN | {STRING}, **MOVES)
 class GatherNd:
     @staticmethod
     def infer(x: Value, indices: Value) -> Type:
@@ -102,7 +100,7 @@ class GatherNd:
         return max({STRING: 2, I16: 3, BOOL: 5}.get(x.dtype, 1), 4 if indices.dtype == I16 else 1)
 
 
-@op("EMBEDDING_LOOKUP", data=slice(1, 2), dtypes=FLOAT, channel_axis=0, **_MOVES)
+@op("EMBEDDING_LOOKUP", data=slice(1, 2), dtypes=FLOAT, channel_axis=0, **MOVES)
 class EmbeddingLookup:
     @staticmethod
     def infer(ids: Value, table: Value, *, node: Node) -> Type:

@@ -19,6 +19,7 @@ from converter.ops.common import (
     common_shape,
     entries,
     known_ints,
+    rank_of,
     require,
     unchanged,
     unknown_shape,
@@ -26,12 +27,10 @@ from converter.ops.common import (
     view_index,
     with_dim,
 )
-from converter.ops.spec import Quant, Trait, define, op
-
-_MOVES = {"traits": Trait.MOVES_DATA, "quant": Quant.SAME_SCALE}
+from converter.ops.spec import MOVES, Quant, Trait, define, op
 
 
-@op("TRANSPOSE", dtypes=PLAIN, max_rank=6, **_MOVES)
+@op("TRANSPOSE", dtypes=PLAIN, max_rank=6, **MOVES)
 class Transpose:
     @staticmethod
     def infer(x: Value, order: Value) -> Type:
@@ -48,9 +47,9 @@ class Transpose:
 
     @staticmethod
     def versions(node: Node) -> int:
-        if len(node.out.type.dims or ()) > 5:
+        if rank_of(node) > 5:
             return 6
-        return versions_by_rank({I8: 2, BOOL: 3, I16: 5}, 4, 4)(node)
+        return versions_by_rank({I8: 2, BOOL: 3, I16: 5}, 4)(node)
 
 
 def _ranked_shapes(parts: tuple[Value, ...]) -> list[tuple[Dim, ...]]:
@@ -61,7 +60,7 @@ def _ranked_shapes(parts: tuple[Value, ...]) -> list[tuple[Dim, ...]]:
     return [unknown_shape(rank) if part.type.dims is None else part.shape for part in parts]
 
 
-@op("CONCATENATION", data=EVERY, dtypes=PLAIN | {U32}, versions={**INT8_INT16, U32: 4}, **_MOVES)
+@op("CONCATENATION", data=EVERY, dtypes=PLAIN | {U32}, versions={**INT8_INT16, U32: 4}, **MOVES)
 class Concatenation:
     @staticmethod
     def infer(*parts: Value, axis: int) -> Type:
@@ -77,7 +76,7 @@ class Concatenation:
         return np.concatenate(parts, axis)
 
 
-@op("PACK", data=EVERY, dtypes=NUMERIC | {U32}, versions={**INT8_INT16, U32: 4}, **_MOVES)
+@op("PACK", data=EVERY, dtypes=NUMERIC | {U32}, versions={**INT8_INT16, U32: 4}, **MOVES)
 class Pack:
     @staticmethod
     def infer(*parts: Value, axis: int, values_count: int) -> Type:
@@ -94,7 +93,7 @@ class Pack:
         return np.stack(parts, axis)
 
 
-@op("UNPACK", dtypes=PLAIN - {I64}, versions={I8: 2, U8: 2, BOOL: 3, I16: 4}, **_MOVES)
+@op("UNPACK", dtypes=PLAIN - {I64}, versions={I8: 2, U8: 2, BOOL: 3, I16: 4}, **MOVES)
 class Unpack:
     @staticmethod
     def infer(x: Value, *, num: int, axis: int) -> list[Type]:
@@ -129,7 +128,7 @@ def _cut(x: Array, sizes: list[int], axis: int) -> list[Array]:
     return [x[(*leading, slice(*edge))] for edge in edges]
 
 
-@op("SPLIT", data=slice(1, 2), dtypes=NUMERIC, versions={I8: 2, I32: 3, I16: 4}, **_MOVES)
+@op("SPLIT", data=slice(1, 2), dtypes=NUMERIC, versions={I8: 2, I32: 3, I16: 4}, **MOVES)
 class Split:
     @staticmethod
     def infer(axis: Value, x: Value, *, num_splits: int) -> list[Type]:
@@ -146,7 +145,7 @@ class Split:
         return _cut(x, [x.shape[axis.item()] // num_splits] * num_splits, axis.item())
 
 
-@op("SPLIT_V", dtypes=NUMERIC, versions={I8: 2}, **_MOVES)
+@op("SPLIT_V", dtypes=NUMERIC, versions={I8: 2}, **MOVES)
 class SplitV:
     """One size may be -1, for the rest."""
 
@@ -177,7 +176,7 @@ def _per_axis(x: Value, operand: Value, count: int = 1) -> list[Dim]:
     return [as_dim(size) for size in sizes]
 
 
-@op("TILE", dtypes=PLAIN - {I16} | {STRING}, versions={STRING: 2, I8: 3}, **_MOVES)
+@op("TILE", dtypes=PLAIN - {I16} | {STRING}, versions={STRING: 2, I8: 3}, **MOVES)
 class Tile:
     @staticmethod
     def infer(x: Value, multiples: Value) -> Type:
@@ -197,7 +196,7 @@ define(
     lambda x, axes: np.flip(x, axes.ravel().tolist()),
     dtypes=PLAIN,
     versions={BOOL: 2, I8: 3},
-    **_MOVES,
+    **MOVES,
 )
 
 
@@ -246,15 +245,19 @@ def _pad(x: Array, paddings: Array, element: Array | None = None) -> Array:
 
 
 def _mirror_pad(x: Array, paddings: Array, *, mode: str) -> Array:
+    # NumPy would mirror again and again, where LiteRT reads past the end.
+    for size, (before, after) in zip(x.shape, paddings.tolist(), strict=True):
+        if max(before, after) > max(size - (mode == "REFLECT"), 0):
+            raise ValueError(f"an axis of size {size} cannot be mirrored by {max(before, after)}")
     return np.pad(x, paddings, "reflect" if mode == "REFLECT" else "symmetric") if x.ndim else x
 
 
 _PADS = {
     "dtypes": PLAIN,
     "max_rank": 5,
-    "versions": versions_by_rank({**INT8_INT16, BOOL: 5}, 4, 4),
+    "versions": versions_by_rank({**INT8_INT16, BOOL: 5}, 4),
     "quant": Quant.SAME_SCALE,
 }
 define("PAD", _padded_type, _pad, **_PADS)
 define("PADV2", _padded_type, _pad, data=slice(0, 3, 2), traits=Trait.MOVES_DATA, **_PADS)
-define("MIRROR_PAD", _padded_type, _mirror_pad, dtypes=NUMERIC, versions=INT8_INT16, **_MOVES)
+define("MIRROR_PAD", _padded_type, _mirror_pad, dtypes=NUMERIC, versions=INT8_INT16, **MOVES)

@@ -14,7 +14,7 @@ from converter.ops.layout import pad
 from converter.ops.spec import Kernel, Quant, define
 
 # LiteRT divides by no norm smaller than this.
-L2_EPSILON = 1e-6
+LEAST_NORM = 1e-6
 
 
 def _normalized_type(x: Value) -> Type:
@@ -30,7 +30,7 @@ def _log_softmax(x: Array) -> Array:
 
 
 def _l2_normalize(x: Array) -> Array:
-    return np.asarray(x / np.maximum(np.sqrt(np.vecdot(x, x))[..., None], L2_EPSILON))
+    return np.asarray(x / np.maximum(np.sqrt(np.vecdot(x, x))[..., None], LEAST_NORM))
 
 
 def _local_response(x: Array, *, radius: int, bias: float, alpha: float, beta: float) -> Array:

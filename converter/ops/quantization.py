@@ -22,7 +22,7 @@ class Quantize:
     def versions(node: Node) -> int:
         if is_int4(node.operands[0]) or is_int4(node.out):
             return 4
-        return 3 if is_per_channel(node.out) else 2 if node.out.dtype == I16 else 1
+        return 3 if is_per_channel(node.out) else {I16: 2}.get(node.out.dtype, 1)
 
 
 @op("DEQUANTIZE", traits=Trait.NEVER_FOLDS, dtypes=frozenset({F16}))
@@ -38,9 +38,11 @@ class Dequantize:
     @staticmethod
     def versions(node: Node) -> int:
         (x,) = node.operands
-        return (
-            6 if is_int4(x) else 5 if is_per_channel(x) else {I8: 2, I16: 3, F16: 3}.get(x.dtype, 1)
-        )
+        if is_int4(x):
+            return 6
+        if x.dtype == I8 and is_per_channel(x):
+            return 5
+        return {I8: 2, I16: 3, F16: 3}.get(x.dtype, 1)
 
 
 @op("FAKE_QUANT", traits=Trait.NEVER_FOLDS, dtypes=FLOAT)

@@ -26,7 +26,7 @@ from converter.ops.common import (
     require,
     unknown_shape,
 )
-from converter.ops.spec import Quant, Trait, op
+from converter.ops.spec import MOVES, Quant, Trait, op
 
 _RESHAPES = {"traits": Trait.RESHAPES | Trait.MOVES_DATA, "quant": Quant.SAME_SCALE}
 
@@ -151,11 +151,10 @@ class Squeeze:
 
 @op(
     "FILL",
-    traits=Trait.MOVES_DATA,
     data=slice(1, 2),
     dtypes=PLAIN - {U8} | {F16, STRING},
     versions={BOOL: 2, STRING: 2, I8: 3, I16: 3, F16: 4},
-    quant=Quant.SAME_SCALE,
+    **MOVES,
 )
 class Fill:
     @staticmethod
@@ -168,13 +167,7 @@ class Fill:
         return np.full(sizes.tolist(), element, element.dtype)
 
 
-@op(
-    "BROADCAST_TO",
-    traits=Trait.MOVES_DATA,
-    dtypes=PLAIN | {U32, C64},
-    max_rank=8,
-    quant=Quant.SAME_SCALE,
-)
+@op("BROADCAST_TO", dtypes=PLAIN | {U32, C64}, max_rank=8, **MOVES)
 class BroadcastTo:
     @staticmethod
     def infer(x: Value, sizes: Value) -> Type:

@@ -22,9 +22,8 @@ from converter.ops.common import (
     versions_by_rank,
     view_index,
 )
-from converter.ops.spec import Kernel, Quant, Trait, op
+from converter.ops.spec import MOVES, Kernel, op
 
-_MOVES = {"traits": Trait.MOVES_DATA, "quant": Quant.SAME_SCALE}
 # An end this large is past every axis.
 _FAR = 2**31 - 1
 
@@ -33,8 +32,8 @@ _FAR = 2**31 - 1
     "SLICE",
     dtypes=PLAIN | {U32, STRING},
     max_rank=5,
-    versions=versions_by_rank({I8: 2, STRING: 3, I16: 4, U32: 6}, 4, 5),
-    **_MOVES,
+    versions=versions_by_rank({I8: 2, STRING: 3, I16: 4, U32: 6}, 5),
+    **MOVES,
 )
 class Slice:
     """A size of -1 reaches to the end."""
@@ -118,7 +117,7 @@ def _strided_dim(dim: Dim, part: slice) -> Dim:
     return len(range(dim)[start:stop:step])
 
 
-@op("STRIDED_SLICE", dtypes=PLAIN | {U32, STRING}, max_rank=5, **_MOVES)
+@op("STRIDED_SLICE", dtypes=PLAIN | {U32, STRING}, max_rank=5, **MOVES)
 class StridedSlice:
     @staticmethod
     def infer(x: Value, begin: Value, end: Value, strides: Value, *, node: Node) -> Type:
@@ -160,7 +159,7 @@ class StridedSlice:
         if node.options["offset"]:
             return 8
         has_masks = node.options["ellipsis_mask"] or node.options["new_axis_mask"]
-        by_type = versions_by_rank({I8: 2, BOOL: 3, STRING: 5, U32: 7}, 4, 4)
+        by_type = versions_by_rank({I8: 2, BOOL: 3, STRING: 5, U32: 7}, 4)
         return max(by_type(node), 6 if has_masks else 1)
 
 
@@ -169,7 +168,7 @@ def _check_position(position: Dim, dim: Dim) -> None:
         raise ConverterError(f"index {position} is outside an axis of size {dim}")
 
 
-@op("DYNAMIC_UPDATE_SLICE", data=FIRST_TWO, dtypes=PLAIN - {U8} | {F16}, max_rank=8, **_MOVES)
+@op("DYNAMIC_UPDATE_SLICE", data=FIRST_TWO, dtypes=PLAIN - {U8} | {F16}, max_rank=8, **MOVES)
 class DynamicUpdateSlice:
     """The start is moved as far as needed for the update to fit."""
 

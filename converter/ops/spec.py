@@ -75,6 +75,10 @@ class Quant(enum.Enum):
     FIXED_SCALE = enum.auto()
 
 
+# The facts of an op that only moves elements, and so keeps their quantization.
+MOVES = {"traits": Trait.MOVES_DATA, "quant": Quant.SAME_SCALE}
+
+
 class OpSpec(NamedTuple):
     name: str
     infer: Callable[..., Type | Sequence[Type]]

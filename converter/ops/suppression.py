@@ -54,13 +54,18 @@ def _suppress(
     return [chosen, chosen_scores, np.array(count, I32)]
 
 
+def _plain_types(*operands: Value) -> list[Type]:
+    chosen, _, count = _scored_types(*operands)
+    return [chosen, count]
+
+
+def _suppress_plainly(
+    boxes: Array, scores: Array, most: Array, overlap: Array, least: Array
+) -> list[Array]:
+    chosen, _, count = _suppress(boxes, scores, most, overlap, least, sigma=0)
+    return [chosen, count]
+
+
 _FACTS = {"data": FIRST_TWO, "dtypes": FLOAT}
 define("NON_MAX_SUPPRESSION_V5", _scored_types, _suppress, **_FACTS)
-define(
-    "NON_MAX_SUPPRESSION_V4",
-    lambda *operands: _scored_types(*operands)[::2],
-    lambda boxes, scores, most, overlap, least: _suppress(boxes, scores, most, overlap, least, 0)[
-        ::2
-    ],
-    **_FACTS,
-)
+define("NON_MAX_SUPPRESSION_V4", _plain_types, _suppress_plainly, **_FACTS)

@@ -55,7 +55,7 @@ _unary("ABS", np.abs, _REAL, dtypes=FLOAT | {I16, I32}, versions=_abs_version, q
 _unary("NEG", np.negative, _NUMBER, dtypes=FLOAT | INDEX)
 _unary("SIGN", np.sign, _NUMBER, dtypes=FLOAT | {F64, I32}, versions={I32: 2})
 _unary("SQUARE", np.square, _NUMBER)
-_unary("SQRT", np.sqrt)
+_unary("SQRT", np.sqrt, versions={I8: 2, I16: 2})
 _unary("RSQRT", lambda x: 1 / np.sqrt(x), versions=INT8_INT16, quant=_RESCALES)
 _unary("EXP", np.exp, versions={I8: 2, I16: 2}, quant=_RESCALES)
 _unary("LOG", np.log, versions={I8: 2, I16: 2}, quant=_RESCALES)

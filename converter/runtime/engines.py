@@ -11,8 +11,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import Literal, TypeAlias
 
+import numpy as np
+
 from converter.errors import ConverterError, listing, located
-from converter.ir import Array, Signature, Type
+from converter.ir import Array, Graph, Signature, Type, Value
+from converter.ir.types import STRING
 from converter.runtime.executor import Executor, Observer
 from converter.tflite.reader import ModelFile, read
 
@@ -21,6 +24,8 @@ Runtime: TypeAlias = Literal["bundled", "litert", "micro"]
 # What TFLite Micro's arena holds besides tensors: records for each of them, and scratch space.
 _ARENA_BYTES_PER_TENSOR = 1024
 _ARENA_SPARE_BYTES = 2**22
+# What LiteRT's binding says of a tensor that its kernel left without a buffer, as it is empty.
+_NO_BUFFER = "Invalid tensor size"
 
 
 def open_engine(
@@ -90,22 +95,50 @@ class _LiteRT(Engine):
             self._interpreter = module.Interpreter(model_path=name, model_content=content)
 
     def _run(self, signature: Signature, arrays: list[Array]) -> list[Array]:
-        interpreter, graph = self._interpreter, signature.graph
-        index = self.file.tensors[graph].index
+        arrays = [_without_lone_object(array) for array in arrays]
         with _failures_of("LiteRT"):
             if self.file.signature_defs:
-                keys = [port.key for port in signature.inputs]
-                runner = interpreter.get_signature_runner(signature.key)
-                runner(**dict(zip(keys, arrays, strict=True)))
+                self._call_signature(signature, arrays)
             else:
-                for value, array in zip(graph.inputs, arrays, strict=True):
-                    interpreter.resize_tensor_input(index(value), array.shape)
-                interpreter.allocate_tensors()
-                for value, array in zip(graph.inputs, arrays, strict=True):
-                    interpreter.set_tensor(index(value), array)
-                interpreter.invoke()
-            number = self.file.graphs.index(graph)
-            return [interpreter.get_tensor(index(value), number) for value in graph.outputs]
+                self._call_by_index(signature.graph, arrays)
+            return [self._output(signature.graph, value) for value in signature.graph.outputs]
+
+    def _call_signature(self, signature: Signature, arrays: list[Array]) -> None:
+        runner = self._interpreter.get_signature_runner(signature.key)
+        try:
+            runner(**{port.key: x for port, x in zip(signature.inputs, arrays, strict=True)})
+        except ValueError as error:
+            if _NO_BUFFER not in str(error):
+                raise
+
+    def _call_by_index(self, graph: Graph, arrays: list[Array]) -> None:
+        indices = map(self.file.tensors[graph].index, graph.inputs)
+        given = dict(zip(indices, arrays, strict=True))
+        for index, array in given.items():
+            self._interpreter.resize_tensor_input(index, array.shape)
+        self._interpreter.allocate_tensors()
+        for index, array in given.items():
+            self._interpreter.set_tensor(index, array)
+        self._interpreter.invoke()
+
+    def _output(self, graph: Graph, value: Value) -> Array:
+        number, index = self.file.graphs.index(graph), self.file.tensors[graph].index(value)
+        try:
+            return np.asarray(self._interpreter.get_tensor(index, number))
+        except ValueError:
+            details = self._interpreter.get_tensor_details(number)
+            shapes = {each["index"]: each["shape"] for each in details}
+            if 0 not in shapes.get(index, ()):
+                raise
+            return np.empty(shapes[index], value.dtype)
+
+
+def _without_lone_object(array: Array) -> Array:
+    """LiteRT's binding takes a scalar's memory for its text, even where that holds a pointer."""
+    if array.dtype != STRING or array.ndim:
+        return array
+    text = array.item()
+    return np.ndarray((), f"S{len(text)}", text)
 
 
 class _Micro(Engine):

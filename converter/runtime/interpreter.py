@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -26,18 +26,28 @@ class Interpreter:
     """Runs a TFLite file with NumPy.
 
     `custom_ops` maps the name of a custom op to `function(*inputs, **attributes)`. `num_threads`
-    is accepted, but NumPy's BLAS decides how many threads run.
+    and LiteRT's other `experimental_` switches only tune its kernels, so they have no effect.
     """
 
     def __init__(
         self,
         model_path: str | os.PathLike[str] | None = None,
         model_content: bytes | bytearray | memoryview | None = None,
-        *,
+        experimental_delegates: Sequence[object] | None = None,
         num_threads: int | None = None,
+        experimental_op_resolver_type: object = None,
         experimental_preserve_all_tensors: bool = False,
+        *,
         custom_ops: CustomOps | None = None,
+        **switches: object,
     ) -> None:
+        if unknown := [name for name in switches if not name.startswith("experimental_")]:
+            raise TypeError(f"Interpreter got an unexpected keyword argument {unknown[0]!r}")
+        if experimental_delegates:
+            raise BadValueError(
+                "the bundled interpreter cannot use delegates",
+                "Leave out experimental_delegates, or use LiteRT's Interpreter.",
+            )
         if (model_path is None) == (model_content is None):
             raise BadValueError("give either model_path or model_content")
         if num_threads is not None and not (isinstance(num_threads, int) and num_threads >= 1):
@@ -95,6 +105,9 @@ class Interpreter:
 
     def get_output_details(self) -> list[Details]:
         return self._details_of(self._main.outputs)
+
+    def num_subgraphs(self) -> int:
+        return len(self._session.file.graphs)
 
     def get_tensor_details(self, subgraph_index: int = 0) -> list[Details]:
         graph = self._session.graph(subgraph_index)

@@ -2,25 +2,36 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
 from converter.errors import ConverterError
 from converter.ir import Array, Node
 from converter.ir.graph import CUSTOM
-from converter.ops import Trait, spec_of
+from converter.ops import OpSpec, Trait, spec_of
 from converter.tflite import custom_options
+from converter.tflite.decoder import damaged
+from converter.tflite.options import UNSUPPORTED
 
 # From a node's input arrays to its output arrays. One that has its own copy of some constants
 # lists their positions in the attribute `packed`, and is then given None for them.
 Kernel: TypeAlias = "Callable[..., list[Array]]"
-CustomOps: TypeAlias = "Mapping[str, Callable[..., Any]]"
+CustomOps: TypeAlias = "Mapping[str, Callable[..., object]]"
+
+# Making a result of up to this many elements takes too little time to be worth preventing.
+_MOST_UNCHECKED = 2**22
 
 
 def kernel_for(node: Node, custom_ops: CustomOps, context: Mapping[str, object]) -> Kernel:
     """`context` is the interpreter's state, and a function for each of the node's subgraphs."""
+    if UNSUPPORTED in node.options:
+        raise ConverterError(
+            f"the bundled interpreter cannot run it, since {node.options[UNSUPPORTED]}",
+            "Run the model on LiteRT, with --runtime litert.",
+        )
     if node.op == CUSTOM:
         return _custom_kernel(node, custom_ops)
     spec = spec_of(node.op)
@@ -28,6 +39,7 @@ def kernel_for(node: Node, custom_ops: CustomOps, context: Mapping[str, object])
     is_stateful = spec.has(Trait.IMPURE | Trait.EFFECT)
     if node.subgraphs or (is_stateful and not spec.has(Trait.RECURRENT)):
         return spec.kernel(node, **context)
+    _check_size(spec, node)
     if any(value.type.quantization for value in (*node.operands, *node.outputs)):
         from converter.runtime.quantized import quantized_kernel
 
@@ -37,6 +49,22 @@ def kernel_for(node: Node, custom_ops: CustomOps, context: Mapping[str, object])
     if node.operands and all(value.constant for value in node.operands):
         return _Precomputed(node, kernel)
     return kernel
+
+
+def _check_size(spec: OpSpec, node: Node) -> None:
+    """One damaged padding or count would have a kernel fill all the memory."""
+    if not any(
+        x.constant and x.dtype.kind == "i" and not x.type.quantization for x in node.operands
+    ):
+        return
+    try:
+        implied = spec.output_types(node)[0]
+    except ConverterError:
+        # Other tools do not always state shapes that fit, so the arrays will decide.
+        return
+    is_huge = math.prod(map(abs, implied.sizes or ())) > _MOST_UNCHECKED
+    if is_huge and not node.out.type.admits(implied.with_dtype(node.out.dtype)):
+        raise damaged(f"its result is stated as {node.out.type}, but its operands give {implied}")
 
 
 class _Precomputed:

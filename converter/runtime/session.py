@@ -101,14 +101,7 @@ class Session:
         with self._raising(BadValueError):
             array = _as_tensor(data)
         if array.dtype != value.dtype or array.shape != self._shapes[value]:
-            what = "type" if array.dtype != value.dtype else "dimension"
-            raise BadValueError(
-                f"cannot set {_named(value)}: {what} mismatch, got {Type(array.dtype, array.shape)}"
-                f" but expected {Type(value.dtype, self._shapes[value])}",
-                f"Convert the array to {dtype_name(value.dtype)}."
-                if what == "type"
-                else "To change the shape, call resize_tensor_input() and allocate_tensors().",
-            )
+            raise _mismatch(value, array, self._shapes[value])
         if value.constant:
             raise BadValueError(f"cannot set {_named(value)}, which is a constant")
         self.view(graph, value)[...] = array
@@ -144,11 +137,9 @@ class Session:
 
     def _zeros(self, value: Value, shape: tuple[int, ...]) -> Array:
         try:
-            return (
-                np.full(shape, b"", STRING)
-                if value.dtype == STRING
-                else np.zeros(shape, value.dtype)
-            )
+            if value.dtype == STRING:
+                return np.full(shape, b"", STRING)
+            return np.zeros(shape, value.dtype)
         except (MemoryError, ValueError):
             raise RunError(f"{_named(value)} is too large to allocate at {list(shape)}") from None
 
@@ -163,6 +154,16 @@ class Session:
 
 def _named(value: Value) -> str:
     return f"the tensor {value.name!r} ({value.type})"
+
+
+def _mismatch(value: Value, array: Array, shape: tuple[int, ...]) -> BadValueError:
+    if array.dtype != value.dtype:
+        what, remedy = "type", f"Convert the array to {dtype_name(value.dtype)}."
+    else:
+        what, remedy = "dimension", "Call resize_tensor_input() and allocate_tensors() first."
+    given, expected = Type(array.dtype, array.shape), Type(value.dtype, shape)
+    cause = f"cannot set {_named(value)}: {what} mismatch, got {given} but expected {expected}"
+    return BadValueError(cause, remedy)
 
 
 def _as_tensor(data: object) -> Array:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from converter._schema.tflite import option_defaults
 from converter.ir import Graph, Node, Program, Value
-from converter.ir.types import F32, I32, RESOURCE
+from converter.ir.types import F32, I32, RESOURCE, STRING
 from converter.ops import SPECS
 from converter.rewrite.builder import Builder
 from converter.targets.repairs.kernels import LITERT, has_size_from_data
@@ -14,7 +14,7 @@ from converter.targets.repairs.kernels import LITERT, has_size_from_data
 # The kernels whose result may share an operand's buffer: unchanged, or overwriting it.
 _VIEWS = {"BITCAST", "EXPAND_DIMS", "RESHAPE", "SQUEEZE"}
 _OVERWRITE = {"ADD", "DIV", "DYNAMIC_UPDATE_SLICE", "MUL", "SOFTMAX", "SUB"}
-_SIZED_BY_DATA = {"IF", "UNIQUE", "WHERE", "WHILE"}
+_SIZED_BY_DATA = {"IF", "TOPK_V2", "UNIQUE", "WHERE", "WHILE"}
 # Smaller tensors are never overwritten.
 _LEAST_SHARED_BYTES = 5
 
@@ -57,10 +57,11 @@ def _separate_carried(program: Program, body: Graph) -> None:
 
 
 def _separate(program: Program, graph: Graph, needs_copy: Callable[[int, Value], bool]) -> None:
-    """A repeated output always needs one."""
+    """A repeated output always needs one, and a constant string crashes LiteRT without one."""
     b, outputs, seen = Builder(program, graph), graph.outputs, set()
     for position, value in enumerate(outputs):
-        if value.dtype != RESOURCE and (value in seen or needs_copy(position, value)):
+        is_unsafe = value in seen or (value.constant and value.dtype == STRING)
+        if value.dtype != RESOURCE and (is_unsafe or needs_copy(position, value)):
             outputs[position] = _reshaped_copy(b, value)
         seen.add(outputs[position])
     graph.outputs = outputs

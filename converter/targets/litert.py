@@ -8,13 +8,14 @@ from converter.ir import Node, Value
 from converter.ir.dims import normalize_axis
 from converter.ir.types import F32, I32, I64, RESOURCE, STRING
 from converter.ops import SPECS, Trait
+from converter.ops.common import rank_of
 from converter.optimize.windows import drop_pool_of_one
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import ACTIVATION, Op, Rewrite, is_activated, rule
 from converter.targets.narrowing import saturated
 from converter.targets.repairs.dtypes import carry_exactly, carry_roughly, move_strings
 from converter.targets.repairs.fitting import ANY_OP, fitting, spell, unfuse
-from converter.targets.repairs.kernels import LITERT, has_size_from_data, rank_of
+from converter.targets.repairs.kernels import LITERT, has_size_from_data
 from converter.targets.repairs.ranks import rerank
 from converter.targets.repairs.slices import sliced_in_rank
 from converter.targets.repairs.views import runs

@@ -14,14 +14,28 @@ from converter.rewrite.builder import Builder
 
 _FLOATS = {F16: F32, F64: F32, C128: C64}
 _INTEGERS = {I64: I32}
+_SEGMENT_BOUNDS = {
+    "UNSORTED_SEGMENT_MAX": ("MAXIMUM", np.finfo(np.float16).min),
+    "UNSORTED_SEGMENT_MIN": ("MINIMUM", np.finfo(np.float16).max),
+}
 
 
 def narrow_floats(program: Program) -> None:
     """Leave float16, float64 and complex128 only at the signatures and at opaque ops."""
+    for node in list(program.nodes):
+        if node.op in _SEGMENT_BOUNDS and node.out.dtype == F16:
+            _bound_segments(Builder.at(program, node), node)
     entries = {signature.graph for signature in program.signatures}
     for dtype in _narrow(program, _FLOATS, entries):
         if dtype != F16:
             program.warn(f"LiteRT has no {dtype} arithmetic, so it is done in {_FLOATS[dtype]}.")
+
+
+def _bound_segments(b: Builder, node: Node) -> None:
+    """An empty segment holds its type's limit, and float32's would round to infinity."""
+    op, limit = _SEGMENT_BOUNDS[node.op]
+    b.graph.replace_uses(node.out, b.emit(op, b.like(node, *node.inputs, out=node.out.type), limit))
+    b.graph.remove(node)
 
 
 def narrow_integers(program: Program) -> bool:

@@ -4,17 +4,14 @@ from __future__ import annotations
 
 from converter.ir import Node
 from converter.ops import SPECS, Trait
+from converter.ops.common import OLD_RANK, rank_of
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import Rewrite, Rule, rule
 from converter.targets.repairs.fitting import ANY_OP, spell, unfuse
 from converter.targets.repairs.formulas import Spelling
-from converter.targets.repairs.kernels import rank_of
 from converter.targets.repairs.ranks import flat_gather, rerank
 from converter.targets.repairs.views import shaped_like
 from converter.tflite.versions import runtime_for, version_of
-
-# Every release takes this rank.
-_OLD_RANK = 4
 
 
 def refusal(node: Node, release: tuple[int, ...]) -> str | None:
@@ -34,7 +31,7 @@ def rules(release: tuple[int, ...]) -> list[Rule]:
         if not SPECS[node.op].has(Trait.ELEMENTWISE):
             return None
         is_stretched = len({x.type.dims for x in node.operands}) > 1
-        return rerank(b, node, _OLD_RANK) if is_stretched and rank_of(node) > _OLD_RANK else None
+        return rerank(b, node, OLD_RANK) if is_stretched and rank_of(node) > OLD_RANK else None
 
     @rule(ANY_OP)
     def spell_as_before(b: Builder, node: Node) -> Rewrite:
@@ -42,7 +39,7 @@ def rules(release: tuple[int, ...]) -> list[Rule]:
             return None
         if unfused := unfuse(b, node):
             return unfused
-        lower = rerank(b, node, _OLD_RANK) if rank_of(node) > _OLD_RANK else None
+        lower = rerank(b, node, OLD_RANK) if rank_of(node) > OLD_RANK else None
         return lower or _OLDER_FORMS.get(node.op, spell)(b, node)
 
     return [broadcast_in_old_rank, spell_as_before]

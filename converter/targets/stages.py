@@ -12,6 +12,7 @@ from converter.rewrite.driver import apply_rules
 from converter.rewrite.patterns import Op, Rewrite, Rule, rule
 from converter.targets import gpu, litert, micro, releases
 from converter.targets.copies import protect_shared_buffers, separate_outputs
+from converter.targets.emptiness import guard_empty_axes
 from converter.targets.repairs.fitting import check_kernels
 from converter.targets.repairs.formulas import fake_quant
 from converter.targets.repairs.kernels import LITERT
@@ -28,6 +29,7 @@ def conform(program: Program, options: Options) -> None:
         micro.prepare(program, options)
     if options.target != "cpu":
         _require_static_inputs(program, options.target)
+    guard_empty_axes(program)
     apply_rules(program, _rules(options))
     _prune(program)
     check_kernels(program, LITERT, _CUT)

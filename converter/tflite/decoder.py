@@ -7,17 +7,18 @@ import struct
 from collections.abc import Sequence
 from typing import Any, TypeAlias, TypeVar
 
-from converter._schema.tflite import OPTIONS, TABLES, UNIONS
+from converter._schema.tflite import TABLES, UNIONS
 from converter.errors import ConverterError
 
 Item = TypeVar("Item")
 # Every field of the schema by name. A vector of bytes is the `range` of the file that it covers.
 Table: TypeAlias = "dict[str, Any]"
 
+# A key of each table that has fields which our schema lacks.
+IS_NEWER = "is_newer"
+
 _DEFAULTS = {kind: {name: field[2] for name, field in TABLES[kind].items()} for kind in TABLES}
 _TAGGED = {union: {tag: kind for kind, tag in UNIONS[union].items()} for union in UNIONS}
-# Tables whose every field bears on results, so that one from a newer schema cannot be skipped.
-_CLOSED = {*OPTIONS.values(), "BlockwiseQuantization"}
 _SCALARS = {code: struct.Struct(f"<{code}") for code in "?bBHiIqQf"}
 _TABLE_COST = 32
 
@@ -40,6 +41,7 @@ class Decoder:
         # Offsets may point at the same bytes many times, so a small file can describe a vast one.
         self._budget = 8 * len(data) + 2**18
         self._vtables: dict[tuple[str, int], list[tuple[str, int, str, str]]] = {}
+        self._newer: set[tuple[str, int]] = set()
 
     def root(self, kind: str) -> Table:
         return self._table(kind, self._follow(0))
@@ -81,6 +83,8 @@ class Decoder:
         if key not in self._vtables:
             self._vtables[key] = self._present_fields(*key)
         table = _DEFAULTS[kind].copy()
+        if key in self._newer:
+            table[IS_NEWER] = True
         for name, offset, storage, target in self._vtables[key]:
             if len(storage) == 1:
                 table[name] = self._scalar(storage, at + offset)
@@ -95,8 +99,9 @@ class Decoder:
     def _present_fields(self, kind: str, vtable: int) -> list[tuple[str, int, str, str]]:
         offsets = self._scalars("H", vtable, self._scalar("H", vtable) // 2)[2:]
         fields = TABLES[kind]
-        if kind in _CLOSED and any(offsets[1 + max(field[0] for field in fields.values()) :]):
-            raise ConverterError(f"a {kind} table has a field that is not supported")
+        known = 1 + max((slot for slot, *_ in fields.values()), default=-1)
+        if any(offsets[known:]):
+            self._newer.add((kind, vtable))
         return [
             (name, offsets[slot], storage, target)
             for name, (slot, storage, _, target) in fields.items()

@@ -10,6 +10,7 @@ import numpy as np
 from converter._schema.tflite import ENUMS
 from converter.errors import ConverterError
 from converter.ir import Array, DType, types
+from converter.tflite.decoder import damaged
 
 _CODES = {name.lower(): code for code, name in enumerate(ENUMS["TensorType"])}
 _HELD = (
@@ -21,13 +22,18 @@ _HELD = (
 TYPE_CODES: dict[DType, int] = {dtype: _CODES[types.dtype_name(dtype)] for dtype in _HELD}
 INT4 = _CODES["int4"]
 _DTYPES = {code: dtype for dtype, code in TYPE_CODES.items()} | {INT4: types.I8}
+# The types of which a byte holds several elements.
+PACKED_BITS = {INT4: 4, _CODES["uint4"]: 4, _CODES["int2"]: 2}
 
 
 def dtype_of(code: int) -> DType:
-    if code not in _DTYPES:
-        name = next((name for name in _CODES if _CODES[name] == code), f"number {code}")
-        raise ConverterError(f"the element type {name} is not supported")
-    return _DTYPES[code]
+    """A type that nothing here computes with is a record of its name, and has no type code."""
+    if code in _DTYPES:
+        return _DTYPES[code]
+    if code < 0:
+        raise damaged(f"the element type {code} is negative")
+    name = next((name for name in _CODES if _CODES[name] == code), f"type{code}")
+    return np.dtype([(name, np.uint16 if name == "bfloat16" else np.uint8)])
 
 
 def pack_int4(values: Array) -> Array:

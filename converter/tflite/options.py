@@ -7,11 +7,13 @@ from typing import Any
 
 from converter._schema.tflite import ENUMS, OPTIONS, TABLES, UNIONS, option_defaults
 from converter.ir import Graph, Node, Value
-from converter.tflite.decoder import pick
+from converter.tflite.decoder import IS_NEWER, pick
 from converter.tflite.elements import TYPE_CODES, dtype_of
 
 # The option in which a fully quantized LSTM holds the Types of its inner results.
 INTERMEDIATES = "intermediates"
+# The option that says why a node of another tool's file can be described here, but not computed.
+UNSUPPORTED = "unsupported"
 
 # For each table of options: the Operator's field that holds it, and its tag in that union.
 PLACES = {
@@ -43,7 +45,7 @@ def from_fields(op: str, operator: Mapping[str, Any], graphs: Sequence[Graph]) -
         return {}
     field, tag = PLACES[OPTIONS[op]]
     stored = (operator[f"{field}_type"] == tag and operator[field]) or {}
-    options = {}
+    options: dict[str, Any] = {}
     for name, (_, _, default, enum) in TABLES[OPTIONS[op]].items():
         value = stored.get(name, default)
         if enum == "TensorType":
@@ -53,6 +55,10 @@ def from_fields(op: str, operator: Mapping[str, Any], graphs: Sequence[Graph]) -
         elif name.endswith("_subgraph_index"):
             value = pick(graphs, value, "subgraph")
         options[name] = value
+    if IS_NEWER in stored:
+        options[UNSUPPORTED] = "it has options that are newer than liteconvert"
+    if options.get("weights_format", "DEFAULT") != "DEFAULT":
+        options[UNSUPPORTED] = "its weights are shuffled"
     return options
 
 

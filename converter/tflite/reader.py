@@ -117,6 +117,9 @@ class _Reader:
             if inner := scope.values_at(operator["intermediates"]):
                 settings[options.INTERMEDIATES] = tuple(value.type for value in inner)
         node = Node(op, inputs, outputs, settings, source)
+        for value in (*node.operands, *outputs):
+            if value in self._tensors.unsupported:
+                settings[options.UNSUPPORTED] = self._tensors.unsupported[value]
         self._file.versions[node] = code["version"]
         return node
 
@@ -130,9 +133,8 @@ class _Reader:
         graph, tensors = stated.graph, self._file.tensors[stated.graph]
         self._decoder.spend(len(graph.inputs) + len(graph.outputs))
         inputs = _ports(graph.inputs, stated.inputs, tensors, "input")
-        return Signature(
-            key, graph, inputs, _ports(graph.outputs, stated.outputs, tensors, "output")
-        )
+        outputs = _ports(graph.outputs, stated.outputs, tensors, "output")
+        return Signature(key, graph, inputs, outputs)
 
 
 class _Scope:
@@ -168,9 +170,10 @@ class _Scope:
 def _op_name(code: Table) -> str:
     # Old files have only the deprecated field, and new ones cap it.
     number: int = max(code["builtin_code"], code["deprecated_builtin_code"])
-    if not 0 <= number < len(ENUMS["BuiltinOperator"]):
-        raise ConverterError(f"the operator code {number} is unknown")
-    return ENUMS["BuiltinOperator"][number]
+    if number < 0:
+        raise damaged(f"the operator code {number} is negative")
+    names = ENUMS["BuiltinOperator"]
+    return names[number] if number < len(names) else f"OPCODE_{number}"
 
 
 def _check_calls(graphs: list[Graph]) -> None:

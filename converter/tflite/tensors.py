@@ -10,10 +10,17 @@ import numpy as np
 from converter.errors import ConverterError
 from converter.ir import Array, Constant, DType, Quantization, Type, Value
 from converter.ir.constant import SMALL
-from converter.ir.types import BOOL, STRING, U8
+from converter.ir.types import BOOL, STRING, U8, dtype_name
 from converter.limits import MAX_CONSTANT_BYTES, MAX_RANK
-from converter.tflite.decoder import Decoder, Table, damaged, pick
-from converter.tflite.elements import INT4, dtype_of, unpack_int4, unpack_strings
+from converter.tflite.decoder import IS_NEWER, Decoder, Table, damaged, pick
+from converter.tflite.elements import (
+    INT4,
+    PACKED_BITS,
+    TYPE_CODES,
+    dtype_of,
+    unpack_int4,
+    unpack_strings,
+)
 from converter.tflite.sparse import stored_positions
 
 # Far more than any device holds in one tensor.
@@ -37,6 +44,8 @@ class TensorReader:
             tensor["has_rank"] for graph in model["subgraphs"] for tensor in graph["tensors"]
         )
         self._constants: dict[Hashable, Constant] = {}
+        # The tensors that can only be described, each with the reason.
+        self.unsupported: dict[Value, str] = {}
 
     def values(self, subgraph: Table) -> list[Value]:
         tensors, inputs = subgraph["tensors"], set(subgraph["inputs"])
@@ -50,14 +59,14 @@ class TensorReader:
         return values
 
     def _value(self, tensor: Table, tensors: Sequence[Table], *, is_input: bool) -> Value:
-        if tensor["external_buffer"]:
-            raise ConverterError("its data is in another file, which is not supported")
         constant = None if is_input or tensor["is_variable"] else self._constant(tensor)
         sizes = constant.shape if constant else self._sizes(tensor)
         type = Type.declared(dtype_of(tensor["type"]), sizes)
-        quantization = self._quantization(tensor, tensors) if type.dtype.kind in "iu" else None
+        quantization = self._quantization(tensor, tensors) if type.dtype.kind in "iuV" else None
         value = Value(Type(type.dtype, type.dims, quantization), tensor["name"], constant)
         value.is_variable = tensor["is_variable"]
+        if reason := _unreadable(tensor) or _unknown_quantization(tensor):
+            self.unsupported[value] = reason
         return value
 
     def _sizes(self, tensor: Table) -> tuple[int, ...] | None:
@@ -70,6 +79,8 @@ class TensorReader:
 
     def _constant(self, tensor: Table) -> Constant | None:
         span = tensor["buffer"] and pick(self.spans, tensor["buffer"], "buffer")
+        if (span or tensor["external_buffer"]) and (reason := _unreadable(tensor)):
+            return _without_data(tensor, reason)
         if tensor["sparsity"]:
             return self._densified(tensor, span or range(0))
         if not span:
@@ -115,10 +126,12 @@ class TensorReader:
 
     def _quantization(self, tensor: Table, tensors: Sequence[Table]) -> Quantization | None:
         stored, shape = tensor["quantization"], tensor["shape"]
-        bits = 4 if tensor["type"] == INT4 else None
-        if stored and stored["details_type"]:
+        bits = PACKED_BITS.get(tensor["type"])
+        if not stored or _unknown_quantization(tensor):
+            return None
+        if stored["details_type"]:
             return self._blockwise(stored["details"], shape, tensors)._replace(bits=bits)
-        if not stored or not stored["scale"]:
+        if not stored["scale"]:
             return None
         scales, zero_points = stored["scale"], stored["zero_point"] or (0,)
         if len(zero_points) not in (1, len(scales)):
@@ -130,10 +143,8 @@ class TensorReader:
         return Quantization(scales, zero_points * (len(scales) // len(zero_points)), axis, bits)
 
     def _blockwise(
-        self, blocks: Table | None, shape: tuple[int, ...], tensors: Sequence[Table]
+        self, blocks: Table, shape: tuple[int, ...], tensors: Sequence[Table]
     ) -> Quantization:
-        if blocks is None or blocks["zero_points"] >= 0:
-            raise ConverterError("its kind of quantization is not supported")
         size = blocks["block_size"]
         scales = self._constant(pick(tensors, blocks["scales"], "tensor"))
         is_whole = size > 0 and shape and not shape[-1] % size
@@ -144,6 +155,30 @@ class TensorReader:
         self._decoder.spend(scales.size)
         flat = tuple(scales.load().reshape(-1).tolist())
         return Quantization(flat, (0,) * len(flat), block_size=size)
+
+
+def _unreadable(tensor: Table) -> str | None:
+    """Why the tensor's elements cannot be held in an array."""
+    if tensor["external_buffer"]:
+        return f"the data of {tensor['name']!r} is in another file"
+    dtype = dtype_of(tensor["type"])
+    return None if dtype in TYPE_CODES else f"{tensor['name']!r} has the type {dtype_name(dtype)}"
+
+
+def _unknown_quantization(tensor: Table) -> str | None:
+    stored = tensor["quantization"]
+    if not stored or not stored["details_type"]:
+        return None
+    blocks = stored["details"]
+    is_known = blocks and IS_NEWER not in blocks and blocks["zero_points"] < 0
+    return None if is_known else f"{tensor['name']!r} has an unknown kind of quantization"
+
+
+def _without_data(tensor: Table, reason: str) -> Constant:
+    def load() -> Array:
+        raise ConverterError(f"{reason}, which is not supported")
+
+    return Constant(object(), dtype_of(tensor["type"]), _shape(tensor), load)
 
 
 def _shape(tensor: Table) -> tuple[int, ...]:

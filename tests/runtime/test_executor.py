@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from converter.errors import ConverterError
-from converter.ir import Constant
+from converter.ir import Constant, Type
 from converter.ir.types import F16, F32, I32
 from converter.runtime.executor import Executor
 from tests.support import small_programs as small
@@ -59,3 +59,17 @@ def test_a_failure_names_the_node_and_the_shapes():
     with pytest.raises(ConverterError, match=r"\[1, 5\], \[10, 64\]") as raised:
         run(small.dense(), np.ones((1, 5), F32))
     assert (raised.value.node, raised.value.op) == ("serving_default", "FULLY_CONNECTED")
+
+
+@pytest.mark.parametrize(
+    ("op", "sizes", "cause"),
+    [
+        ("PAD", [[0, 2**30]], r"stated as float32\[4\], but its operands give"),
+        ("TILE", [2**29], r"stated as float32\[4\], but its operands give"),
+        ("MIRROR_PAD", [[0, 2]], "an axis of size 2 cannot be mirrored by 2"),
+    ],
+)
+def test_an_absurd_size_is_refused_before_any_work(op, sizes, cause):
+    program = program_of(lambda b, x: b.emit(op, x, sizes, out=Type(F32, (4,))), x=(F32, [2]))
+    with pytest.raises(ConverterError, match=cause):
+        run(program, np.ones(2, F32))

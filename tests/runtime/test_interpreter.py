@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter as LiteRT
+from ai_edge_litert.interpreter import OpResolverType
 from flatbuffers import flexbuffers
 
 from converter import ConverterError, Interpreter
@@ -141,3 +142,14 @@ def test_custom_ops():
     np.testing.assert_array_equal(run(x=X)["y0"], X * 3 * 4)
     with pytest.raises(ConverterError, match="no kernel for the custom op Scale"):
         Interpreter(model_content=content).allocate_tensors()
+
+
+def test_the_other_arguments_of_litert():
+    tuning = {"experimental_disable_delegate_clustering": True}
+    arguments = (None, file_of(small.doubling()), [], 2, OpResolverType.BUILTIN_REF)
+    counts = [kind(*arguments, **tuning).num_subgraphs() for kind in (Interpreter, LiteRT)]
+    assert counts == [3, 3]
+    with pytest.raises(ValueError, match="cannot use delegates"):
+        Interpreter(model_content=DENSE, experimental_delegates=[object()])
+    with pytest.raises(TypeError, match="threads"):
+        Interpreter(model_content=DENSE, threads=2)

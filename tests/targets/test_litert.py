@@ -51,6 +51,14 @@ def test_a_branch_returns_one_tensor_twice():
     check(b, close_condition(b, b.given(np.array(True)), *branches), [b.samples[0] * 2] * 2)
 
 
+def test_a_branch_returns_a_constant_string():
+    b = Sketch()
+    branches = [Graph("then"), Graph("else")]
+    for branch, text in zip(branches, (b"a", b"bc"), strict=True):
+        branch.outputs = [b.const([text])]
+    check(b, close_condition(b, b.given(np.array(False)), *branches), [np.array([b"bc"], STRING)])
+
+
 def test_a_result_that_turns_out_empty_can_be_unpacked_and_read():
     b = Sketch()
     found = b.WHERE(b.GREATER(b.x(), 100))

@@ -54,3 +54,10 @@ def test_the_bits_of_a_computed_float64_are_refused():
     program = b.finish(b.bitcast(b.EXP(b.x(dtype=F64)), I64))
     with pytest.raises(ConverterError, match=r"the_node \(BITCAST\).*bits of a 64-bit float"):
         conformed(program)
+
+
+@pytest.mark.parametrize(("kind", "limit"), [("MAX", -65504), ("MIN", 65504)])
+def test_an_empty_float16_segment_holds_the_limit_of_float16(kind, limit):
+    b = Sketch()
+    result = b.emit(f"UNSORTED_SEGMENT_{kind}", b.given(np.array([3], F16)), b.given([1]), 2)
+    check(b, result, [np.array([limit, 3], F16)], tolerance=0)

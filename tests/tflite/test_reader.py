@@ -1,6 +1,5 @@
 """Reading files that LiteRT's own packer wrote, whole and damaged."""
 
-import contextlib
 import struct
 import tracemalloc
 
@@ -15,6 +14,7 @@ from converter.errors import ConverterError
 from converter.ir.types import BOOL, F32, I64
 from converter.tflite.encoder import Encoder
 from converter.tflite.reader import read
+from fuzz import flatbuffer
 from tests.support import small_programs as small
 from tests.support.small_programs import edited, file_of, program_of, sparse_file
 
@@ -69,7 +69,6 @@ def test_weights_load_on_demand(tmp_path):
     [
         (DENSE, "version", 2, "schema version is 2"),
         (DENSE, "subgraphs", [], "no subgraph"),
-        (DENSE, "operatorCodes_0_builtinCode", 999, "operator code 999"),
         (DENSE, "subgraphs_0_operators_0_opcodeIndex", 1, "operator code index 1 is out of range"),
         (DENSE, "subgraphs_0_operators_0_inputs", [0, 9], "tensor index 9 is out of range"),
         (DENSE, "subgraphs_0_operators_0_inputs", [3, 1], "read before it is written"),
@@ -81,7 +80,7 @@ def test_weights_load_on_demand(tmp_path):
         (DENSE, "subgraphs_0_tensors_0_shape", [2**30, 2**30], "absurdly large"),
         (DENSE, "subgraphs_0_tensors_0_shape", [1, -5], "negative"),
         (DENSE, "subgraphs_0_tensors_0_shape", [1] * 99, "rank is 99"),
-        (DENSE, "subgraphs_0_tensors_0_type", schema.TensorType.BFLOAT16, "bfloat16"),
+        (DENSE, "subgraphs_0_tensors_0_type", -3, "element type -3"),
         (DENSE, "subgraphs_0_tensors_1_sparsity", schema.SparsityParametersT(), "sparse"),
         (DENSE, "buffers_1_offset", 2**40, "offset is out of range"),
         (DENSE, "signatureDefs_0_subgraphIndex", 1, "subgraph index 1"),
@@ -125,7 +124,4 @@ def test_any_damage_gives_a_converter_error_or_a_sound_program(data):
     words = st.integers(-2, 70) | st.integers(-(2**31), 2**31 - 1)
     for at in data.draw(st.lists(st.integers(0, min(len(content), 1200) // 4 - 1), max_size=3)):
         struct.pack_into("<i", content, 4 * at, data.draw(words))
-    with contextlib.suppress(ConverterError):
-        for node in read(bytes(content)).program.nodes:
-            for value in node.operands:
-                assert not value.constant or value.array().shape == value.type.sizes
+    flatbuffer.check(bytes(content))

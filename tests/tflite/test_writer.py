@@ -10,7 +10,6 @@ from converter.ir import Quantization
 from converter.ir.types import F32, I8, I32, STRING
 from converter.tflite import writer
 from converter.tflite.reader import read
-from converter.tflite.versions import oldest_runtime, runtime_for
 from tests.support import small_programs as small
 from tests.support.small_programs import WEIGHTS, file_of, program_of
 
@@ -126,9 +125,3 @@ def test_a_large_file_locates_weights_by_offset(monkeypatch):
 def test_a_dimension_beyond_int32_is_refused():
     with pytest.raises(ConverterError, match="dimension that the format cannot hold"):
         file_of(program_of(lambda b, x: b.ABS(x), x=(F32, [2**31])))
-
-
-def test_runtime_versions():
-    assert runtime_for("FULLY_CONNECTED", 12) == (2, 17, 0)
-    assert runtime_for("TILE", 1) == (1, 10, 1)
-    assert oldest_runtime(small.doubling()) == (1, 15, 0)

@@ -8,13 +8,13 @@ from converter.ir import Node
 from converter.ir.dims import broadcast
 from converter.ir.types import F32, I32
 from converter.ops import Trait
+from converter.ops.common import rank_of
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import Op, Rewrite, rule
 from converter.targets.gpu import masks
 from converter.targets.gpu.support import MOST_AXES, OPS, is_static
 from converter.targets.repairs.fitting import ANY_OP, spell, unfuse
 from converter.targets.repairs.formulas import Spelling
-from converter.targets.repairs.kernels import rank_of
 from converter.targets.repairs.ranks import flat_gather, rerank
 from converter.targets.repairs.slices import ranges_of
 from converter.targets.repairs.views import in_rank, shaped_like

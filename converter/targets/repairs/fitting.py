@@ -6,11 +6,12 @@ from converter.errors import ConverterError, listing
 from converter.ir import DType, Node, Program
 from converter.ir.types import BOOL, C64, F32, I32, I64, dtype_name
 from converter.ops import SPECS, Trait
+from converter.ops.common import rank_of
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import ACTIVATION, Op, Rewrite, Rule, is_activated, rule
 from converter.targets.repairs import complexes, dtypes
 from converter.targets.repairs.formulas import FORMULAS
-from converter.targets.repairs.kernels import Kernels, rank_of
+from converter.targets.repairs.kernels import Kernels
 from converter.targets.repairs.layouts import LAYOUTS
 from converter.targets.repairs.ranks import rerank
 

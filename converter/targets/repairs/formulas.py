@@ -10,15 +10,16 @@ import numpy as np
 
 from converter.ir import Node, Value
 from converter.ir.types import F32, I32
+from converter.ops.activations import TANH_GELU
+from converter.ops.normalization import LEAST_NORM
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import Rewrite, scalar_of
 from converter.targets.repairs import error_function, integers
 from converter.targets.repairs.views import shaped_like
 
-# GELU(x) = x * sigmoid(x * polynomial(x * x)), lowest power first. The first is a minimax fit
-# within the limit, where it is off by 1.2e-6 at most. The second equals the tanh approximation.
+# GELU(x) = x * sigmoid(x * polynomial(x * x)), lowest power first. This is a minimax fit
+# within the limit, where it is off by 1.2e-6 at most.
 _GELU = (1.59572513, 0.0727791579, -1.47709439e-4, -8.63061836e-5, 4.73938515e-6, -8.31991973e-8)
-_GELU_APPROXIMATE = (math.sqrt(8 / math.pi), math.sqrt(8 / math.pi) * 0.044715)
 _GELU_LIMIT = 5.5
 _MOST_MULTIPLICATIONS = 64
 
@@ -38,7 +39,7 @@ def _clip(low: float, high: float | None = None) -> Spelling:
 
 
 def _gelu(b: Builder, node: Node) -> Value:
-    coefficients = _GELU_APPROXIMATE if node.options["approximate"] else _GELU
+    coefficients = TANH_GELU if node.options["approximate"] else _GELU
     x = b.MAXIMUM(node.operands[0], -_GELU_LIMIT)
     bounded = b.MINIMUM(x, _GELU_LIMIT)
     polynomial = b.polynomial(b.MUL(bounded, bounded), coefficients)
@@ -60,9 +61,8 @@ def _power(b: Builder, node: Node) -> Rewrite:
         return product if exponent > 0 else b.DIV(1, product)
     size = b.where(b.EQUAL(y, 0), 1, b.EXP(b.MUL(y, b.LOG(b.ABS(x)))))
     parity = b.FLOOR_MOD(y, 2)
-    sign = b.where(
-        b.EQUAL(parity, 0), b.const(1.0), b.where(b.EQUAL(parity, 1), b.const(-1.0), np.nan)
-    )
+    unless_even = b.where(b.EQUAL(parity, 1), b.const(-1.0), np.nan)
+    sign = b.where(b.EQUAL(parity, 0), b.const(1.0), unless_even)
     return b.where(b.LESS(x, 0), b.MUL(size, sign), size)
 
 
@@ -106,7 +106,7 @@ def _log_softmax(b: Builder, x: Value) -> Value:
 
 def _l2_normalize(b: Builder, x: Value) -> Value:
     norm = b.SQRT(b.SUM(b.SQUARE(x), [x.rank - 1], keep_dims=True))
-    return b.DIV(x, b.MAXIMUM(norm, 1e-6))
+    return b.DIV(x, b.MAXIMUM(norm, LEAST_NORM))
 
 
 def _reduce_any(b: Builder, node: Node) -> Value:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from converter.ir import DType, Graph, Node, Sym, Value
 from converter.limits import MAX_RANK
 from converter.ops import SPECS
+from converter.ops.common import rank_of
 
 
 class Kernels(NamedTuple):
@@ -34,11 +35,6 @@ def typed_values(node: Node) -> list[Value]:
     if node.op == "CAST":
         return [*node.operands, node.out]
     return (SPECS[node.op].data_operands(node) or list(node.outputs))[:1]
-
-
-def rank_of(node: Node) -> int:
-    """The highest rank that is known among the node's tensors."""
-    return max((len(value.type.dims or ()) for value in (*node.operands, *node.outputs)), default=0)
 
 
 def has_size_from_data(graph: Graph, x: Value) -> bool:

@@ -119,12 +119,10 @@ def _pad_with_value(b: Builder, node: Node) -> Value:
     for axis in range(x.rank):
         sizes = b.dims(x)
         before, after = (
-            [b.fill([*sizes[:axis], amount, *sizes[axis + 1 :]], element, x.dtype)]
-            if amount
-            else []
+            b.fill([*sizes[:axis], amount, *sizes[axis + 1 :]], element, x.dtype)
             for amount in amounts[2 * axis : 2 * axis + 2]
         )
-        x = b.concat([*before, x, *after], axis)
+        x = b.concat([before, x, after], axis)
     return x
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
@@ -140,7 +141,8 @@ def _transpose(b: Builder, node: Node, rank: int) -> Value:
             at = blocks.index(block)
             if at > done:
                 parts = blocks[:done], blocks[done:at], [block], blocks[at + 1 :]
-                sizes = [b.product([b.dim(x, a) for each in p for a in each]) for p in parts]
+                axes = [itertools.chain(*part) for part in parts]
+                sizes = [b.product([b.dim(x, axis) for axis in each]) for each in axes]
                 result = b.transpose(b.reshape(result, sizes), [0, 2, 1, 3])
                 blocks.insert(done, blocks.pop(at))
     return b.reshape(result, [b.dim(x, axis) for axis in order])
