@@ -9,19 +9,22 @@ from typing import NamedTuple
 from converter.errors import ConverterError
 from converter.quantize.followers import follows
 from converter.quantize.measuring import layer_errors, output_errors
-from converter.quantize.modes import DYNAMIC, FLOAT32, INT16X8, MORE_PRECISE
+from converter.quantize.modes import DYNAMIC, FLOAT16, FLOAT32, INT16X8, MORE_PRECISE, WEIGHTS_INT8
 from converter.quantize.planning import Planner
 from converter.quantize.recipe import Layer, Recipe, Rule
+from converter.quantize.tolerance import EXACT_DB
 from converter.quantize.weights import stored_weights
 
 # A runtime rounds a little differently, and the search would otherwise end on a lucky trial.
 _MARGIN_DB = 0.75
 # Trials spent on undoing steps. A count, and not a time, so that the result is always the same.
 _MOST_UNDOING_TRIALS = 24
+# A step that slows the model, or one that enlarges it, must remove that much more error.
+_RELUCTANCE_DB = {WEIGHTS_INT8: 10, FLOAT16: 20}
 
 
 class _Step(NamedTuple):
-    """Giving a layer a mode, because it has this SQNR in the one before."""
+    """Giving a layer a mode, ranked by its SQNR in the one before."""
 
     sqnr_db: float
     layer: Layer
@@ -74,7 +77,8 @@ def _steps(planner: Planner, recipe: Recipe) -> list[_Step]:
         errors = layer_errors(planner, plan)
         for layer, mode in changed.items():
             # A layer that could not be measured goes last. Its own steps stay in order.
-            sqnr = previous[layer] = max(errors.get(layer, 99), previous.get(layer, -float("inf")))
+            sqnr = errors.get(layer, EXACT_DB) + _RELUCTANCE_DB.get(mode, 0)
+            sqnr = previous[layer] = max(sqnr, previous.get(layer, -EXACT_DB))
             lacks_kernel = mode == DYNAMIC and planner.options.target == "micro"
             steps.append(_Step(sqnr, layer, INT16X8 if lacks_kernel else mode))
 
