@@ -92,13 +92,13 @@ def _run(folder: Path, files: dict[str, Path]) -> Figures:
 
 
 def race(calls: Mapping[str, Callable[[], object]]) -> dict[str, float]:
-    """The least milliseconds of each. Taking turns exposes all to the same disturbances."""
+    """The least CPU milliseconds of each. Taking turns exposes all to the same disturbances."""
     best = dict.fromkeys(calls, math.inf)
     deadline, rounds = time.perf_counter() + _RACE_SECONDS, 0
     while calls and (rounds < _LEAST_ROUNDS or time.perf_counter() < deadline):
         rounds += 1
         for who, call in calls.items():
-            start = time.perf_counter()
+            start = time.process_time()
             call()
-            best[who] = min(best[who], (time.perf_counter() - start) * 1000)
+            best[who] = min(best[who], (time.process_time() - start) * 1000)
     return best
