@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 from converter.ir import Array, Node
 from converter.ops.common import EVERY, NO_DATA, stated
 from converter.ops.spec import Trait, define
+from converter.ops.state import State
 
 Subgraph = Callable[..., list[Array]]
 
@@ -30,7 +30,7 @@ def _while(
     return carried
 
 
-def _call_once(*, init_subgraph_index: Subgraph, node: Node, state: dict[Any, Any]) -> list[Array]:
+def _call_once(*, init_subgraph_index: Subgraph, node: Node, state: State) -> list[Array]:
     """Runs once for all the nodes that name the same subgraph."""
     key = ("called", node.subgraphs[0])
     if key not in state:

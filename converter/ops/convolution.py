@@ -33,7 +33,7 @@ from converter.ops.dense import (
 )
 from converter.ops.matrix import Matrix
 from converter.ops.spec import Quant, Trait, define, op
-from converter.ops.windows import Window
+from converter.ops.windows import Window, check_padding
 
 _AFFINE = {"traits": Trait.AFFINE, "data": LAYER, "dtypes": FLOAT}
 # Elements of patches that fit the cache, beside the weights.
@@ -200,6 +200,7 @@ def _spread(x: Array, weights: Array, spatial: Sequence[int], node: Node) -> Arr
     starts = [before for before, _ in window.paddings(spatial)]
     axes = zip(starts, spatial, counts, window.strides, window.extents, strict=True)
     room = [max(start + size, (n - 1) * step + extent) for start, size, n, step, extent in axes]
+    check_padding(spatial, room)
     channels, depth = weights.shape[-2:]
     result, rows = np.zeros((len(x), *room, channels), x.dtype), x.reshape(-1, depth)
     for part, matrix in zip(window.taps(counts), weights.reshape(-1, channels, depth), strict=True):

@@ -224,7 +224,7 @@ def _padded_type(x: Value, paddings: Value, element: Value | None = None) -> Typ
 
 
 def pad(x: Array, paddings: list[tuple[int, int]], element: Array | float | bytes = 0) -> Array:
-    """As `np.pad` with a constant, with less overhead."""
+    """As `np.pad` with a constant, which takes four times as long on a 14x14x64 image."""
     pairs = list(zip(x.shape, paddings, strict=True))
     result = np.empty([before + size + after for size, (before, after) in pairs], x.dtype)
     inner = result

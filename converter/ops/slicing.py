@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from types import EllipsisType
 from typing import Any, NamedTuple, TypeAlias
 
@@ -67,14 +67,14 @@ def _slice_dim(dim: Dim, start: Dim | None, size: Dim | None) -> Dim:
 class _Single(NamedTuple):
     """An index that drops its axis."""
 
-    position: Any
+    position: Dim
 
 
 _Item: TypeAlias = "slice | _Single | EllipsisType | None"
 
 
 def _items(
-    begin: Sequence[Any], end: Sequence[Any], strides: Sequence[Any], options: dict[str, Any]
+    begin: Sequence[Dim], end: Sequence[Dim], strides: Sequence[Dim], options: Mapping[str, int]
 ) -> Iterator[_Item]:
     """The operands and masks of a strided slice as a Python index, with one ellipsis."""
     for place, (start, stop, step) in enumerate(zip(begin, end, strides, strict=True)):

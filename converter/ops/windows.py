@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 import operator
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -14,6 +15,9 @@ from converter.ir import Array, Dim, Node, Shape, Sym
 from converter.ir.dims import exact_quotient
 from converter.ops.common import require
 from converter.ops.layout import pad
+
+# Positions that padding may add to one image. Only a damaged window asks for more.
+_MOST_PADDING = 2**22
 
 
 class Window(NamedTuple):
@@ -80,10 +84,17 @@ class Window(NamedTuple):
         return itertools.product([slice(None)], *parts)
 
 
+def check_padding(spatial: Sequence[int], padded: Sequence[int]) -> None:
+    is_sane = math.prod(padded) <= 8 * math.prod(spatial) + _MOST_PADDING
+    require(is_sane, f"its window would pad {list(spatial)} to an absurd {list(padded)}")
+
+
 @functools.lru_cache(1024)
 def _geometry(
     window: Window, spatial: tuple[int, ...]
 ) -> tuple[tuple[int, ...], list[tuple[int, int]] | None]:
     """The output's sizes, and the paddings of all the axes if there are any."""
-    paddings = [(0, 0), *window.paddings(spatial), (0, 0)]
+    ends = window.paddings(spatial)
+    check_padding(spatial, [size + sum(pair) for size, pair in zip(spatial, ends, strict=True)])
+    paddings = [(0, 0), *ends, (0, 0)]
     return window.output_sizes(spatial), paddings if any(map(any, paddings)) else None

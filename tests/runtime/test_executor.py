@@ -73,3 +73,10 @@ def test_an_absurd_size_is_refused_before_any_work(op, sizes, cause):
     program = program_of(lambda b, x: b.emit(op, x, sizes, out=Type(F32, (4,))), x=(F32, [2]))
     with pytest.raises(ConverterError, match=cause):
         run(program, np.ones(2, F32))
+
+
+def test_an_absurd_window_is_refused_before_any_work():
+    window = {"filter_height": 2**27, "filter_width": 2, "stride_h": 1, "stride_w": 1}
+    program = program_of(lambda b, x: b.MAX_POOL_2D(x, **window), x=(F32, [1, 2, 2, 1]))
+    with pytest.raises(ConverterError, match="absurd"):
+        run(program, np.ones((1, 2, 2, 1), F32))
