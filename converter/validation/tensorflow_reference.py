@@ -12,9 +12,9 @@ from converter.errors import ConverterError
 from converter.ir import Array, Port
 from converter.ir.types import F32, STRING
 from converter.legalize.entries import Export
-from converter.legalize.structure.calls import FUSED_FUNCTION
 from converter.legalize.structure.steps import short_name
 from converter.savedmodel import Ref
+from converter.savedmodel.graph import CALL_OPS
 from converter.validation.calls import Arrays, Call
 from converter.validation.silence import silenced
 from converter.validation.source import Source
@@ -29,7 +29,8 @@ def tensorflow_answers(source: Source, calls: Sequence[Call]) -> list[Arrays]:
         raise ConverterError(
             "TensorFlow is not installed", "Install it with: pip install 'liteconvert[tensorflow]'"
         )
-    if any(step.op == FUSED_FUNCTION for step in source.steps):
+    # Every other call has been inlined.
+    if any(step.op in CALL_OPS for step in source.steps):
         raise ConverterError(
             "TensorFlow would run a stand-in for a function that became a custom op",
             "Pass --against unoptimized.",
