@@ -1,4 +1,4 @@
-"""The copies that keep LiteRT from using one buffer for two tensors."""
+"""The copies that keep LiteRT from using one buffer for two tensors, or sizing one too early."""
 
 from __future__ import annotations
 
@@ -72,6 +72,45 @@ def _reshaped_copy(b: Builder, x: Value) -> Value:
     sizes = x.type.sizes
     is_known = sizes is not None and (-1 not in sizes or (sizes.count(-1) == 1 and 0 not in sizes))
     return _idle(b, "RESHAPE", x, b.vector(sizes or ()) if is_known else b.shape(x))
+
+
+def defer_branches(program: Program) -> None:
+    """Hide the sizes that a condition tests from its branches, until one of them runs.
+
+    LiteRT prepares both, and would fail on the one that is not meant for the present sizes.
+    """
+    for node in [node for node in program.nodes if node.op == "IF"]:
+        assert node.graph
+        for position, x in enumerate(node.operands[1:] if _tests_sizes(node) else ()):
+            if not x.type.is_static:
+                sizes = Builder.at(program, node).shape(x)
+                node.graph.set_inputs(node, [*node.inputs, sizes])
+                for branch in node.subgraphs:
+                    _resize_input(program, branch, position, Value(sizes.type))
+
+
+def _tests_sizes(node: Node) -> bool:
+    """Whether the condition is computed from a shape, by way of scalars and vectors of sizes."""
+    sources = {node.operands[0]}
+    pending = list(sources)
+    while pending:
+        producer = pending.pop().producer
+        if producer and producer.op == "SHAPE":
+            return True
+        for x in producer.operands if producer else ():
+            if x not in sources and len(x.type.dims or ()) <= 1:
+                sources.add(x)
+                pending.append(x)
+    return False
+
+
+def _resize_input(program: Program, branch: Graph, position: int, sizes: Value) -> None:
+    branch.inputs.append(sizes)
+    used = branch.inputs[position]
+    if used.uses:
+        branch.inputs[position] = given = Value(used.type)
+        b = Builder(program, branch, next(iter(branch.nodes), None))
+        branch.replace_uses(used, _idle(b, "RESHAPE", given, sizes))
 
 
 def protect_shared_buffers(program: Program) -> None:

@@ -11,7 +11,7 @@ from converter.rewrite.builder import Builder
 from converter.rewrite.driver import apply_rules
 from converter.rewrite.patterns import Op, Rewrite, Rule, rule
 from converter.targets import gpu, litert, micro, releases
-from converter.targets.copies import protect_shared_buffers, separate_outputs
+from converter.targets.copies import defer_branches, protect_shared_buffers, separate_outputs
 from converter.targets.emptiness import guard_empty_axes
 from converter.targets.repairs.fitting import check_kernels
 from converter.targets.repairs.formulas import fake_quant
@@ -41,6 +41,7 @@ def finish(program: Program, options: Options) -> None:
     """The steps that wait for the quantizer, which reads trained ranges and rebuilds the graphs."""
     if options.target != "cpu":
         apply_rules(program, [_round_arithmetically])
+    defer_branches(program)
     separate_outputs(program)
     protect_shared_buffers(program)
 
