@@ -25,12 +25,12 @@ class State:
         self.is_initializing = False
         # Whether a variable that had been taken to be frozen was written.
         self.is_stale = False
-        self._opened: dict[Variable, None] = {}
+        self._handles: dict[Variable, dict[Graph, Value]] = {}
         self._vocabularies: dict[Table, Array] = {}
 
     def start_over(self) -> None:
         self.is_stale = False
-        self._opened.clear()
+        self._handles.clear()
         self._vocabularies.clear()
 
     def read(self, b: Builder, variable: Variable) -> Value | Refused:
@@ -75,7 +75,7 @@ class State:
     def initializer(self, program: Program) -> Graph | None:
         """The graph to run once, ahead of any signature."""
         b = Builder(program, Graph("initialize"))
-        for variable in list(self._opened):
+        for variable in list(self._handles):
             if variable.initial and not isinstance(variable.initial, Refused):
                 b.source = variable.name
                 self._store(b, variable, b.const(variable.initial))
@@ -113,8 +113,11 @@ class State:
         b.emit_all("ASSIGN_VARIABLE", self._open(b, variable), value, out=[])
 
     def _open(self, b: Builder, variable: Variable) -> Value:
-        self._opened[variable] = None
-        return b.VAR_HANDLE(container="", shared_name=variable.name, out=_HANDLE)
+        """Once in a graph: XNNPACK reorders the reads and writes of two handles to one variable."""
+        handles = self._handles.setdefault(variable, {})
+        if b.graph not in handles:
+            handles[b.graph] = b.VAR_HANDLE(container="", shared_name=variable.name, out=_HANDLE)
+        return handles[b.graph]
 
     def _open_table(self, b: Builder, table: Table) -> Value:
         # Tables and variables share one range of ids in LiteRT, and variables count from zero.

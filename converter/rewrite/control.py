@@ -27,8 +27,8 @@ def while_loop(
 
     The body is built again, on wider types, until it keeps the types that it is given.
     """
-    types = [value.type for value in state]
     varying: set[Sym] = set()
+    types = [_fillable(value.type, varying) for value in state]
     while True:
         step = _trace(b, "body", body, types)
         pairs = zip(types, step.outputs, strict=True)
@@ -119,6 +119,12 @@ def _join(first: Type, second: Type, varying: set[Sym]) -> Type:
             dims[axis] = unknown = Sym()
             varying.add(unknown)
     return first.with_shape(dims)
+
+
+def _fillable(type: Type, varying: set[Sym]) -> Type:
+    """An empty tensor is there to grow, and a branch of the body may count on its elements."""
+    filled = type.with_shape(type.dims and (1 if dim == 0 else dim for dim in type.dims))
+    return _join(type, filled, varying)
 
 
 def _renewed(type: Type, varying: set[Sym]) -> Type:

@@ -81,7 +81,7 @@ def test_damage_is_found_before_weights_are_read(copy_of, file, damage, words):
 def test_checksums_are_verified_when_loading_and_streaming(copy_of):
     folder = copy_of("mlp")
     kernel = weights(load(folder))[0]
-    clean = kernel.load().tobytes()
+    clean = weights(load(folder))[0].load().tobytes()
     assert b"".join(kernel.chunks()) == clean
     (folder / SHARD).write_bytes((folder / SHARD).read_bytes().replace(clean, clean[::-1]))
     for read in (kernel.load, lambda: list(kernel.chunks())):

@@ -163,11 +163,13 @@ def add(b: Builder, *sources: TensorList) -> TensorList:
     return functools.reduce(functools.partial(storage.added, b), sources)
 
 
-@lowers("OptionalFromValue", limits="It holds one tensor.")
-def optional(b: Builder, *values: Value) -> TensorList:
+@lowers("OptionalFromValue", limits="It holds one tensor.", takes_handles=True)
+def optional(b: Builder, *values: Value | TensorList) -> TensorList:
+    """One that holds a list, or another optional value, is that list."""
     if len(values) != 1:
         raise ConverterError(f"an optional value holds {len(values)} tensors rather than one")
-    return TensorList(values[0].dtype, 1, items={0: values[0]})
+    [value] = values
+    return value if isinstance(value, TensorList) else TensorList(value.dtype, 1, items={0: value})
 
 
 @lowers("OptionalNone")
@@ -181,5 +183,5 @@ def has_value(b: Builder, source: TensorList) -> Value:
 
 
 @lowers("OptionalGetValue", takes_handles=True)
-def value_of(b: Builder, source: TensorList) -> Value:
-    return storage.get(b, source, b.const(0))
+def value_of(b: Builder, source: TensorList, *, output_types: list[DType]) -> Value | TensorList:
+    return source if output_types == [VARIANT] else storage.get(b, source, b.const(0))

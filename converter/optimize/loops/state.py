@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from converter.ir import Node, Sym, Value
+from converter.ir import Node, Value
 from converter.ir.types import I32
 from converter.ops import has_effect
 from converter.optimize.loops.opened import Carried, OpenLoop
@@ -52,21 +52,6 @@ def keep_last_only(loop: OpenLoop) -> None:
             outside.graph.replace_uses(reader.out, after.squeeze(kept.final, 0))
             outside.graph.remove(reader)
         loop.keep([each for each in loop.state if each != part])
-
-
-def add_spare_rows(loop: OpenLoop) -> None:
-    """LiteRT refuses a write to an empty list as it prepares a loop, even one that never runs."""
-    b = loop.outside
-    for at, part in enumerate(loop.state):
-        if row_write(loop, part) and isinstance(part.initial.shape[0], Sym):
-            spare = b.fill([1, *b.dims(part.initial)[1:]], 0, part.initial.dtype)
-            initial, final = b.concat([part.initial, spare], 0), Value(part.final.type)
-            for value in (part.in_test, part.in_step, loop.next(part), final):
-                value.type = value.type.with_shape((initial.shape[0], *value.shape[1:]))
-            loop.state[at] = part._replace(initial=initial, final=final)
-            trimmed = loop.after.slice(final, 0, 0, -1)
-            trimmed.type = part.final.type
-            b.graph.replace_uses(part.final, trimmed)
 
 
 def row_write(loop: OpenLoop, part: Carried) -> Node | None:

@@ -181,6 +181,36 @@ def gradient(d, kind):
 
 
 @case
+def gradient_of_nested_conditions(d):
+    x, n = d.floats(d.shape(2), constant=False), d.ints([], 0, 2, constant=False)
+
+    def inner():
+        y = tf.sin(x)
+        return tf.cond(n > 1, lambda: tf.exp(y) * y, lambda: y)
+
+    return tf.gradients(tf.cond(n > 0, inner, lambda: x * x), x)
+
+
+@cases("grown_from_nothing_v1 grown_from_nothing_v2")
+def grown_from_nothing(d, style):
+    """The first iteration adds the first row, and only later ones read the last."""
+    x, n, reads = d.floats([1, 3], dynamic=False), count(d, 1), d.chance()
+
+    def step(i, rows):
+        row = tf.cond(i > 0, lambda: x + rows[-1], lambda: x) if reads else x
+        return i + 1, tf.concat([rows, row], 0)
+
+    with control_flow(style):
+        shapes = (tf.TensorShape([]), tf.TensorShape([None, 3]))
+        return tf.while_loop(lambda i, _: i < n, step, (0, tf.zeros([0, 3])), shapes)[1]
+
+
+@case
+def constant_branches(d):
+    return tf.cond(d.bools([]), lambda: ["a", 1, 2.0], lambda: ["bc", 3, 2.0])
+
+
+@case
 def optional(d):
     x = d.floats(d.shape())
     value = tf.cond(d.bools([]), lambda: raw.OptionalFromValue(components=[x]), raw.OptionalNone)
@@ -297,3 +327,17 @@ def reference_in_array(d):
     made = tf.compat.v1.Variable([1.0, 2.0], use_resource=False)
     with control_flow("v1"):
         return tf.TensorArray(tf.float32, 2).write(0, made).write(1, d.floats([2])).stack()
+
+
+@cases("branch_for_size_v1 branch_for_size_v2")
+def branch_for_size(d, style):
+    """Each branch would fail on the sizes that the other is for."""
+    x = tf.compat.v1.placeholder(tf.float32, [2, None], "x")
+    d.inputs[x], d.calls = lambda: d.rng.random((2, d.choice(1, 3)), np.float32), 4
+    weights = d.rng.random((6, 3), np.float32)
+    with control_flow(style):
+        return tf.cond(
+            tf.equal(tf.shape(x)[1], 1),
+            lambda: tf.concat([tf.reshape(x, [1, 2]), [[1.0]]], 1),
+            lambda: tf.tanh(tf.reshape(x, [1, 6]) @ weights),
+        )

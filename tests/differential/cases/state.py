@@ -87,6 +87,28 @@ def optimizer(d, op):
 
 
 @case
+def interleaved_accesses(d):
+    """Values that were read before a write, and are used after it."""
+    variables = [tf.Variable(d.rng.random(3, np.float32)) for _ in range(2)]
+    d.calls, d.options = 3, {"no_optimize": d.chance()}
+
+    def run(x, flag):
+        values = [x]
+        for _ in range(10):
+            made, value = d.choice(*variables), d.choice(*values)
+            d.choice(
+                lambda made, value: values.append(made.read_value()),
+                lambda made, value: values.append(tf.tanh(made + value)),
+                lambda made, value: made.assign(value),
+                lambda made, value: made.assign_sub(value),
+                lambda made, value: tf.cond(flag, lambda: made.assign_add(value), lambda: value),
+            )(made, value)
+        return [d.choice(value, value + x) for value in values]
+
+    return tf.function(run, autograph=False)(d.floats([3], dynamic=False), d.bools([]))
+
+
+@case
 def variable_of_changing_size(d):
     dtype, d.calls = d.dtype("float32 int32"), 3
     made = tf.Variable(
