@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import reprlib
 import warnings
-from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from converter.option_parsing import parse_options
+from converter.errors import UsageError
+from converter.option_parsing import PARSERS, file_path, parse_options, parse_values
 
 if TYPE_CHECKING:
     from converter.report.conversion import ConversionReport
     from converter.report.flatbuffer import FlatbufferDescription
     from converter.report.saved_model import SavedModelDescription
     from converter.validation.report import ValidationReport
+
+# Every command takes these. A function prints nothing, so they change nothing here.
+_PRINTING_FLAGS = ("json", "quiet", "debug")
 
 
 def convert(
@@ -27,7 +31,7 @@ def convert(
     """
     from converter.conversion import run_conversion
 
-    report = run_conversion(Path(saved_model), Path(out), parse_options(options))
+    report = run_conversion(_path(saved_model), _path(out), parse_options(_effective(options)))
     for warning in report.warnings:
         warnings.warn(warning, stacklevel=2)
     return report
@@ -43,17 +47,26 @@ def validate(
     from converter.validation.driver import run_validation
     from converter.validation.request import parse_request
 
-    request = parse_request(options, has_saved_model=bool(saved_model))
-    return run_validation(Path(model), Path(saved_model) if saved_model else None, request)
+    request = parse_request(_effective(options), has_saved_model=bool(saved_model))
+    return run_validation(_path(model), _path(saved_model) if saved_model else None, request)
 
 
 def inspect(
-    path: str | PathLike[str],
-    *,
-    html: str | PathLike[str] | None = None,
-    tags: str | Iterable[str] | None = None,
+    path: str | PathLike[str], **options: Any
 ) -> FlatbufferDescription | SavedModelDescription:
-    """Describe a SavedModel or a flatbuffer, and write that as a page if `html` names a file."""
+    """Describe a SavedModel or a flatbuffer. The options are `tags`, and `html` for a page."""
     from converter.report.inspection import describe
 
-    return describe(Path(path), Path(html) if html else None, parse_options({"tags": tags}).tags)
+    parsed = parse_values(_effective(options), {"html": file_path, "tags": PARSERS["tags"]})
+    return describe(_path(path), **parsed)
+
+
+def _effective(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if name not in _PRINTING_FLAGS}
+
+
+def _path(value: object) -> Path:
+    try:
+        return file_path(value)
+    except TypeError:
+        raise UsageError(f"{reprlib.repr(value)} is not a path") from None

@@ -38,6 +38,7 @@ class OpsSet(enum.Enum):
 
 
 _INT16X8 = OpsSet.EXPERIMENTAL_TFLITE_BUILTINS_ACTIVATIONS_INT16_WEIGHTS_INT8
+_INTEGER_OPS = {OpsSet.TFLITE_BUILTINS_INT8, _INT16X8}
 
 
 @dataclass
@@ -56,6 +57,7 @@ class TargetSpec:
     ) -> None:
         self.supported_ops = supported_ops or {OpsSet.TFLITE_BUILTINS}
         self.supported_types = supported_types or []
+        self.experimental_select_user_tf_ops: set[str] = set()
         vars(self).update(experimental)
 
 
@@ -78,6 +80,8 @@ class TFLiteConverter:
         self.inference_input_type: Any = "float32"
         self.inference_output_type: Any = "float32"
         self.allow_custom_ops = False
+        self.experimental_new_converter = self.experimental_new_quantizer = True
+        self.experimental_enable_resource_variables = True
         self._experimental_disable_per_channel = False
 
     @classmethod
@@ -114,10 +118,7 @@ class TFLiteConverter:
         with tempfile.TemporaryDirectory() as scratch:
             out = Path(scratch, "model.tflite")
             report = convert(self._saved_model, out, **options)
-            is_integer_only = mode in ("int8", "int16x8") and ops <= {
-                OpsSet.TFLITE_BUILTINS_INT8,
-                _INT16X8,
-            }
+            is_integer_only = mode in ("int8", "int16x8") and ops <= _INTEGER_OPS
             if is_integer_only and report.quantization and (left := report.quantization.float_ops):
                 raise ConverterError(
                     "supported_ops allows only integer ops, but these stay in float: "

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from converter import savedmodel
 from converter.errors import located
-from converter.files import staged
+from converter.files import check_outputs, model_files, sample_files, staged
 from converter.ir import Program
 from converter.options import Options
 from converter.pipeline import build
@@ -27,12 +27,15 @@ def run_conversion(
     start = time.perf_counter()
     with located(model=str(saved_model)), ExitStack() as files:
         model = savedmodel.load(saved_model, options.tags)
+        _check_outputs(model.path, out, options)
         program, quantization = build(model, options, progress)
         draft = files.enter_context(staged(out))
         with draft.open("wb") as file:
             write(program, file, strip_names=options.strip_names)
         report = _report(saved_model, out, program, draft.stat().st_size)
         report.quantization = quantization
+        if options.calibration and not (quantization or options.validate):
+            report.warnings.append("the samples of --calibration are not used without --quantize")
         if options.validate:
             from converter.validation.driver import validate_draft
 
@@ -43,9 +46,21 @@ def run_conversion(
 
             report.arena = Arena(*arena_size(draft, program))
         for path, text in _side_files(report, draft, program, options):
-            files.enter_context(staged(path)).write_text(text, encoding="utf-8")
+            files.enter_context(staged(path)).write_bytes(text.encode(errors="backslashreplace"))
     report.seconds = time.perf_counter() - start
     return report
+
+
+def _check_outputs(model: Path, out: Path, options: Options) -> None:
+    outputs = [out, options.report, options.write_recipe]
+    if options.c_array:
+        from converter.targets.c_array import header_path
+
+        outputs += [options.c_array, header_path(options.c_array)]
+    # A recipe may be updated in place.
+    recipe = None if options.recipe == options.write_recipe else options.recipe
+    samples = sample_files(options.calibration.values())
+    check_outputs(outputs, [*model_files(model), *samples, recipe, options.against])
 
 
 def _side_files(
@@ -60,10 +75,8 @@ def _side_files(
         from converter.report.flatbuffer import describe_program
         from converter.report.page import render
 
-        yield (
-            options.report,
-            render(describe_program(program, report.out, report.size_bytes), None, report),
-        )
+        description = describe_program(program, report.out, report.size_bytes)
+        yield options.report, render(description, None, report)
     if options.write_recipe and report.quantization:
         yield options.write_recipe, report.quantization.recipe
 

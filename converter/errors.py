@@ -38,9 +38,13 @@ class ConverterError(Exception):
         self.op = self.op or op
         return self
 
+    @property
+    def message(self) -> str:
+        return str(self)
+
     def to_json(self) -> dict[str, str | None]:
-        parts = {part: getattr(self, part) for part in ("model", "node", "op", "cause", "remedy")}
-        return {"message": str(self), **parts}
+        parts = ("message", "model", "node", "op", "cause", "remedy")
+        return {part: getattr(self, part) for part in parts}
 
     def __str__(self) -> str:
         place = f"node {self.node} ({self.op})" if self.node and self.op else self.node or self.op

@@ -1,20 +1,20 @@
-"""Writing files whole or not at all."""
+"""Writing files whole or not at all, and never over what they are made from."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from converter.errors import ConverterError
+from converter.errors import ConverterError, UsageError
 
 
 @contextmanager
 def staged(destination: Path) -> Iterator[Path]:
-    """A new file beside the destination, which takes its place if the block ends without error."""
+    """A new file, which takes the destination's place if the block ends without error."""
     target = Path(os.path.realpath(destination))
-    draft = target.with_name(f".{target.name[:100]}.{os.urandom(6).hex()}.part")
+    hidden = target.with_name(f".{target.name[:50]}.{os.urandom(6).hex()}.part")
     try:
         if target.exists() and not target.is_file():
             raise ConverterError(
@@ -22,11 +22,11 @@ def staged(destination: Path) -> Iterator[Path]:
             )
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
-            draft.touch(exist_ok=False)
-            yield draft
-            draft.replace(target)
+            with _draft_of(hidden) as draft:
+                yield draft
+            hidden.replace(target)
         finally:
-            draft.unlink(missing_ok=True)
+            hidden.unlink(missing_ok=True)
     except OSError as error:
         raise ConverterError(
             f"cannot write {destination}: {error.strerror or error}",
@@ -34,6 +34,48 @@ def staged(destination: Path) -> Iterator[Path]:
         ) from error
 
 
+@contextmanager
+def _draft_of(path: Path) -> Iterator[Path]:
+    """Where Linux allows it, the file gets its name only when whole, so a kill leaves nothing."""
+    descriptor = None
+    if hasattr(os, "O_TMPFILE") and Path("/proc/self/fd").is_dir():
+        with suppress(OSError):
+            descriptor = os.open(path.parent, os.O_TMPFILE | os.O_WRONLY, 0o666)
+    if descriptor is None:
+        path.touch(exist_ok=False)
+        yield path
+        return
+    try:
+        # Resolved, so that a child process finds the file too.
+        unnamed = Path("/proc/self/fd").resolve() / str(descriptor)
+        yield unnamed
+        # Python follows the link in /proc only if it is given a descriptor, which goes unused.
+        os.link(unnamed, path, src_dir_fd=descriptor)
+    finally:
+        os.close(descriptor)
+
+
 def write_text(destination: Path, text: str) -> None:
     with staged(destination) as draft:
         draft.write_text(text, encoding="utf-8", errors="backslashreplace")
+
+
+def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[object]) -> None:
+    """Refuse an output that is an input or another output. Only paths count among the inputs."""
+    taken = {os.path.realpath(path): "an input" for path in inputs if isinstance(path, Path)}
+    for path in filter(None, outputs):
+        if role := taken.get(place := os.path.realpath(path)):
+            raise UsageError(f"cannot write {path}: it is also {role}", "Choose another name.")
+        taken[place] = "another output"
+
+
+def sample_files(sources: Iterable[object]) -> Iterator[Path]:
+    """Those sources of samples that are paths, and the arrays in them if they are folders."""
+    for source in sources:
+        if isinstance(source, Path):
+            yield from (source, *source.glob("*.np[yz]"))
+
+
+def model_files(folder: Path) -> list[Path]:
+    """A SavedModel's graph and checkpoint."""
+    return [*folder.glob("saved_model.pb*"), *folder.glob("variables/variables.*")]

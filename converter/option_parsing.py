@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 import os
 import re
+import reprlib
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -22,26 +23,35 @@ from converter.options import (
     Samples,
 )
 
+# Raises TypeError or ValueError with what it expected.
+Parser: TypeAlias = Callable[[Any], Any]
+
 _MOST_ELEMENTS = 2**31 - 1
 
 
 def parse_options(given: Mapping[str, Any], base: Path = Path()) -> Options:
     """Names may be spelled with dashes or underscores. Paths are relative to `base`."""
+    parsed = parse_values(given, PARSERS)
+    options = Options(**{name: _rebased(value, base) for name, value in parsed.items()})
+    _check_combination(options)
+    return options
+
+
+def parse_values(given: Mapping[str, Any], parsers: Mapping[str, Parser]) -> dict[str, Any]:
+    """The values that are set, by their names with underscores."""
     parsed = {}
     for key, value in given.items():
         name = key.replace("-", "_")
-        if name not in _PARSERS:
-            meant = nearest(name, _PARSERS).replace("_", "-" if "-" in key else "_")
+        if name not in parsers:
+            meant = nearest(name, parsers).replace("_", "-" if "-" in key else "_")
             raise UsageError(f"there is no option {key!r}", f"Did you mean {meant!r}?")
         if value is None or (isinstance(value, tuple | list) and not value):
             continue
         try:
-            parsed[name] = _rebased(_PARSERS[name](value), base)
+            parsed[name] = parsers[name](value)
         except (TypeError, ValueError) as error:
-            raise UsageError(f"{flag(name)} cannot be {value!r}: {error}") from error
-    options = Options(**parsed)
-    _check_combination(options)
-    return options
+            raise UsageError(f"{flag(name)} cannot be {reprlib.repr(value)}: {error}") from error
+    return parsed
 
 
 def flag(name: str) -> str:
@@ -69,7 +79,7 @@ def _rebased(value: Any, base: Path) -> Any:
     return base / value if isinstance(value, Path) else value
 
 
-def _of_type(kind: Any, description: str) -> Callable[[Any], Any]:
+def _of_type(kind: Any, description: str) -> Parser:
     def parse(value: Any) -> Any:
         if not isinstance(value, kind):
             raise TypeError(f"expected {description}")
@@ -78,8 +88,14 @@ def _of_type(kind: Any, description: str) -> Callable[[Any], Any]:
     return parse
 
 
-_switch = _of_type(bool, "true or false")
+switch = _of_type(bool, "true or false")
 _text = _of_type(str, "text")
+
+
+def file_path(value: Any) -> Path:
+    if not isinstance(value, str | os.PathLike) or "\0" in str(value):
+        raise TypeError("expected a path")
+    return Path(value)
 
 
 def _texts(value: Any) -> tuple[str, ...]:
@@ -94,7 +110,7 @@ def _names(value: Any) -> tuple[str, ...]:
     return tuple(name.strip() for text in _texts(value) for name in text.split(",") if name.strip())
 
 
-def _choice(*choices: str, hidden: tuple[str, ...] = ()) -> Callable[[Any], str]:
+def choice(*choices: str, hidden: tuple[str, ...] = ()) -> Callable[[Any], str]:
     def parse(value: Any) -> str:
         if value not in (*choices, *hidden):
             raise ValueError(f"choose from {listing(choices)}")
@@ -104,7 +120,7 @@ def _choice(*choices: str, hidden: tuple[str, ...] = ()) -> Callable[[Any], str]
 
 
 def _element_type(value: Any) -> str:
-    return _choice(*BOUNDARY_TYPES)(type_name(value))
+    return choice(*BOUNDARY_TYPES)(type_name(value))
 
 
 def _size(value: Any, least: int = 1) -> int:
@@ -113,9 +129,9 @@ def _size(value: Any, least: int = 1) -> int:
     return int(value)
 
 
-def _decibels(value: Any) -> float:
+def number(value: Any) -> float:
     if isinstance(value, bool) or not math.isfinite(float(value)):
-        raise ValueError("expected a number of decibels")
+        raise ValueError("expected a number")
     return float(value)
 
 
@@ -143,9 +159,15 @@ def _version(value: Any) -> tuple[int, ...]:
     return tuple(int(part) for part in value.split("."))
 
 
+def _samples(value: Any) -> Samples:
+    if not callable(value) and not isinstance(value, str | os.PathLike):
+        raise TypeError("expected the path of samples, or a function that yields them")
+    return value if callable(value) else file_path(value)
+
+
 def _calibration(value: Any) -> dict[str | None, Samples]:
     if isinstance(value, Mapping):
-        return {key: source if callable(source) else Path(source) for key, source in value.items()}
+        return {key: _samples(source) for key, source in value.items()}
     if callable(value):
         return {None: value}
     sources: dict[str | None, Samples] = {}
@@ -154,27 +176,27 @@ def _calibration(value: Any) -> dict[str | None, Samples]:
         key, path = str(source).split("=", 1) if is_keyed else (None, source)
         if key in sources:
             raise ValueError("give one set of samples for each signature, as KEY=PATH")
-        sources[key] = Path(path)
+        sources[key] = _samples(path)
     return sources
 
 
-_PARSERS: dict[str, Callable[[Any], Any]] = {
+PARSERS: dict[str, Parser] = {
     **dict.fromkeys(("signature", "exported_name", "input_tensor", "output_tensor"), _texts),
     **dict.fromkeys(("tags", "input_order", "output_order"), _names),
-    **dict.fromkeys(("allow_custom_ops", "allow_flex", "no_optimize"), _switch),
-    **dict.fromkeys(("per_tensor", "strip_names", "validate"), _switch),
-    **dict.fromkeys(("recipe", "write_recipe", "c_array", "report", "dump"), Path),
+    **dict.fromkeys(("allow_custom_ops", "allow_flex", "no_optimize"), switch),
+    **dict.fromkeys(("per_tensor", "strip_names", "validate"), switch),
+    **dict.fromkeys(("recipe", "write_recipe", "c_array", "report", "dump"), file_path),
     **dict.fromkeys(("input_type", "output_type"), _element_type),
     "input_shape": _shapes,
     "batch_size": _size,
-    "target": _choice(*TARGETS),
+    "target": choice(*TARGETS),
     "runtime_version": _version,
-    "rnn": _choice(*RNN_STYLES),
-    "quantize": _choice(*QUANTIZE_MODES, hidden=(AUTOMATIC_MODE,)),
+    "rnn": choice(*RNN_STYLES),
+    "quantize": choice(*QUANTIZE_MODES, hidden=(AUTOMATIC_MODE,)),
     "calibration": _calibration,
     "keep_float": _texts,
-    "against": lambda value: value if value in ("tensorflow", "unoptimized") else Path(value),
-    "min_sqnr": _decibels,
+    "against": lambda value: value if value in ("tensorflow", "unoptimized") else file_path(value),
+    "min_sqnr": number,
 }
 _NEED_QUANTIZING = (
     "input_type",

@@ -22,7 +22,7 @@ from converter.cli import batch_formats
 from converter.cli.output import FAILED, Output, with_output
 from converter.cli.params import GroupedHelp, conversion_flags
 from converter.errors import listing
-from converter.files import write_text
+from converter.files import check_outputs, write_text
 
 _PATH = click.Path(path_type=Path, readable=False)
 _AMOUNT = click.FloatRange(min=0)
@@ -81,6 +81,7 @@ def batch(
 ) -> None:
     """Convert many models."""
     start, settings = time.perf_counter(), Settings(timeout, force)
+    check_outputs([junit], [source, *baseline])
     find_jobs = tree_jobs if source.is_dir() else manifest_jobs
     every_job = find_jobs(source, out_dir.absolute(), flags)
     jobs = every_job[shard or slice(None)]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import io
 import signal
 import sys
 import traceback
@@ -21,6 +22,9 @@ _INTERRUPTED = 128 + signal.SIGINT
 def main() -> NoReturn:
     # Unwinding removes half-written files and stops workers.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # The locale may have no way to spell a name.
+        sys.stdout.reconfigure(errors="backslashreplace")
     # A graph is many small objects that live to the end. Collecting would take a fifth of the time.
     gc.set_threshold(200_000)
     status = execute(sys.argv[1:])

@@ -5,9 +5,10 @@ from __future__ import annotations
 import functools
 import json
 import math
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import click
@@ -27,10 +28,9 @@ class Output:
     def result(self, document: Mapping[str, Any], lines: Iterable[str]) -> None:
         """Print the one JSON document, or the lines for a person. Call it once."""
         if self.as_json:
-            click.echo(json.dumps(_finite(document), indent=2, default=str))
+            _print([json.dumps(_finite(document), indent=2, default=str)])
         elif not self.quiet:
-            for line in lines:
-                click.echo(printable(line))
+            _print(map(printable, lines))
 
     def warn(self, message: str) -> None:
         """A warning can mean other answers than TensorFlow's, so `--quiet` shows it too."""
@@ -41,7 +41,8 @@ class Output:
 
     def fail(self, error: ConverterError) -> None:
         self.error(str(error))
-        self.result({"ok": False, "error": error.to_json()}, ())
+        with suppress(ConverterError):
+            self.result({"ok": False, "error": error.to_json()}, ())
 
     @contextmanager
     def progress(self, label: str, total: int | None) -> Iterator[Callable[[], None]]:
@@ -60,11 +61,23 @@ class Output:
         if sys.stderr.isatty():
             from rich.console import Console
 
-            Console(stderr=True).print(f"{kind}:", style=f"bold {colour}", end=" ")
+            Console(stderr=True).print(f"{kind}:", style=colour, end=" ")
         else:
             click.echo(f"{kind}: ", err=True, nl=False)
         # The indent keeps a name with a line break from passing for a message of its own.
         click.echo("\n  ".join(map(printable, message.split("\n"))), err=True)
+
+
+def _print(lines: Iterable[str]) -> None:
+    """A reader that has left, as `head` does, takes nothing from the command's success."""
+    try:
+        for line in lines:
+            click.echo(line)
+    except OSError as error:
+        # Python would fail again when it flushes the stream on exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):
+            raise ConverterError(f"cannot print the result: {error.strerror}") from error
 
 
 def printable(text: str) -> str:

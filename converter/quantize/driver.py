@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from converter.errors import ConverterError, listing
+from converter.errors import ConverterError, UsageError, listing
 from converter.ir import Program
 from converter.options import Options
 from converter.progress import Progress
@@ -78,8 +78,8 @@ def _warn_of_idle_rules(program: Program, recipe: Recipe) -> None:
 def _check_options(options: Options, recipe: Recipe) -> None:
     for side, name in (("input", options.input_type), ("output", options.output_type)):
         if name != FLOAT32 and _BOUNDARY_MODES[name] not in recipe.modes:
-            raise ConverterError(
-                f"--{side}-type {name} does not fit a {recipe.mode} model",
+            raise UsageError(
+                f"--{side}-type {name} does not fit the mode {recipe.mode}",
                 f"Use --quantize {_BOUNDARY_MODES[name]}.",
             )
     if options.target == "micro" and recipe.mode not in (FLOAT32, *ACTIVATION_TYPES):

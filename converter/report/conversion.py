@@ -21,6 +21,11 @@ class Arena:
     size_bytes: int
     is_measured: bool
 
+    def __str__(self) -> str:
+        if self.is_measured:
+            return f"{self.size_bytes} bytes"
+        return f"at least {self.size_bytes} bytes (a lower bound; tflite-micro measures it)"
+
 
 @dataclasses.dataclass
 class ConversionReport:
@@ -39,9 +44,10 @@ class ConversionReport:
     arena: Arena | None = None
     quantization: QuantizationReport | None = None
     validation: ValidationReport | None = None
+    ok: bool = True
 
     def to_json(self) -> dict[str, Any]:
-        return {"ok": True, **dataclasses.asdict(self)}
+        return dataclasses.asdict(self)
 
     def lines(self) -> Iterator[str]:
         for signature in self.signatures:
@@ -51,12 +57,7 @@ class ConversionReport:
         for part in (self.quantization, self.validation):
             yield from part.lines() if part else ()
         if self.arena:
-            size = self.arena.size_bytes
-            yield (
-                f"arena: {size} bytes"
-                if self.arena.is_measured
-                else (f"arena: at least {size} bytes (a lower bound; tflite-micro measures it)")
-            )
+            yield f"arena: {self.arena}"
         yield (
             f"wrote {self.out}: {self.op_count} ops, {size_text(self.size_bytes)}, "
             f"runtime {self.min_runtime_version} or later, {self.seconds:.2f} s"

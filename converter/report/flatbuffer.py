@@ -62,9 +62,10 @@ class FlatbufferDescription:
     layers: list[Layer]
     quantized_tensors: list[QuantizedTensor]
     kind: str = "flatbuffer"
+    ok: bool = True
 
     def to_json(self) -> dict[str, Any]:
-        return {"ok": True, **dataclasses.asdict(self)}
+        return dataclasses.asdict(self)
 
     def lines(self) -> Iterator[str]:
         work = count_text(sum(layer.multiply_adds for layer in self.layers))

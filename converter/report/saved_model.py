@@ -47,9 +47,10 @@ class SavedModelDescription:
     # Why not, as `convert` would say it.
     refusal: str | None
     kind: str = "saved_model"
+    ok: bool = True
 
     def to_json(self) -> dict[str, Any]:
-        return {"ok": True, **dataclasses.asdict(self)}
+        return dataclasses.asdict(self)
 
     def lines(self) -> Iterator[str]:
         yield f"{self.path}: a SavedModel from TensorFlow {self.tensorflow_version or '(unknown)'}"

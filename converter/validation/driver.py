@@ -10,6 +10,7 @@ import numpy as np
 
 from converter import savedmodel
 from converter.errors import ConverterError, listing, located
+from converter.files import check_outputs, model_files, sample_files
 from converter.ir import Signature
 from converter.options import Options
 from converter.progress import Progress, silent
@@ -21,6 +22,7 @@ from converter.tflite.reader import read
 from converter.validation.calls import Arrays, Call, arguments, plan_calls, results
 from converter.validation.comparison import Bound, Exchange, Judged, judge
 from converter.validation.layers import LayerComparison
+from converter.validation.loops import endless_loop
 from converter.validation.recording import read_recording, write_recording
 from converter.validation.report import ValidationReport
 from converter.validation.request import TENSORFLOW, UNOPTIMIZED, Request
@@ -46,6 +48,8 @@ def run_validation(
 ) -> ValidationReport:
     """A fault in the file is in the report. A file that cannot be read at all raises."""
     model = savedmodel.load(saved_model, request.options.tags) if saved_model else None
+    sources = model_files(model.path) if model else []
+    check_outputs([request.record], [path, *sources, *sample_files(request.inputs.values())])
     with located(model=str(path)):
         return _Validation(path, model, request, progress).run()
 
@@ -55,12 +59,14 @@ def validate_draft(
 ) -> ValidationReport:
     """Check the file that a conversion is about to put in place, and raise unless it is ok."""
     floor = sqnr_floor(read(draft).program)
+    if floor and options.min_sqnr is not None:
+        floor = min(floor, options.min_sqnr)
     request = Request(
         options,
         inputs=options.calibration,
         most_calls=_MOST_CALIBRATION_CALLS,
         against=options.against,
-        min_sqnr=floor and min(floor, floor if options.min_sqnr is None else options.min_sqnr),
+        min_sqnr=floor,
         by_layer=bool(options.report),
     )
     report = _Validation(draft, model, request, progress).run()
@@ -135,11 +141,20 @@ class _Validation:
                 detail = f"{listing(sorted(held))} in the file, but {listing(sorted(answer))}"
                 self._report.add("values", "failed", f"the outputs are {detail} in the recording")
                 return
-        self._check_values([call for call, _ in recorded], [answer for _, answer in recorded])
+        calls = [call for call, _ in recorded]
+        if self._loops_end(calls):
+            self._check_values(calls, [answer for _, answer in recorded])
+
+    def _loops_end(self, calls: Sequence[Call]) -> bool:
+        if error := endless_loop(self._file.program, self._signatures, calls):
+            self._could_not_run(error)
+        return error is None
 
     def _check_source(self, source: Source) -> None:
         request = self._request
         calls = plan_calls(self._signatures, request.inputs, request.most_calls)
+        if not self._loops_end(calls):
+            return
         try:
             with self._progress("running the reference", None):
                 answers = self._reference_answers(source, calls)
@@ -169,8 +184,12 @@ class _Validation:
         )
         executor = Executor(source.lowering)
         by_key = {signature.key: signature for signature in source.lowering.signatures}
-        pairs = ((by_key[call.signature], call) for call in calls)
-        return [results(x, executor.run(x.graph, arguments(x, call))) for x, call in pairs]
+        answers = []
+        for call in calls:
+            signature = by_key[call.signature]
+            outputs = executor.run(signature.graph, arguments(signature, call))
+            answers.append(results(signature, outputs))
+        return answers
 
     def _file_answers(self, calls: Sequence[Call]) -> list[Arrays]:
         by_key = {signature.key: signature for signature in self._signatures}

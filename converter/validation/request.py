@@ -2,14 +2,22 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, get_args
 
-from converter.errors import UsageError, listing
-from converter.option_parsing import flag, parse_options
+from converter.errors import UsageError
+from converter.option_parsing import (
+    PARSERS,
+    Parser,
+    choice,
+    file_path,
+    number,
+    parse_options,
+    parse_values,
+    switch,
+)
 from converter.options import Options, Samples
 from converter.runtime.engines import Runtime
 
@@ -25,6 +33,15 @@ SELECTION = (
     "batch_size",
     "rnn",
 )
+_PARSERS: dict[str, Parser] = {
+    "inputs": PARSERS["calibration"],
+    "against": PARSERS["against"],
+    "record": file_path,
+    "runtime": choice(*get_args(Runtime)),
+    "tolerance": number,
+    "min_sqnr": number,
+    "by_layer": switch,
+}
 
 
 @dataclass(frozen=True)
@@ -44,34 +61,16 @@ class Request:
 
 def parse_request(given: Mapping[str, Any], *, has_saved_model: bool) -> Request:
     """The keys are the flags of `convert validate`, with underscores."""
-    rest = {name: value for name, value in given.items() if value is not None}
-    against, record = rest.pop("against", None), rest.pop("record", None)
-    request = Request(
-        options=parse_options({name: rest.pop(name) for name in SELECTION if name in rest}),
-        inputs=parse_options({"calibration": rest.pop("inputs", None)}).calibration,
-        against=against if against in (None, TENSORFLOW, UNOPTIMIZED) else Path(against),
-        record=record and Path(record),
-        runtime=rest.pop("runtime", "bundled"),
-        tolerance=_number(rest, "tolerance", least=0),
-        min_sqnr=_number(rest, "min_sqnr"),
-        by_layer=bool(rest.pop("by_layer", False)),
-    )
-    if rest:
-        raise UsageError(f"validate has no option {listing(rest)}")
+    own = {name: value for name, value in given.items() if name not in SELECTION}
+    selection = {name: value for name, value in given.items() if name in SELECTION}
+    request = Request(parse_options(selection), **parse_values(own, _PARSERS))
     _check_combination(request, has_saved_model)
     return request
 
 
-def _number(given: dict[str, Any], name: str, least: float = -math.inf) -> float | None:
-    value = given.pop(name, None)
-    if value is not None and not (isinstance(value, int | float) and least <= value < math.inf):
-        raise UsageError(f"{flag(name)} cannot be {value!r}")
-    return None if value is None else float(value)
-
-
 def _check_combination(request: Request, has_saved_model: bool) -> None:
-    if request.runtime not in get_args(Runtime):
-        raise UsageError(f"--runtime must be one of {listing(get_args(Runtime))}")
+    if request.tolerance is not None and request.tolerance < 0:
+        raise UsageError("--tolerance cannot be negative")
     if request.tolerance is not None and request.min_sqnr is not None:
         raise UsageError("--tolerance and --min-sqnr each set the bound", "Drop one of them.")
     if isinstance(request.against, Path):

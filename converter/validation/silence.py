@@ -1,4 +1,4 @@
-"""Keeping the logs of TensorFlow and LiteRT off the terminal."""
+"""Keeping the logs of TensorFlow and LiteRT, and what a model prints, out of our own output."""
 
 from __future__ import annotations
 
@@ -7,24 +7,24 @@ import os
 import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-_STDERR = 2
+_STDOUT, _STDERR = 1, 2
 
 
 @contextmanager
 def silenced() -> Iterator[None]:
-    """Native code writes to the descriptor, some of it before any log level is read."""
-    sys.stderr.flush()
-    saved, level = os.dup(_STDERR), logging.root.manager.disable
-    try:
-        with Path(os.devnull).open("wb") as nowhere, warnings.catch_warnings(action="ignore"):
-            os.dup2(nowhere.fileno(), _STDERR)
-            logging.disable()
-            yield
-    finally:
-        sys.stderr.flush()
-        logging.disable(level)
-        os.dup2(saved, _STDERR)
-        os.close(saved)
+    """Native code writes to the descriptors, some of it before any log level is read."""
+    with ExitStack() as undo, warnings.catch_warnings(action="ignore"):
+        nowhere = undo.enter_context(Path(os.devnull).open("wb"))
+        for stream, descriptor in ((sys.stdout, _STDOUT), (sys.stderr, _STDERR)):
+            stream.flush()
+            saved = os.dup(descriptor)
+            undo.callback(os.close, saved)
+            undo.callback(os.dup2, saved, descriptor)
+            undo.callback(stream.flush)
+            os.dup2(nowhere.fileno(), descriptor)
+        undo.callback(logging.disable, logging.root.manager.disable)
+        logging.disable()
+        yield

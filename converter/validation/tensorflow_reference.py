@@ -16,6 +16,7 @@ from converter.legalize.structure.steps import short_name
 from converter.savedmodel import Ref
 from converter.savedmodel.graph import CALL_OPS
 from converter.validation.calls import Arrays, Call
+from converter.validation.effects import outward_nodes
 from converter.validation.silence import silenced
 from converter.validation.source import Source
 
@@ -33,6 +34,12 @@ def tensorflow_answers(source: Source, calls: Sequence[Call]) -> list[Arrays]:
     if any(step.op in CALL_OPS for step in source.steps):
         raise ConverterError(
             "TensorFlow would run a stand-in for a function that became a custom op",
+            "Pass --against unoptimized.",
+        )
+    if node := next(outward_nodes(source), None):
+        raise ConverterError(
+            f"TensorFlow was not given the model, since its node {node.name} ({node.op}) "
+            "could write files or run code",
             "Pass --against unoptimized.",
         )
     try:

@@ -2,9 +2,12 @@
 
 import errno
 import json
+import os
+import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 from converter.cli.main import execute
@@ -121,3 +124,66 @@ def test_converting_and_running_import_neither_tensorflow_nor_litert(out):
         assert not {{"tensorflow", "ai_edge_litert"}} & sys.modules.keys()
     """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def run_program(*arguments, prelude="", **settings):
+    script = f"{prelude}\nfrom converter.cli.main import main; main()"
+    command = [sys.executable, "-c", script, *map(str, arguments)]
+    return subprocess.run(command, stderr=subprocess.PIPE, text=True, **settings)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs files without a name")
+def test_a_kill_while_writing_leaves_nothing(out):
+    prelude = (
+        "import os, converter.conversion as c; c.write = lambda *_, **__: os.kill(os.getpid(), 9)"
+    )
+    out.write_bytes(b"earlier")
+    assert run_program("--saved-model", MLP, "--out", out, prelude=prelude).returncode == -9
+    assert [path.read_bytes() for path in out.parent.iterdir()] == [b"earlier"]
+
+
+def test_other_systems_write_through_a_hidden_file(convert, out, monkeypatch):
+    monkeypatch.delattr("os.O_TMPFILE", raising=False)
+    assert convert()[0] == 0
+    assert list(out.parent.iterdir()) == [out]
+
+
+def test_neither_a_closed_pipe_nor_a_narrow_locale_is_a_failure(tmp_path):
+    flags = "--saved-model", MLP, "--out", tmp_path / "\N{SNOWMAN}.tflite"
+    narrow = os.environ | {"PYTHONIOENCODING": "latin-1"}
+    assert run_program(*flags, env=narrow, stdout=subprocess.DEVNULL).returncode == 0
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer) as pipe:
+        done, refused = run_program(*flags, stdout=pipe), run_program("--json", stdout=pipe)
+    assert (done.returncode, done.stderr, refused.returncode) == (0, "", 2)
+    assert "Traceback" not in refused.stderr
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "--saved-model mlp --out mlp/saved_model.pb",
+        "--saved-model mlp --out mlp/variables/../variables/variables.index",
+        "--saved-model mlp --out x.npy --quantize int8 --calibration .",
+        "--saved-model mlp --out new --report new",
+        "--saved-model mlp --out new --c-array model.h",
+        "inspect model.tflite --html model.tflite",
+        "validate model.tflite --saved-model mlp --record model.tflite",
+        "batch x.npy --out-dir new --junit x.npy",
+    ],
+)
+def test_no_output_replaces_an_input_or_another_output(convert, line, tmp_path, monkeypatch):
+    def contents():
+        return {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+
+    monkeypatch.chdir(tmp_path)
+    convert(model=shutil.copytree(MLP, "mlp"))
+    np.save("x.npy", np.ones((2, 12)))
+    before = contents()
+    assert execute(line.split()) == 2
+    assert contents() == before
+
+
+def test_samples_that_nothing_uses_get_a_warning(convert):
+    assert "not used without --quantize" in convert("--calibration", "samples")[2]

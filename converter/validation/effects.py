@@ -1,0 +1,56 @@
+"""Finding the ops with which TensorFlow would reach out of the process that runs a model."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+
+from converter.savedmodel import Function
+from converter.savedmodel.folder import find_graph_file, read_meta_graphs
+from converter.savedmodel.protos import Proto, parse
+from converter.validation.source import Source
+
+# These write files, call Python, use the network or end the process.
+_OUTWARD_OP = re.compile(
+    r"Save.*|.*Saver?|MergeV2Checkpoints|WriteFile|DumpTensor|CreateSummary.*Writer"
+    r"|.*DatasetToTFRecord|(Cache|Snapshot|DataService|Register|(Experimental)?Sql)Dataset.*"
+    r"|.*PyFunc.*|Rpc.*|FileSystemSetConfiguration|Abort"
+)
+
+
+def outward_nodes(source: Source) -> Iterator[Proto]:
+    """Those that loading and calling the model may run, which the saver's own are not."""
+    model = source.model
+    meta = read_meta_graphs(find_graph_file(model.path))[model.all_tags.index(model.tags)]
+    roots = [ref.node for export in source.exports.values() for ref in export.body.results]
+    roots += [*model.init_nodes, meta.saver_def.restore_op_name.partition(":")[0]]
+    needed = _needed(model.graph, roots)
+    top_level = [node for node in meta.graph_def.node if node.name in needed]
+    yield from filter(_reaches_out, top_level)
+
+    functions = list(meta.graph_def.library.function)
+    callers = [meta.object_graph_def, *(node.SerializeToString() for node in top_level), *functions]
+    for data in functions:
+        function = parse("FunctionDef", data, "a function")
+        if found := list(filter(_reaches_out, function.node_def)):
+            # However a function is called, the caller spells out its name.
+            name = function.signature.name.encode()
+            if any(name in caller for caller in callers if caller is not data):
+                yield from found
+
+
+def _needed(graph: Function, roots: Iterable[str]) -> set[str]:
+    needed, pending = set(), list(roots)
+    while pending:
+        name = pending.pop()
+        if name not in needed and (node := graph.nodes.get(name)):
+            needed.add(name)
+            pending += [*(ref.node for ref in node.inputs), *node.controls]
+    return needed
+
+
+def _reaches_out(node: Proto) -> bool:
+    if _OUTWARD_OP.fullmatch(node.op):
+        return True
+    stream, urls = node.attr.get("output_stream"), node.attr.get("debug_urls")
+    return bool((stream and stream.s.startswith(b"file://")) or (urls and urls.list.s))
