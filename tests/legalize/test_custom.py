@@ -44,7 +44,9 @@ def warp(tmp_path):
 
 
 def custom_node(source):
-    [found] = [node for node in read(source).program.nodes if node.op == "CUSTOM"]
+    nodes = [node for node in read(source).program.nodes if node.op == "CUSTOM"]
+    # TensorFlow's converter may leave these in.
+    [found] = [node for node in nodes if node.options["custom_code"] != "FlexIdentity"]
     return found
 
 

@@ -21,7 +21,7 @@ _NAMING = "container shared_name use_node_name_sharing"
 
 
 @lowers(
-    *("HashTableV2", "HashTable", "AnonymousHashTable"),
+    *("HashTableV2", "HashTable"),
     *("MutableHashTableV2", "MutableHashTable", "MutableHashTableOfTensorsV2"),
     limits=_READ_ONLY,
     ignores=f"{_NAMING} value_shape",

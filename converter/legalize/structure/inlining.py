@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 from converter import limits
 from converter.errors import ConverterError
 from converter.legalize.structure.calls import callee, fused_op
-from converter.legalize.structure.nesting import nest
+from converter.legalize.structure.nesting import FLAT_OPS, nest
 from converter.legalize.structure.steps import FORWARD, Body, Step, order
 from converter.savedmodel import Function, Ref, SavedModel, TfNode
 from converter.savedmodel.graph import CALL_OPS
@@ -139,5 +139,8 @@ class Inliner:
 
 def _effects(function: Function) -> list[str]:
     """What TensorFlow runs in a function whether or not a result needs it."""
+    if any(node.op in FLAT_OPS for node in function.nodes.values()):
+        # Cut from a TensorFlow 1 graph, where a node may be in a frame or a branch that is dead.
+        return function.control_results
     stateful = [name for name, node in function.nodes.items() if node.is_stateful]
     return [*stateful, *function.control_results]

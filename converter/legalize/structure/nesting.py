@@ -26,7 +26,7 @@ from converter.legalize.structure.steps import (
 from converter.savedmodel import Ref, TfNode
 
 _ENTER, _EXIT, _MERGE, _SWITCH = ((op, f"Ref{op}") for op in ("Enter", "Exit", "Merge", "Switch"))
-_FLAT_OPS = frozenset((*_ENTER, *_EXIT, *_MERGE, *_SWITCH, *BACK_EDGES))
+FLAT_OPS = frozenset((*_ENTER, *_EXIT, *_MERGE, *_SWITCH, *BACK_EDGES))
 
 # The predicates that decide whether a step runs, each with the value that it must have.
 Guard: TypeAlias = frozenset[tuple[Ref, int]]
@@ -44,7 +44,7 @@ def nest(
     roots = [*effects, *(ref.node for ref in results if ref not in given)]
     ordered = order(steps, roots, given)
     for collapse in (_collapse_loops, _collapse_conditions):
-        flat = next((step for step in ordered if step.op in _FLAT_OPS), None)
+        flat = next((step for step in ordered if step.op in FLAT_OPS), None)
         if flat and depth >= limits.MAX_NESTING:
             raise _irregular(flat, f"is nested deeper than the limit of {limits.MAX_NESTING}")
         if flat:
@@ -61,7 +61,9 @@ def _collapse_loops(steps: Steps, depth: int) -> dict[str, Step]:
     for step in steps.values():
         frames = max((inside.get(name, ()) for name in _awaited(step)), key=len, default=())
         if step.op in _ENTER:
-            frames = (*frames, step.node.attrs["frame_name"])
+            # Each inlined call of a function has frames of its own.
+            call = step.name.removesuffix(step.node.name)
+            frames = (*frames, call + step.node.attrs["frame_name"])
         inside[step.name] = frames[:-1] if step.op in _EXIT else frames
         if frames:
             members[frames[0]][step.name] = step

@@ -341,3 +341,18 @@ def branch_for_size(d, style):
             lambda: tf.concat([tf.reshape(x, [1, 2]), [[1.0]]], 1),
             lambda: tf.tanh(tf.reshape(x, [1, 6]) @ weights),
         )
+
+
+@case
+def frames_in_function(d):
+    """A TensorFlow 1 model that was loaded into TensorFlow 2, and is called twice."""
+
+    def old(x):
+        with control_flow("v1"):
+            return tf.scan(
+                lambda total, row: tf.cond(row[0] > 0, lambda: total + row, lambda: row), x
+            )
+
+    x = d.floats(d.shape(2), constant=False)
+    wrapped = tf.compat.v1.wrap_function(old, [tf.TensorSpec(x.shape)])
+    return wrapped(tf.sin(wrapped(x)))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from converter.legalize.registry import LOWERINGS
-from tests.differential.draw import call, case, cases, raw, tf
+from tests.differential.draw import TESTED_ELSEWHERE, call, case, cases, raw, tf
 
 KINDS = ("Update", "Add", "Sub", "Min", "Max")
 ROW_KINDS = (*KINDS, "Mul", "Div")
@@ -186,3 +186,36 @@ def hash_bucket(d, op):
     d.refusal = "no TFLite builtin" if buckets > 1 else None
     words = d.values(d.shape((1, 2)), "string", constant=False)
     return call(op, words, buckets, *[[1, 2]] * op.endswith("Strong"))
+
+
+@cases("InitializeTable InitializeTableV2 LookupTableImport")
+def older_table(d, op):
+    """Until TensorFlow 1.2, a table's handle was a reference to two strings."""
+    create = {"InitializeTable": "HashTable", "LookupTableImport": "MutableHashTable"}.get(
+        op, "HashTableV2"
+    )
+    table, version = (
+        call(create, tf.string, tf.int64, shared_name="words"),
+        "V2" * op.endswith("V2"),
+    )
+    fill = call(op, table, column(d, "string", 3), column(d, "int64", 3))
+    tf.compat.v1.add_to_collection("table_initializer", fill)
+    queries = d.tensor(lambda: column(d, "string", 4))
+    found = call(f"LookupTableFind{version}", table, queries, np.int64(-1))
+    return [found, call(f"LookupTableSize{version}", table)]
+
+
+@case
+def oldest_variable(d):
+    made = raw.Variable(shape=[2], dtype=tf.float32)
+    with tf.control_dependencies([raw.Assign(ref=made, value=d.floats([2], dynamic=False))]):
+        return raw.RefIdentity(input=made) * 2
+
+
+TESTED_ELSEWHERE.update(
+    {"InitializeTableFromTextFileV2": "tests/end_to_end/test_models.py"}
+    | dict.fromkeys(
+        ["HostConst", "InitializeTableFromTextFile", "PlaceholderV2"],
+        "tests/legalize/test_older_spellings.py",
+    )
+)
