@@ -43,3 +43,15 @@ def test_an_error_keeps_its_parts_through_a_pickle():
     error = converter.ConverterError("cause", "remedy", model="model", node="node", op="Op")
     copy = pickle.loads(pickle.dumps(error))
     assert (copy.to_json(), copy.message) == (error.to_json(), str(error))
+
+
+def test_a_failed_validation_is_false(out):
+    converter.convert(MLP, out)
+    assert converter.validate(out, MLP, against="unoptimized")
+    assert not converter.validate(out, saved_model("convnet"), against="unoptimized")
+
+
+def test_a_recipe_that_nests_without_end_is_refused(out, tmp_path):
+    (tmp_path / "recipe.toml").write_text("mode = " + "[" * 10_000)
+    with pytest.raises(converter.ConverterError, match="is not TOML"):
+        converter.convert(MLP, out, recipe=tmp_path / "recipe.toml")

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from converter.errors import ConverterError, listing
 from converter.ir import Array, Node, Program, Signature, Value
 from converter.ir.types import F32
 from converter.options import Samples
@@ -17,7 +16,7 @@ from converter.progress import Progress
 from converter.quantize.statistics import LEAST_MASK, ChannelStatistics, Statistics
 from converter.quantize.weights import Affine
 from converter.runtime.executor import Executor
-from converter.samples import read_samples
+from converter.samples.signatures import samples_by_signature
 
 # The first calls are kept to measure the quantized model on, up to these limits.
 _MOST_CALLS = 64
@@ -103,31 +102,10 @@ def _calls(
     signatures: Sequence[Signature], sources: Mapping[str | None, Samples]
 ) -> Iterator[tuple[int, list[Array]]]:
     """The signatures take turns, so that the first calls cover them all."""
-    keys = [signature.key for signature in signatures]
-    if unknown := [key for key in sources if key is not None and key not in keys]:
-        raise ConverterError(
-            f"--calibration names the signature {listing(unknown)}, which is not converted",
-            f"The signatures are {listing(keys)}.",
-        )
-    streams, misfits = [], []
-    for index, signature in enumerate(signatures):
-        if source := sources.get(signature.key, sources.get(None)):
-            inputs = _inputs(signature, source)
-            try:
-                first = next(inputs)
-            except ConverterError as error:
-                # Samples without a key are for those signatures that they fit.
-                if signature.key in sources:
-                    raise
-                misfits.append(error)
-            else:
-                streams.append(zip(itertools.repeat(index), itertools.chain([first], inputs)))
-    if misfits and len(misfits) == len(set(keys) - sources.keys()):
-        raise misfits[0]
-    return filter(None, itertools.chain.from_iterable(itertools.zip_longest(*streams)))
-
-
-def _inputs(signature: Signature, source: Samples) -> Iterator[list[Array]]:
-    ports = zip(signature.inputs, signature.graph.inputs, strict=True)
-    types = {port.key: value.type for port, value in ports}
-    return ([sample[key] for key in types] for sample in read_samples(source, types))
+    found = samples_by_signature(signatures, sources)
+    streams = [
+        zip(itertools.repeat(index), found.get(signature.key, ()))
+        for index, signature in enumerate(signatures)
+    ]
+    for index, call in filter(None, itertools.chain.from_iterable(itertools.zip_longest(*streams))):
+        yield index, [call[port.key] for port in signatures[index].inputs]

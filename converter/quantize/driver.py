@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from converter.errors import ConverterError, UsageError, listing
 from converter.ir import Program
-from converter.options import Options
+from converter.options import AUTOMATIC_MODE, Options
 from converter.progress import Progress
 from converter.quantize.calibration import Calibration, calibrate
 from converter.quantize.hazards import NO_RANGE
@@ -54,7 +54,7 @@ def quantize(program: Program, options: Options, progress: Progress) -> Quantiza
 
 def _recipe(program: Program, options: Options) -> Recipe:
     mode = options.quantize
-    if mode == "default":
+    if mode == AUTOMATIC_MODE:
         mode = INT8 if options.calibration or has_trained_ranges(program) else DYNAMIC
     recipe = read_recipe(options.recipe, mode) if options.recipe else Recipe(mode or FLOAT32)
     kept = (Rule(FLOAT32, name, origin="--keep-float says so") for name in options.keep_float)
@@ -83,8 +83,8 @@ def _check_options(options: Options, recipe: Recipe) -> None:
                 f"Use --quantize {_BOUNDARY_MODES[name]}.",
             )
     if options.target == "micro" and recipe.mode not in (FLOAT32, *ACTIVATION_TYPES):
-        raise ConverterError(
-            f"a {recipe.mode} model does not fit --target micro, which has no float kernels for "
+        raise UsageError(
+            f"the mode {recipe.mode} does not fit --target micro, which has no float kernels for "
             "quantized weights",
             "Use --quantize int8 or int16x8.",
         )
@@ -96,7 +96,7 @@ def _calibrate(
     is_integer = not recipe.modes.isdisjoint(ACTIVATION_TYPES)
     is_trained = has_trained_ranges(program)
     if not options.calibration and options.min_sqnr is not None:
-        raise ConverterError("--min-sqnr needs samples to measure on", "Add --calibration PATH.")
+        raise UsageError("--min-sqnr needs samples to measure on", "Add --calibration PATH.")
     if not options.calibration and is_integer and not is_trained:
         raise ConverterError(
             "integer activations need samples, since training left no ranges in this model",

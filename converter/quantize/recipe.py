@@ -79,7 +79,7 @@ def read_recipe(path: Path, mode: str | None) -> Recipe:
         document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise ConverterError(f"cannot read {where}: {error.strerror}") from error
-    except (UnicodeError, tomllib.TOMLDecodeError) as error:
+    except (ValueError, RecursionError) as error:
         raise ConverterError(f"{where} is not TOML in UTF-8: {error}") from error
     for key in document:
         _require_known(key, ("mode", "rule"), "key", where)

@@ -13,8 +13,9 @@ from converter.ir import Array, Port, Signature, Type, Value
 from converter.ir.types import F32
 from converter.options import Samples
 from converter.runtime.quantized.affine import dequantize
-from converter.samples import random_calls, read_samples
+from converter.samples import random_calls
 from converter.samples.fitting import converted
+from converter.samples.signatures import samples_by_signature
 
 Arrays: TypeAlias = "dict[str, Array]"
 Sources: TypeAlias = "Mapping[str | None, Samples]"
@@ -30,39 +31,18 @@ class Call(NamedTuple):
 
 def plan_calls(signatures: Sequence[Signature], sources: Sources, most: int | None) -> list[Call]:
     """Each signature's calls, and then its first call again, which shows state that leaks."""
-    sampled = _sampled(signatures, sources, most)
-    calls = {each.key: sampled.get(each.key) or _made_up(each) for each in signatures}
+    sampled = samples_by_signature(signatures, sources)
+    calls = {
+        each.key: _given(each, sampled.get(each.key, ()), most) or _made_up(each)
+        for each in signatures
+    }
     once = [Call(key, inputs) for key in calls for inputs in calls[key]]
     return [*once, *(Call(key, calls[key][0]) for key in calls)]
 
 
-def _sampled(
-    signatures: Sequence[Signature], sources: Sources, most: int | None
-) -> dict[str, list[Arrays]]:
-    """Samples without a key serve each signature that they fit, and must fit one."""
-    keys = [signature.key for signature in signatures]
-    if unknown := [key for key in sources if key is not None and key not in keys]:
-        raise ConverterError(
-            f"there are samples for {listing(unknown)}, which is not a signature",
-            f"Choose from: {listing(keys)}.",
-        )
-    found, misfits = {}, []
-    for signature in signatures:
-        if source := sources.get(signature.key) or sources.get(None):
-            try:
-                found[signature.key] = _read(source, signature, most)
-            except ConverterError as error:
-                if signature.key in sources:
-                    raise
-                misfits.append(error)
-    if misfits and found.keys() <= sources.keys():
-        raise misfits[0]
-    return found
-
-
-def _read(source: Samples, signature: Signature, most: int | None) -> list[Arrays]:
+def _given(signature: Signature, samples: Iterable[Arrays], most: int | None) -> list[Arrays]:
     types = types_of(signature.inputs, signature.graph.inputs)
-    calls = itertools.islice(read_samples(source, types), most)
+    calls = itertools.islice(samples, most)
     return [{key: real(call[key], type) for key, type in types.items()} for call in calls]
 
 

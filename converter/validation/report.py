@@ -87,6 +87,9 @@ class ValidationReport:
         if status != "passed" and self.verdict != "failed":
             self.verdict = "failed" if status == "failed" else "incomplete"
 
+    def __bool__(self) -> bool:
+        return self.ok
+
     @property
     def warnings(self) -> list[str]:
         return [f"validation: {check}" for check in self.checks if check.status == "skipped"]
