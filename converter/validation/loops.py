@@ -10,7 +10,7 @@ from converter.runtime.executor import Executor
 from converter.validation.calls import Call, arguments
 
 # In one call. A recurrent layer takes some twenty for each step.
-MOST_OPS = 2_000_000
+MOST_OPS = 1_000_000
 
 
 def endless_loop(

@@ -156,7 +156,7 @@ def test_the_default_mode_depends_on_having_samples(samples, mode):
     [
         ("int8", {"samples": None}, "need samples"),
         ("dynamic", {"samples": None, "min_sqnr": 20}, "--min-sqnr needs samples"),
-        ("dynamic", {"input_type": "int8"}, "--input-type int8 does not fit a dynamic"),
+        ("dynamic", {"input_type": "int8"}, "--input-type int8 does not fit the mode dynamic"),
         ("dynamic", {"target": "micro"}, "does not fit --target micro"),
         ("int8", {"output_type": "int16"}, "Use --quantize int16x8"),
         ("int8", {"samples": [[np.full((64, 64), np.nan, np.float32)]]}, "NaN"),
