@@ -28,7 +28,9 @@ def _calls(folder: Path, steps: int, sequences: bool) -> dict[str, Callable[[], 
         "fused": tf.lite.TFLiteConverter.from_saved_model(str(folder)).convert(),
     }
     sample = np.random.default_rng(0).standard_normal((1, steps, _FEATURES), np.float32)
-    runtimes = {name: Interpreter(model_content=file, num_threads=1) for name, file in files.items()}
+    runtimes = {
+        name: Interpreter(model_content=file, num_threads=1) for name, file in files.items()
+    }
     return {name: partial(each.get_signature_runner(), x=sample) for name, each in runtimes.items()}
 
 

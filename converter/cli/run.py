@@ -12,6 +12,7 @@ import numpy as np
 
 from converter.cli.output import Output, with_output
 from converter.errors import located
+from converter.files import check_outputs, sample_files
 from converter.ir import Array, Port, Type, Value
 from converter.ir.types import STRING, dtype_name
 from converter.report.text import table
@@ -51,6 +52,7 @@ def run(
     """Run a flatbuffer."""
     if profile and runtime != "bundled":
         raise click.UsageError("--profile works only with --runtime bundled")
+    check_outputs([out], [model, *sample_files([inputs])])
     profiler = Profiler() if profile else None
     engine = open_engine(model, runtime, observe=profiler)
     signature = engine.signature(key)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 from converter.ir import Array, Node
-from converter.ops.common import EVERY, NO_DATA, stated
+from converter.ops.common import EVERY, NO_DATA, require, stated
 from converter.ops.spec import Trait, define
 from converter.ops.state import State
 
@@ -22,10 +23,13 @@ def _if(
 
 
 def _while(
-    *initial: Array, cond_subgraph_index: Subgraph, body_subgraph_index: Subgraph
+    *initial: Array, cond_subgraph_index: Subgraph, body_subgraph_index: Subgraph, node: Node
 ) -> list[Array]:
     carried = list(initial)
+    # A body without ops only moves its inputs about, so it soon repeats itself.
+    idle_rounds = math.inf if any(graph.nodes for graph in node.subgraphs) else len(initial) ** 2 + 1
     while cond_subgraph_index(*carried)[0].item():
+        require(idle_rounds := idle_rounds - 1, "the loop never ends: it computes nothing")
         carried = body_subgraph_index(*carried)
     return carried
 
@@ -41,4 +45,4 @@ def _call_once(*, init_subgraph_index: Subgraph, node: Node, state: State) -> li
 
 define("IF", stated, _if, data=slice(1, None))
 define("WHILE", stated, _while, data=EVERY)
-define("CALL_ONCE", stated, _call_once, data=NO_DATA, traits=Trait.IMPURE | Trait.EFFECT)
+define("CALL_ONCE", stated, _call_once, data=NO_DATA, require, traits=Trait.IMPURE | Trait.EFFECT)

@@ -104,7 +104,8 @@ class OpSpec(NamedTuple):
 
     def has(self, traits: Trait) -> bool:
         """Whether the op has any of these traits."""
-        return bool(self.traits & traits)
+        # The flags' own `&` builds a new member, at ten times the cost.
+        return bool(self.traits._value_ & traits._value_)
 
     def data_positions(self, node: Node) -> range:
         return range(len(node.inputs))[self.data]

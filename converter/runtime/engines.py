@@ -91,8 +91,12 @@ class _LiteRT(Engine):
         super().__init__(file, name)
         module = _optional("ai_edge_litert.interpreter", "LiteRT", "litert")
         with _failures_of("LiteRT"):
-            content = model if isinstance(model, bytes) else None
-            self._interpreter = module.Interpreter(model_path=name, model_content=content)
+            # LiteRT takes a path only as valid text.
+            if isinstance(model, Path) and str(model).isprintable():
+                self._interpreter = module.Interpreter(model_path=str(model))
+            else:
+                content = model.read_bytes() if isinstance(model, Path) else model
+                self._interpreter = module.Interpreter(model_content=content)
 
     def _run(self, signature: Signature, arrays: list[Array]) -> list[Array]:
         arrays = [_without_lone_object(array) for array in arrays]

@@ -53,3 +53,13 @@ def test_mistakes(run):
     assert status == 1
     assert "serving_default" in error
     assert run(small.dense(), "--profile", "--runtime", "litert")[0] == 2
+
+
+def test_the_model_is_never_overwritten(run):
+    assert run(small.dense(), "--out", "model.fb")[0] == 2
+
+
+def test_litert_runs_a_file_whose_name_is_not_text(tmp_path):
+    model = tmp_path / "\udcff.fb"
+    model.write_bytes(file_of(small.dense()))
+    assert execute(["run", str(model), "--runtime", "litert"]) == 0

@@ -7,7 +7,7 @@ import pytest
 
 from converter.errors import ConverterError
 from converter.ir import Constant, Type
-from converter.ir.types import F16, F32, I32
+from converter.ir.types import BOOL, F16, F32, I32
 from converter.runtime.executor import Executor
 from tests.support import small_programs as small
 from tests.support.small_programs import program_of
@@ -80,3 +80,15 @@ def test_an_absurd_window_is_refused_before_any_work():
     program = program_of(lambda b, x: b.MAX_POOL_2D(x, **window), x=(F32, [1, 2, 2, 1]))
     with pytest.raises(ConverterError, match="absurd"):
         run(program, np.ones((1, 2, 2, 1), F32))
+
+
+def test_a_loop_that_computes_nothing_is_stopped():
+    def body(b, flag):
+        test, step = (small.graph_of(b.program, lambda b, x: x, flag.type, name=n) for n in "ab")
+        graphs = {"cond_subgraph_index": test, "body_subgraph_index": step}
+        return b.emit_all("WHILE", flag, out=[flag.type], **graphs)
+
+    program = program_of(body, flag=(BOOL, []))
+    assert run(program, np.array(False)) == [False]
+    with pytest.raises(ConverterError, match="never ends"):
+        run(program, np.array(True))
