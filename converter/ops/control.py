@@ -26,8 +26,8 @@ def _while(
     *initial: Array, cond_subgraph_index: Subgraph, body_subgraph_index: Subgraph, node: Node
 ) -> list[Array]:
     carried = list(initial)
-    # A body without ops only moves its inputs about, so it soon repeats itself.
-    idle_rounds = math.inf if any(graph.nodes for graph in node.subgraphs) else len(initial) ** 2 + 1
+    # Without ops, the condition is one of the inputs, and has soon been each that it can be.
+    idle_rounds = math.inf if any(graph.nodes for graph in node.subgraphs) else len(initial) + 1
     while cond_subgraph_index(*carried)[0].item():
         require(idle_rounds := idle_rounds - 1, "the loop never ends: it computes nothing")
         carried = body_subgraph_index(*carried)
@@ -45,4 +45,4 @@ def _call_once(*, init_subgraph_index: Subgraph, node: Node, state: State) -> li
 
 define("IF", stated, _if, data=slice(1, None))
 define("WHILE", stated, _while, data=EVERY)
-define("CALL_ONCE", stated, _call_once, data=NO_DATA, require, traits=Trait.IMPURE | Trait.EFFECT)
+define("CALL_ONCE", stated, _call_once, data=NO_DATA, traits=Trait.IMPURE | Trait.EFFECT)
