@@ -19,6 +19,7 @@ from unittest.mock import patch
 import numpy as np
 
 from benchmarks.zoo import SIGNATURE
+from converter.threads import ONE_THREAD
 
 Result = TypeVar("Result")
 # By contender, then by measure. A contender that fails has no entry.
@@ -35,7 +36,7 @@ _RSS_PER_MB = 2**20 if sys.platform == "darwin" else 2**10
 def isolated(function: Callable[[], Result]) -> Result:
     """Call in a new process, since a child's peak memory starts at that of its parent."""
     with (
-        patch.dict(os.environ, OPENBLAS_NUM_THREADS="1", VECLIB_MAXIMUM_THREADS="1"),
+        patch.dict(os.environ, ONE_THREAD),
         ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool,
     ):
         return pool.submit(function).result()

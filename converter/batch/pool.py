@@ -17,12 +17,9 @@ from contextlib import suppress
 
 from converter.batch.worker import Order, Reply, send
 from converter.errors import ConverterError
+from converter.threads import ONE_THREAD
 
 _START = "import sys; sys.path[:] = sys.argv[1:]; from converter.batch.worker import serve; serve()"
-# The workers already fill the cores, and a sum's rounding must not depend on their number.
-_ONE_THREAD = dict.fromkeys(
-    ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
-)
 # A worker is then replaced, since TensorFlow keeps a part of each model that it has loaded.
 _MOST_ORDERS = 100
 
@@ -38,7 +35,7 @@ class _Worker:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
-            env=os.environ | _ONE_THREAD,
+            env=os.environ | ONE_THREAD,
             start_new_session=True,
         )
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from converter._version import VERSION
 from converter.cli.output import Output, with_output
 from converter.cli.params import GroupedHelp, conversion_flags
 from converter.errors import ConverterError
+from converter.threads import ONE_THREAD
 
 # Each is the command of that name in the module of that name, imported when it is asked for.
 _COMMANDS = ("run", "validate", "inspect", "batch")
@@ -79,6 +81,7 @@ def convert(output: Output, **flags: Any) -> None:
     if not saved_model or not out:
         raise click.UsageError(f"Missing option '{'--out' if saved_model else '--saved-model'}'.")
 
+    os.environ.update(ONE_THREAD)
     from converter.conversion import run_conversion
     from converter.option_parsing import parse_options
 
