@@ -94,8 +94,9 @@ def test_a_deep_graph_needs_no_recursion(tmp_path, out):
     assert converter.convert(write_graph(tmp_path, *nodes), out).ops == {"SIN": 1500}
 
 
-def test_operands_that_the_op_does_not_take(tmp_path, out):
-    model = write_graph(tmp_path, node("y", "AddV2", "x"))
+@pytest.mark.parametrize("op", ["AddV2", "Switch"])
+def test_operands_that_the_op_does_not_take(op, tmp_path, out):
+    model = write_graph(tmp_path, node("y", op, "x"))
     assert refusal(model, out).node == "y"
 
 

@@ -10,7 +10,7 @@ from converter.ir.types import BOOL, F32, STRING
 from converter.legalize.custom import emit_custom, stated_types
 from converter.legalize.edges import Edge
 from converter.legalize.registry import lowers
-from converter.legalize.scope import Scope
+from converter.legalize.scope import NO_LOWERING, Scope
 from converter.legalize.structure.calls import DETECTION, FUSABLE, callee, fused_op
 from converter.legalize.structure.steps import FORWARD
 from converter.savedmodel import TfNode
@@ -79,6 +79,13 @@ def truth(b: Scope, x: Value) -> Value:
     if x.rank:
         return b.GREATER(b.const(b.product(b.dims(x))), 0)
     return x if x.dtype == BOOL else b.NOT_EQUAL(x, b"" if x.dtype == STRING else 0)
+
+
+@lowers("AsString", limits="Only of constant integers, such as an estimator's class names.")
+def as_string(b: Scope, x: Value) -> Value:
+    if x.constant is None or x.dtype.kind not in "iu":
+        raise ConverterError(NO_LOWERING)
+    return b.const(x.array().astype(bytes), STRING)
 
 
 @lowers("DeviceIndex", limits="The device is the CPU.")

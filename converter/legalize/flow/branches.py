@@ -12,36 +12,33 @@ from converter.legalize.registry import lowers
 from converter.legalize.scope import Scope
 from converter.legalize.structure.steps import Body
 from converter.rewrite.control import close_condition
+from converter.savedmodel import TfNode
 
 Branch = Callable[[Scope], Sequence[Edge]]
 
 
-@lowers("If", "StatelessIf", ignores="output_shapes", forwards=True)
-def if_(
-    b: Scope, condition: Edge, *arguments: Edge, bodies: Sequence[Body]
+@lowers("If", "StatelessIf", "Case", "StatelessCase", ignores="output_shapes", forwards=True)
+def branch(
+    b: Scope, selector: Edge, *arguments: Edge, bodies: Sequence[Body], node: TfNode
 ) -> Sequence[Edge] | Refused:
-    condition = b.read(condition)
-    if isinstance(condition, Refused):
-        return passing.undecidable(condition, bodies)
-    then, otherwise = (_calling(body, arguments) for body in bodies)
-    return _choose(b, truth(b, passing.parts(b, condition)[0]), then, otherwise)
+    selector = b.read(selector)
+    if isinstance(selector, Refused):
+        return passing.undecidable(selector, bodies)
+    [value] = passing.parts(b, selector)
+    branches = [_calling(body, arguments) for body in bodies]
+    if node.op.endswith("If"):
+        return _choose(b, truth(b, value), *branches)
+    return _numbered(b, value, branches)
 
 
-@lowers("Case", "StatelessCase", ignores="output_shapes", forwards=True)
-def case(
-    b: Scope, index: Edge, *arguments: Edge, bodies: Sequence[Body]
-) -> Sequence[Edge] | Refused:
-    """An index that is out of range takes the last branch."""
-    index = b.read(index)
-    if isinstance(index, Refused):
-        return passing.undecidable(index, bodies)
-    [number] = passing.parts(b, index)
-    last = len(bodies) - 1
+def _numbered(b: Scope, number: Value, branches: list[Branch]) -> Sequence[Edge]:
+    """A number that is out of range takes the last branch."""
+    last = len(branches) - 1
     taken = b.where(b.LESS(number, 0), last, number)
 
     def among(first: int, stop: int) -> Branch:
         if stop - first == 1:
-            return _calling(bodies[first], arguments)
+            return branches[first]
         middle = (first + stop) // 2
         return lambda b: _choose(
             b, b.LESS(taken, middle), among(first, middle), among(middle, stop)

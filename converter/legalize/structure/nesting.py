@@ -12,7 +12,7 @@ from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
 from converter import limits
-from converter.errors import ConverterError
+from converter.errors import ConverterError, located
 from converter.legalize.structure.steps import (
     BACK_EDGES,
     FORWARD,
@@ -43,6 +43,9 @@ def nest(
     given = set(params)
     roots = [*effects, *(ref.node for ref in results if ref not in given)]
     ordered = order(steps, roots, given)
+    for step in (step for step in ordered if step.op in FLAT_OPS):
+        with located(node=short_name(step.name), op=step.op):
+            step.node.check_inputs()
     for collapse in (_collapse_loops, _collapse_conditions):
         flat = next((step for step in ordered if step.op in FLAT_OPS), None)
         if flat and depth >= limits.MAX_NESTING:

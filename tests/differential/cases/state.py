@@ -219,3 +219,10 @@ TESTED_ELSEWHERE.update(
         "tests/legalize/test_older_spellings.py",
     )
 )
+
+
+@case
+def class_names(d):
+    scores = d.floats([2, 3], dynamic=[0])
+    names = tf.as_string(tf.range(-1, 2, dtype=d.dtype("int32 int64")) * 50)
+    return tf.tile(names[None], [tf.shape(scores)[0], 1])
