@@ -12,10 +12,10 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+from benchmarks import RSS_PER_MB
+
 _TESTDATA = Path(__file__).resolve().parents[1] / "testdata"
 _COUNT = 200
-# `ru_maxrss` counts bytes on macOS and kibibytes elsewhere.
-_RSS_PER_MB = 2**20 if sys.platform == "darwin" else 2**10
 
 
 class Cost(NamedTuple):
@@ -30,7 +30,7 @@ def _run(*words: str | Path) -> Cost:
     _, child.returncode, usage = os.wait4(child.pid, 0)
     if child.returncode:
         sys.exit(f"this command failed: {child.args!r}")
-    return Cost(time.perf_counter() - start, usage.ru_maxrss / _RSS_PER_MB)
+    return Cost(time.perf_counter() - start, usage.ru_maxrss / RSS_PER_MB)
 
 
 def _copies(root: Path, count: int) -> list[Path]:

@@ -18,6 +18,7 @@ from unittest.mock import patch
 
 import numpy as np
 
+from benchmarks import RSS_PER_MB
 from benchmarks.zoo import SIGNATURE
 from converter.threads import ONE_THREAD
 
@@ -29,8 +30,6 @@ OURS, REFERENCE, BUNDLED = "liteconvert", "TFLiteConverter", "bundled"
 _MODULES = {OURS: "converter", REFERENCE: "benchmarks.reference"}
 _RACE_SECONDS = 6
 _LEAST_ROUNDS = 5
-# `ru_maxrss` counts bytes on macOS and kibibytes elsewhere.
-_RSS_PER_MB = 2**20 if sys.platform == "darwin" else 2**10
 
 
 def isolated(function: Callable[[], Result]) -> Result:
@@ -65,7 +64,7 @@ def _convert(module: str, flags: list[str], out: Path) -> dict[str, float]:
             print(f"{module} failed:\n{log.read()[-1000:]}", file=sys.stderr)
             return {}
     size = out.stat().st_size / 2**20
-    return {"seconds": seconds, "peak_mb": usage.ru_maxrss / _RSS_PER_MB, "file_mb": size}
+    return {"seconds": seconds, "peak_mb": usage.ru_maxrss / RSS_PER_MB, "file_mb": size}
 
 
 def _run(folder: Path, files: dict[str, Path]) -> Figures:

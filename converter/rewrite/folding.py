@@ -31,7 +31,7 @@ def fold(spec: OpSpec, node: Node) -> list[Constant] | None:
 
     def compute(*arrays: Array) -> list[Array]:
         present = iter(arrays)
-        return _evaluate(spec, node, [value and next(present) for value in node.inputs])
+        return _evaluate(spec, node, [next(present) if x else None for x in node.inputs])
 
     if not all(output.type.is_static for output in node.outputs):
         return [Constant.of(array) for array in compute(*(parent.load() for parent in parents))]
