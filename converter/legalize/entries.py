@@ -67,12 +67,11 @@ def _entries(model: SavedModel, options: Options, is_cut: bool) -> list[Entry]:
     if not entries and options.output_tensor:
         return [Entry(DEFAULT_KEY, {}, {})]
     if not entries:
-        raise ConverterError(
-            "the model has no signatures",
-            f"Choose a function with --exported-name: {listing(model.exported_names)}."
-            if model.exported_names
-            else "Export it with signatures, or name its results with --output-tensor.",
-        )
+        remedy = "To cut out a part of its graph, use --input-tensor and --output-tensor."
+        if model.exported_names:
+            choices = listing(model.exported_names)
+            remedy = f"Choose a function with --exported-name: {choices}.\n{remedy}"
+        raise ConverterError("the model has no signatures", remedy)
     names = [entry.key for entry in entries]
     if is_cut and len(entries) > 1:
         raise ConverterError(

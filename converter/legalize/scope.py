@@ -120,8 +120,7 @@ class Scope(Builder):
                 raise ConverterError(NO_LOWERING)
             return self._lower(step, lowering, inputs)
         except ConverterError:
-            is_plain = not any(isinstance(edge, TensorList | Table) for edge in inputs)
-            if not (options.allow_custom_ops or options.allow_flex) or step.bodies or not is_plain:
+            if not (options.allow_custom_ops or options.allow_flex) or not _is_plain(step, inputs):
                 raise
             operands = [self.read(edge) for edge in inputs]
             if refused := Refused.among(operands):
@@ -184,6 +183,14 @@ def narrowed(type: Type, sizes: Sequence[int] | None) -> Type:
         return type
     pairs = zip(type.dims, stated.shape, strict=True)
     return type.with_shape(dim if isinstance(other, Sym) else other for dim, other in pairs)
+
+
+def _is_plain(step: Step, inputs: list[Edge]) -> bool:
+    """Whether the step only computes on tensors, so that a foreign kernel can take its place."""
+    definition = step.node.definition
+    if step.bodies or (definition and definition.takes_references):
+        return False
+    return not any(isinstance(edge, TensorList | Table) for edge in inputs)
 
 
 def _only_acts(node: TfNode) -> bool:

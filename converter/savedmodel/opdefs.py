@@ -32,6 +32,11 @@ class OpDef:
         singles = {output.name: range(at, at + 1) for at, output in enumerate(self._outputs)}
         self._fixed_ranges = None if has_lists else singles
 
+    @property
+    def takes_references(self) -> bool:
+        """Whether it gets TensorFlow 1 variables themselves, which it may then change."""
+        return any(arg.is_ref for arg in self._inputs)
+
     def input_count(self, attrs: Attrs) -> int:
         return sum(_count(arg, attrs) for arg in self._inputs)
 

@@ -81,6 +81,17 @@ def test_a_foreign_op_needs_its_flag(warp, out, options):
         converter.convert(warp, out, **options)
 
 
+def test_a_write_to_a_reference_is_not_handed_to_a_foreign_kernel(tmp_path, out):
+    """The kernel would change a copy, and the variable would stay as it is."""
+    pair = "shape { dim { size: 2 } }"
+    variable = node("v", "VariableV2", T=None, dtype="type: DT_FLOAT", shape=pair)
+    first = node("first", "Assign", "v", "x")
+    update = node("y", "ApplyProximalGradientDescent", "first", "x", "x", "x", "x")
+    model = write_graph(tmp_path, variable, first, update)
+    with pytest.raises(converter.ConverterError, match="ApplyProximalGradientDescent"):
+        converter.convert(model, out, allow_flex=True)
+
+
 @pytest.mark.parametrize(("is_fusable", "ops"), [("true", {"Fancy": 1}), ("false", {"SIN": 1})])
 def test_a_function_becomes_an_op_only_if_it_says_so(is_fusable, ops, tmp_path, out):
     claim = f"""attr {{ key: "_implements" value {{ func {{
