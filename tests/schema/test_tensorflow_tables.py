@@ -1,14 +1,19 @@
 """The TensorFlow tables are fresh, and agree with TensorFlow's own."""
 
+import subprocess
+import sys
+
 import pytest
 
 from converter._schema import tensorflow_ops
 from converter._schema.tensorflow import DESCRIPTOR
 from converter.savedmodel.protos import message_class
 from schema import generate_tensorflow
+from tests.support.models import ROOT
 
 
 def test_descriptors_are_fresh():
+    pytest.importorskip("grpc_tools")
     committed = (generate_tensorflow.TABLES / "tensorflow.py").read_text()
     assert committed == generate_tensorflow.descriptor_table()
 
@@ -20,7 +25,9 @@ def test_op_table_is_fresh():
     if tf.__version__ != tensorflow_ops.TENSORFLOW_VERSION:
         pytest.skip("the table was made from another release of TensorFlow")
     committed = (generate_tensorflow.TABLES / "tensorflow_ops.py").read_text()
-    assert committed == generate_tensorflow.op_table()
+    # In a new process, since TensorFlow's converter adds ops to the registry of this one.
+    script = "from schema.generate_tensorflow import op_table; print(op_table(), end='')"
+    assert committed == subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True)
 
 
 def layout(field):
