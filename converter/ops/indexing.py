@@ -31,7 +31,7 @@ def _checked(indices: Array) -> Array:
     """NumPy would count a negative index from the end."""
     if indices.size and indices.min() < 0:
         raise IndexError(f"index {indices.min()} is negative")
-    return indices
+    return indices.astype(np.intp, copy=False)
 
 
 def _coordinates(indices: Array) -> tuple[Array, ...]:

@@ -76,7 +76,8 @@ def test_a_damaged_graph_is_refused(copy_of, damage, words):
 def test_text_may_have_crlf_a_bom_and_unknown_types(copy_of):
     file = copy_of("v1_text") / "saved_model.pbtxt"
     clean = load(file)
-    unknown = 'collection_def { key: "k" value { any_list { value { [a.b/c.D] { e: 1 } } } } }'
+    packed = "[type.googleapis.com/c.D] { e: 1 }"
+    unknown = f'collection_def {{ key: "k" value {{ any_list {{ value {{ {packed} }} }} }} }}'
     text = file.read_text().replace("meta_graphs {", f"meta_graphs {{ {unknown}")
     file.write_text(text, encoding="utf-8-sig", newline="\r\n")
     model = load(file)

@@ -1,6 +1,7 @@
 """Meta graphs, signatures, functions and nodes."""
 
 import pytest
+from google.protobuf.json_format import ParseDict
 
 from converter.errors import ConverterError
 from converter.ir.types import F32, I32, I64
@@ -54,7 +55,8 @@ def add_function(meta, nodes, result):
         "input_arg": [{"name": "x", "type": "DT_FLOAT"}],
         "output_arg": [{"name": "y", "type": "DT_FLOAT"}],
     }
-    meta.graph_def.library.function.add(signature=signature, node_def=nodes, ret={"y": result})
+    fields = {"signature": signature, "node_def": nodes, "ret": {"y": result}}
+    ParseDict(fields, meta.graph_def.library.function.add())
 
 
 def test_named_outputs_become_flat_positions(copy_of, editing):
@@ -91,9 +93,9 @@ def test_a_dangling_reference_matters_only_where_it_is_needed(copy_of, editing, 
 
 def test_attributes_of_the_wrong_kind_and_wrong_input_counts_are_refused(copy_of, editing):
     folder = copy_of("counter")
-    attr = {"transpose_a": {"s": b"yes"}, "transpose_b": {"list": {}}, "T": {"type": "DT_QINT8"}}
+    attr = {"transpose_a": {"s": "AA=="}, "transpose_b": {"list": {}}, "T": {"type": "DT_QINT8"}}
     with editing(folder) as meta:
-        meta.graph_def.node.add(name="m", op="MatMul", attr=attr)
+        ParseDict({"name": "m", "op": "MatMul", "attr": attr}, meta.graph_def.node.add())
     node = load(folder).graph.nodes["m"]
     assert (node.type_name("T"), node.attrs["T"].name) == ("qint8", "int8")
     for name in ("transpose_a", "transpose_b"):
@@ -108,7 +110,7 @@ def test_an_early_placeholder_without_dimensions_has_any_shape(copy_of, editing,
     folder = copy_of("counter")
     with editing(folder) as meta:
         meta.graph_def.versions.producer = producer
-        meta.graph_def.node.add(name="p", op="Placeholder", attr={"shape": {"shape": {}}})
+        meta.graph_def.node.add(name="p", op="Placeholder").attr["shape"].shape.SetInParent()
     assert load(folder).graph.nodes["p"].attrs["shape"] == shape
 
 
