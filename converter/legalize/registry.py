@@ -13,7 +13,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
-from converter.errors import ConverterError
+from converter.errors import ConverterError, listing
 from converter.savedmodel import TfNode
 from converter.savedmodel.opdefs import OpDef
 
@@ -86,6 +86,11 @@ def keywords(function: Callable[..., Any], node: TfNode, **context: object) -> d
 def check_attributes(lowering: Lowering, node: TfNode) -> None:
     """Refuse a node that sets an attribute which its lowering would overlook."""
     if node.definition is not None:
+        if unknown := node.attrs.undeclared:
+            raise ConverterError(
+                f"its attribute {listing(unknown)} is not one that this op is known to have",
+                "If a newer TensorFlow saved the model, upgrade liteconvert.",
+            )
         for name in _overlooked(lowering, node.definition):
             if node.attrs.encoded(name) != node.definition.attrs[name].default:
                 raise ConverterError(f"{name}={node.attrs[name]!r} is not supported")

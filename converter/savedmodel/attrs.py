@@ -64,6 +64,11 @@ class Attrs(Mapping[str, Any]):
             return dtype_name(self[name])
         return type_name(self.encoded(name).type)
 
+    @property
+    def undeclared(self) -> list[str]:
+        """Those that are set although the op does not have them, apart from TensorFlow's hints."""
+        return sorted(name for name in self._stored if name not in self._specs and name[:1] != "_")
+
     def _has_default(self, name: str) -> bool:
         return name in self._specs and self._specs[name].default is not None
 

@@ -49,6 +49,11 @@ def test_jax_exports_are_said_not_to_be_read(tmp_path, out):
     assert "JAX exports are not read yet" in refusal(model, out).cause
 
 
+def test_an_attribute_from_a_newer_tensorflow_is_not_ignored(tmp_path, out):
+    model = write_graph(tmp_path, node("y", "Sin", "x", in_degrees="b: true", _hint="i: 1"))
+    assert "attribute in_degrees is" in refusal(model, out).cause
+
+
 def test_a_cycle(tmp_path, out):
     model = write_graph(tmp_path, node("a", "Sin", "y"), node("y", "AddV2", "a", "x"))
     assert "cycle" in refusal(model, out).cause

@@ -80,7 +80,7 @@ def lgamma(b: Builder, x: Value) -> Value:
     return b.where(b.EQUAL(x, -math.inf), math.inf, b.where(is_negative, mirrored, result))
 
 
-@real_function("Digamma")
+@real_function("Digamma", "Of 0 it is NaN, where TensorFlow 2.22 gives an infinity.")
 def digamma(b: Builder, x: Value) -> Value:
     is_negative, z, angle = _reflected(b, x)
     far = b.ADD(z, _SHIFT)

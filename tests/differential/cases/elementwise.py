@@ -60,7 +60,9 @@ def accurate_at_every_scale(d, op):
 @cases("Lgamma Digamma BesselI0 BesselI1")
 def special(d, op):
     d.floor = 0.5
-    return call(op, d.floats([50], -7, d.choice(3, 60), special=(0, 1, 2, -3, 1e-6)))
+    # TensorFlow's releases disagree about digamma at zero.
+    pole = -1 if op == "Digamma" else 0
+    return call(op, d.floats([50], -7, d.choice(3, 60), special=(pole, 1, 2, -3, 1e-6)))
 
 
 @case
