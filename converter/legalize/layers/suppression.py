@@ -104,7 +104,9 @@ def _greedy(b: Builder, scores: Value, limit: Value, least: Value, decay: _Decay
 
     def select(b: Builder, *state: Value) -> list[Value]:
         count, queue, current, indices, kept = state
-        best, is_next = b.ARG_MAX(queue, 0, output_type=I32), b.EQUAL(slots, count)
+        # LiteRT prepares this body also for no boxes, and ARG_MAX takes no empty list.
+        best = b.ARG_MAX(b.concat([queue, b.const([-math.inf])], 0), 0, output_type=I32)
+        is_next = b.EQUAL(slots, count)
         decayed = decay(b, best, current)
         return [
             b.ADD(count, 1),
@@ -206,7 +208,11 @@ def _each_class(
     return repeat(b, rows, one_row, [b.fill([rows, most], 0, dtype) for dtype in (I32, F32)])
 
 
-@lowers("CombinedNonMaxSuppression", limits="Equal scores may be ordered differently.")
+@lowers(
+    "CombinedNonMaxSuppression",
+    limits="Equal scores may be ordered differently. A box that scores below -1 is returned, "
+    "where TensorFlow may return its placeholder for an empty slot.",
+)
 def combined_suppression(
     b: Builder, *inputs: Value, pad_per_class: bool, clip_boxes: bool
 ) -> list[Value]:

@@ -104,9 +104,10 @@ def suppression(d, op):
     return call(op, *operands, **({"pad_to_max_output_size": d.chance()} if version > 3 else {}))
 
 
-@case
-def soft_suppression_of_no_boxes(d):
-    inputs = d.floats([0, 4], dynamic=False), d.floats([0], dynamic=False)
+@cases("soft_suppression_of_no_boxes soft_suppression_of_none_at_run_time")
+def soft_suppression_of_nothing(d, name):
+    how = {"constant": False, "dynamic": name.endswith("run_time")}
+    inputs = d.floats([0, 4], **how), d.floats([0], **how)
     return tf.image.non_max_suppression_with_scores(*inputs, 3, soft_nms_sigma=0.5)
 
 
@@ -124,7 +125,8 @@ def combined_suppression(d):
     return call(
         "CombinedNonMaxSuppression",
         boxes(d, [batch, count, d.choice(1, classes)]),
-        d.floats([batch, count, classes]),
+        # TensorFlow ranks its placeholders, which score -1, among the boxes.
+        d.floats([batch, count, classes], low=-1),
         d.parameter(d.choice(1, 3, 20)),
         d.parameter(d.choice(1, 5, 30)),
         threshold(d, 0, 0.25, 0.5, 1),
