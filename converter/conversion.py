@@ -16,7 +16,7 @@ from converter.pipeline import build
 from converter.progress import Progress, silent
 from converter.report.conversion import Arena, ConversionReport
 from converter.report.summary import custom_ops, op_counts, signatures_of
-from converter.tflite.versions import oldest_runtime
+from converter.tflite.versions import oldest_runtime, release_text
 from converter.tflite.writer import write
 
 
@@ -89,8 +89,8 @@ def _report(saved_model: Path, out: Path, program: Program, size: int) -> Conver
         signatures=signatures_of(program),
         op_count=sum(ops.values()),
         ops=ops,
-        custom_ops=custom_ops(program),
+        custom_ops=custom_ops(program.nodes),
         size_bytes=size,
-        min_runtime_version=".".join(map(str, oldest_runtime(program))),
+        min_runtime_version=release_text(oldest_runtime(program)),
         warnings=program.warnings,
     )

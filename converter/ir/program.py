@@ -9,6 +9,9 @@ from converter.ir.constant import Constant
 from converter.ir.graph import Graph, Node, Value
 from converter.ir.types import Quantization, Type
 
+# The signature that is meant where a model has several and none is chosen.
+DEFAULT_KEY = "serving_default"
+
 
 class Port(NamedTuple):
     """The two names of an input or output: its key in the signature, and its tensor's name."""

@@ -9,17 +9,17 @@ import farmhash
 
 from converter.errors import ConverterError, listing, located
 from converter.ir import Port, Sym, Type
+from converter.ir.program import DEFAULT_KEY
 from converter.ir.types import RESOURCE, VARIANT
 from converter.legalize.custom import stated_types
 from converter.legalize.cuts import Cut
 from converter.legalize.scope import narrowed
 from converter.legalize.structure.inlining import Inliner
 from converter.legalize.structure.nesting import nest
-from converter.legalize.structure.steps import Body, Steps
+from converter.legalize.structure.steps import FORWARD, Body, Steps
 from converter.options import Options
 from converter.savedmodel import Endpoint, Entry, Ref, SavedModel, TfNode
 
-DEFAULT_KEY = "serving_default"
 _PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
 
 
@@ -122,9 +122,7 @@ def _read_by(body: Body) -> set[Ref]:
     pending = [*body.results, *(Ref(s.name, -1) for s in body.steps.values() if s.writes)]
     for ref in pending:
         if ref not in given and (step := body.steps.get(ref.node)):
-            sources = (
-                step.inputs[ref.index : ref.index + 1] if step.op == "IdentityN" else step.inputs
-            )
+            sources = step.inputs[ref.index : ref.index + 1] if step.op == FORWARD else step.inputs
             pending += [source for source in sources if source not in read]
             read.update(sources)
     return read

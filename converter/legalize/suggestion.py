@@ -6,9 +6,10 @@ import dataclasses
 from collections.abc import Iterable
 
 from converter.errors import ConverterError
+from converter.ir.program import DEFAULT_KEY
 from converter.ir.types import DType
 from converter.legalize.cuts import spelling
-from converter.legalize.entries import DEFAULT_KEY, Export
+from converter.legalize.entries import Export
 from converter.legalize.program import Outcome, lower
 from converter.legalize.structure.steps import FORWARD, Body, Step, origin
 from converter.options import Options

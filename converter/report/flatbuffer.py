@@ -10,12 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from converter.ir import Graph, Node, Program, Value
-from converter.ir.graph import CUSTOM
 from converter.report.layers import Layer, layers_of
-from converter.report.summary import SignatureSummary, signatures_of
+from converter.report.summary import SignatureSummary, custom_ops, signatures_of
 from converter.report.text import count_text, size_text, table
 from converter.tflite.reader import read
-from converter.tflite.versions import newest_needed, version_of
+from converter.tflite.versions import newest_needed, release_text, version_of
 
 
 @dataclass(frozen=True)
@@ -126,10 +125,10 @@ def _describe(
     return FlatbufferDescription(
         path=path,
         size_bytes=size,
-        min_runtime_version=".".join(map(str, runtime)),
+        min_runtime_version=release_text(runtime),
         signatures=signatures_of(program),
         ops=[OpCount(*key, count) for key, count in sorted(counts.items())],
-        custom_ops=sorted({node.options["custom_code"] for node in versions if node.op == CUSTOM}),
+        custom_ops=custom_ops(versions),
         graphs=[
             GraphSummary(graph.name, [f"{keys.get(x, 'input')}: {x.type}" for x in graph.inputs])
             for graph in graphs

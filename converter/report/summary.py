@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from converter.ir import Port, Program, Value
+from converter.ir import Node, Port, Program, Value
 from converter.ir.graph import CUSTOM
 from converter.ir.types import dtype_name
 
@@ -74,5 +74,5 @@ def op_counts(program: Program) -> dict[str, int]:
     return dict(sorted(names.items()))
 
 
-def custom_ops(program: Program) -> list[str]:
-    return sorted({node.options["custom_code"] for node in program.nodes if node.op == CUSTOM})
+def custom_ops(nodes: Iterable[Node]) -> list[str]:
+    return sorted({node.options["custom_code"] for node in nodes if node.op == CUSTOM})

@@ -15,6 +15,7 @@ import numpy as np
 
 from converter.errors import ConverterError, listing, located
 from converter.ir import Array, Graph, Signature, Type, Value
+from converter.ir.program import DEFAULT_KEY
 from converter.ir.types import STRING
 from converter.runtime.executor import Executor, Observer
 from converter.tflite.reader import ModelFile, read
@@ -50,7 +51,7 @@ class Engine(ABC):
     def signature(self, key: str | None) -> Signature:
         """Without a key: the only signature, or else `serving_default`."""
         signatures = {signature.key: signature for signature in self.file.program.signatures}
-        default = next(iter(signatures)) if len(signatures) == 1 else "serving_default"
+        default = next(iter(signatures)) if len(signatures) == 1 else DEFAULT_KEY
         if (key or default) not in signatures:
             raise ConverterError(
                 f"it has no signature {key}" if key else "it has several signatures",

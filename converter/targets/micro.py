@@ -5,6 +5,7 @@ from __future__ import annotations
 from converter.errors import ConverterError, listing
 from converter.ir import DType, Node, Program, Signature, Value
 from converter.ir.graph import CUSTOM
+from converter.ir.program import DEFAULT_KEY
 from converter.ir.types import BOOL, F32, I8, I16, I32, RESOURCE, U8, dtype_name
 from converter.limits import MAX_RANK
 from converter.ops import SPECS, Trait
@@ -16,7 +17,6 @@ from converter.targets.repairs.fitting import fitting
 from converter.targets.repairs.kernels import Kernels, typed_values
 
 _NAME = "TFLite Micro"
-_DEFAULT_SIGNATURE = "serving_default"
 _MOST_CONCATENATED = 10
 
 _MOVED = {F32, I8, I16, I32}
@@ -109,12 +109,12 @@ def prepare(program: Program, options: Options) -> None:
     """The runtime has no int64, and crashes on a file with a graph that it would never run."""
     keys = [signature.key for signature in program.signatures]
     if len(keys) > 1:
-        if options.signature or options.exported_name or _DEFAULT_SIGNATURE not in keys:
+        if options.signature or options.exported_name or DEFAULT_KEY not in keys:
             raise ConverterError(
                 f"{_NAME} runs one signature, but there are {listing(keys)}",
                 "Pick one with --signature.",
             )
-        kept = program.signatures[keys.index(_DEFAULT_SIGNATURE)]
+        kept = program.signatures[keys.index(DEFAULT_KEY)]
         _keep_only(program, kept)
         program.warn(f"{_NAME} runs one signature, so of {listing(keys)} the file has {kept.key}.")
     if narrow_integers(program):

@@ -11,7 +11,7 @@ from converter.targets.repairs.fitting import ANY_OP, spell, unfuse
 from converter.targets.repairs.formulas import Spelling
 from converter.targets.repairs.ranks import flat_gather, rerank
 from converter.targets.repairs.views import shaped_like
-from converter.tflite.versions import runtime_for, version_of
+from converter.tflite.versions import release_text, runtime_for, version_of
 
 
 def refusal(node: Node, release: tuple[int, ...]) -> str | None:
@@ -20,7 +20,7 @@ def refusal(node: Node, release: tuple[int, ...]) -> str | None:
     needed = runtime_for(node.op, version)
     if needed <= (*release, 0, 0):
         return None
-    first, wanted = (".".join(map(str, each)) for each in (needed, release))
+    first, wanted = release_text(needed), release_text(release)
     return f"version {version} of {node.op} needs runtime {first}, which is newer than {wanted}"
 
 

@@ -34,3 +34,7 @@ def newest_needed(versions: Iterable[tuple[str, int]]) -> tuple[int, ...]:
 
 def oldest_runtime(program: Program) -> tuple[int, ...]:
     return newest_needed((node.op, version_of(node)) for node in program.nodes)
+
+
+def release_text(release: Iterable[int]) -> str:
+    return ".".join(map(str, release))

@@ -17,7 +17,7 @@ from converter.tflite import options
 from converter.tflite.buffers import ALIGNMENT, Buffers
 from converter.tflite.elements import INT4, TYPE_CODES
 from converter.tflite.encoder import SCHEMA_VERSION, Encoder, Ref
-from converter.tflite.versions import newest_needed, version_of
+from converter.tflite.versions import newest_needed, release_text, version_of
 
 # Runtimes verify a flatbuffer only up to this size. Larger files keep weights outside it.
 MAX_FLATBUFFER_BYTES = 2**31 - 2
@@ -57,7 +57,7 @@ class _Model:
         subgraphs = {graph: _Subgraph(self, graph) for graph in self.graph_numbers}
         tables = [subgraph.encode() for subgraph in subgraphs.values()]
         runtime = newest_needed((op, version) for op, version, _ in self._opcodes)
-        metadata = {"min_runtime_version": ".".join(map(str, runtime)).encode().ljust(16, b"\0")}
+        metadata = {"min_runtime_version": release_text(runtime).encode().ljust(16, b"\0")}
         if weights_from is not None:
             metadata["buffer_location"] = b"outside flatbuffers"
         signatures = sorted(self.signatures, key=lambda signature: signature.key)

@@ -8,9 +8,10 @@ from functools import cached_property
 
 from converter.errors import listing
 from converter.ir import Port, Program, Signature, Type
+from converter.ir.program import DEFAULT_KEY
 from converter.ir.types import F32, I32, I64
 from converter.legalize import legalize
-from converter.legalize.entries import DEFAULT_KEY, Export, exports
+from converter.legalize.entries import Export, exports
 from converter.legalize.structure.inlining import Inliner
 from converter.legalize.structure.steps import Step
 from converter.options import Options

@@ -13,6 +13,8 @@ from converter.legalize.registry import lowers
 from converter.legalize.tensors.idioms import as_size, flatten, is_within, zero
 from converter.rewrite.builder import Builder, Size
 
+_CONSTANT_K = "`k` must be constant."
+
 
 class _Band(NamedTuple):
     """Diagonals, as TensorFlow packs them: a row for each, the highest first."""
@@ -76,7 +78,7 @@ def _zero_like(b: Builder, x: Value) -> Value:
     return b.const(zero(x.dtype), x.dtype)
 
 
-@lowers("MatrixDiag", "MatrixDiagV2", "MatrixDiagV3", limits="`k` must be constant.")
+@lowers("MatrixDiag", "MatrixDiagV2", "MatrixDiagV3", limits=_CONSTANT_K)
 def matrix_diag(
     b: Builder,
     packed: Value,
@@ -98,14 +100,14 @@ def matrix_diag(
     return band.unpack(b, packed, height, width, padding or _zero_like(b, packed))
 
 
-@lowers("MatrixSetDiag", "MatrixSetDiagV2", "MatrixSetDiagV3", limits="`k` must be constant.")
+@lowers("MatrixSetDiag", "MatrixSetDiagV2", "MatrixSetDiagV3", limits=_CONSTANT_K)
 def matrix_set_diag(
     b: Builder, x: Value, packed: Value, k: Value | None = None, *, align: str = "LEFT_LEFT"
 ) -> Value:
     return _Band.of(k, align).unpack(b, packed, b.dim(x, -2), b.dim(x, -1), x)
 
 
-@lowers("MatrixDiagPart", "MatrixDiagPartV2", "MatrixDiagPartV3", limits="`k` must be constant.")
+@lowers("MatrixDiagPart", "MatrixDiagPartV2", "MatrixDiagPartV3", limits=_CONSTANT_K)
 def matrix_diag_part(
     b: Builder,
     x: Value,
