@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
-from converter import savedmodel
 from converter.errors import located
 from converter.files import check_outputs, model_files, sample_files, staged
+from converter.frontends.tensorflow.format import load
 from converter.ir import Program
 from converter.options import Options
 from converter.pipeline import build
@@ -26,7 +26,7 @@ def run_conversion(
     """No file is put in place until all of them are written and the model has passed."""
     start = time.perf_counter()
     with located(model=str(saved_model)), ExitStack() as files:
-        model = savedmodel.load(saved_model, options.tags)
+        model = load(saved_model, options.tags)
         _check_outputs(model.path, out, options)
         program, quantization = build(model, options, progress)
         draft = files.enter_context(staged(out))
@@ -42,7 +42,7 @@ def run_conversion(
             report.validation = validate_draft(draft, out, model, options, progress)
             report.warnings += report.validation.warnings
         if options.target == "micro":
-            from converter.targets.arena import arena_size
+            from converter.artifacts.arena import arena_size
 
             report.arena = Arena(*arena_size(draft, program))
         for path, text in _side_files(report, draft, program, options):
@@ -54,7 +54,7 @@ def run_conversion(
 def _check_outputs(model: Path, out: Path, options: Options) -> None:
     outputs = [out, options.report, options.write_recipe]
     if options.c_array:
-        from converter.targets.c_array import header_path
+        from converter.artifacts.c_array import header_path
 
         outputs += [options.c_array, header_path(options.c_array)]
     # A recipe may be updated in place.
@@ -67,7 +67,7 @@ def _side_files(
     report: ConversionReport, model: Path, program: Program, options: Options
 ) -> Iterator[tuple[Path, str]]:
     if options.c_array:
-        from converter.targets.c_array import c_sources, header_path
+        from converter.artifacts.c_array import c_sources, header_path
 
         paths = options.c_array, header_path(options.c_array)
         yield from zip(paths, c_sources(model, program, options.c_array.stem), strict=True)

@@ -6,14 +6,14 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 from converter.files import write_text
+from converter.frontends.tensorflow.format import SavedModel
+from converter.frontends.tensorflow.lowering import legalize
 from converter.ir import Program
-from converter.legalize import legalize
 from converter.optimize import optimize
 from converter.optimize.loops import optimize_loops
 from converter.options import Options
 from converter.progress import Progress, silent
 from converter.rewrite.driver import RuleLog
-from converter.savedmodel import SavedModel
 from converter.targets import check_target, conform, narrow_floats
 
 if TYPE_CHECKING:

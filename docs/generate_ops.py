@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
-from converter.legalize.registry import LOWERINGS
+from converter.frontends.tensorflow.lowering.registry import LOWERINGS
 
 PAGE = Path(__file__).with_name("ops.md")
 

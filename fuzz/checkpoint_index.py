@@ -12,9 +12,9 @@ from pathlib import Path
 import cramjam
 
 from converter.errors import ConverterError
-from converter.savedmodel.checkpoint import Checkpoint
-from converter.savedmodel.sorted_table import read_table
-from converter.savedmodel.wire import Checksum
+from converter.frontends.tensorflow.format.checkpoint import Checkpoint
+from converter.frontends.tensorflow.format.sorted_table import read_table
+from converter.frontends.tensorflow.format.wire import Checksum
 from fuzz import harness
 
 VARIABLES = Path(__file__).resolve().parents[1] / "testdata/sharded/saved_model/variables"

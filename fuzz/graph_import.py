@@ -15,9 +15,9 @@ from pathlib import Path
 from google.protobuf import text_format
 
 import converter
-from converter.legalize.registry import LOWERINGS
-from converter.savedmodel.folder import find_graph_file, read_meta_graphs
-from converter.savedmodel.protos import message_class
+from converter.frontends.tensorflow.format.folder import find_graph_file, read_meta_graphs
+from converter.frontends.tensorflow.format.protos import message_class
+from converter.frontends.tensorflow.lowering.registry import LOWERINGS
 from fuzz import harness
 
 MODELS = sorted((Path(__file__).parents[1] / "testdata").glob("*/saved_model"))

@@ -3,8 +3,8 @@
 import contextlib
 
 from converter.errors import ConverterError
-from converter.savedmodel.protos import message_class, parse
-from converter.savedmodel.tensors import decode_tensor
+from converter.frontends.tensorflow.format.protos import message_class, parse
+from converter.frontends.tensorflow.format.tensors import decode_tensor
 from fuzz import harness
 
 # Larger constants are within the limit and lazy. Computing them would only slow the search.

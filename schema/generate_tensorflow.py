@@ -54,7 +54,7 @@ def op_table() -> str:
     from tensorflow.python.client import pywrap_tf_session as c_api
     from tensorflow.python.framework import test_ops
 
-    from converter.savedmodel.protos import parse
+    from converter.frontends.tensorflow.format.protos import parse
 
     registry = parse("OpList", c_api.TF_GetBuffer(c_api.TF_GetAllOpList()), "the op registry")
     registry.DiscardUnknownFields()

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from converter.errors import ConverterError, UsageError
+from converter.frontends.tensorflow.format.folder import GRAPH_FILES
 from converter.option_parsing import parse_options
 from converter.options import Options
-from converter.savedmodel.folder import GRAPH_FILES
 
 # The folder in the output that holds what a rerun needs to know, and files being written.
 STATE_FOLDER = ".liteconvert"
@@ -47,7 +47,7 @@ class Job:
         options = self.options
         paths = [options.c_array, options.write_recipe, options.report, options.dump]
         if options.c_array:
-            from converter.targets.c_array import header_path
+            from converter.artifacts.c_array import header_path
 
             paths.append(header_path(options.c_array))
         return [path for path in paths if path]

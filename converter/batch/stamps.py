@@ -14,7 +14,7 @@ from converter._version import VERSION
 from converter.batch.jobs import STATE_FOLDER, Job
 from converter.errors import ConverterError
 from converter.files import write_text
-from converter.savedmodel.folder import find_graph_file
+from converter.frontends.tensorflow.format.folder import find_graph_file
 
 
 def fingerprint(job: Job) -> str:

@@ -9,17 +9,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from converter import savedmodel
 from converter.errors import ConverterError, located
+from converter.frontends.tensorflow.format import Endpoint, SavedModel, load
+from converter.frontends.tensorflow.lowering.entries import positioned
+from converter.frontends.tensorflow.lowering.structure.inlining import Inliner
 from converter.ir import Program, Type
 from converter.ir.types import dtype_name
-from converter.legalize.entries import positioned
-from converter.legalize.structure.inlining import Inliner
 from converter.options import Options
 from converter.pipeline import build
 from converter.report.summary import SignatureSummary, TensorSummary
 from converter.report.text import table
-from converter.savedmodel import Endpoint, SavedModel
 
 
 @dataclass(frozen=True)
@@ -80,7 +79,7 @@ def describe_saved_model(
 ) -> tuple[SavedModelDescription, Program | None]:
     """Also the program that it converts to, if it does."""
     with located(model=str(path)):
-        model = savedmodel.load(path, tags, or_first=True)
+        model = load(path, tags, or_first=True)
         try:
             program, refusal = build(model, Options()).program, None
         except ConverterError as error:

@@ -8,16 +8,15 @@ from pathlib import Path
 
 import numpy as np
 
-from converter import savedmodel
 from converter.errors import ConverterError, listing, located
 from converter.files import check_outputs, model_files, sample_files
+from converter.frontends.tensorflow.format import SavedModel, load
 from converter.ir import Signature
 from converter.options import Options
 from converter.progress import Progress, silent
 from converter.quantize.tolerance import sqnr_floor
 from converter.runtime.engines import open_engine
 from converter.runtime.executor import Executor
-from converter.savedmodel import SavedModel
 from converter.tflite.reader import read
 from converter.validation.calls import Arrays, Call, arguments, plan_calls, results
 from converter.validation.comparison import Bound, Exchange, Judged, judge
@@ -47,7 +46,7 @@ def run_validation(
     path: Path, saved_model: Path | None, request: Request, progress: Progress = silent
 ) -> ValidationReport:
     """A fault in the file is in the report. A file that cannot be read at all raises."""
-    model = savedmodel.load(saved_model, request.options.tags) if saved_model else None
+    model = load(saved_model, request.options.tags) if saved_model else None
     sources = model_files(model.path) if model else []
     check_outputs([request.record], [path, *sources, *sample_files(request.inputs.values())])
     with located(model=str(path)):

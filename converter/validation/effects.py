@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 
-from converter.savedmodel import Function
-from converter.savedmodel.folder import find_graph_file, read_meta_graphs
-from converter.savedmodel.protos import Proto, parse
+from converter.frontends.tensorflow.format import Function
+from converter.frontends.tensorflow.format.folder import find_graph_file, read_meta_graphs
+from converter.frontends.tensorflow.format.protos import Proto, parse
 from converter.validation.source import Source
 
 # These write files, call Python, use the network or end the process.

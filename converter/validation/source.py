@@ -7,15 +7,15 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from converter.errors import listing
+from converter.frontends.tensorflow.format import SavedModel
+from converter.frontends.tensorflow.lowering import legalize
+from converter.frontends.tensorflow.lowering.entries import Export, exports
+from converter.frontends.tensorflow.lowering.structure.inlining import Inliner
+from converter.frontends.tensorflow.lowering.structure.steps import Step
 from converter.ir import Port, Program, Signature, Type
 from converter.ir.program import DEFAULT_KEY
 from converter.ir.types import F32, I32, I64
-from converter.legalize import legalize
-from converter.legalize.entries import Export, exports
-from converter.legalize.structure.inlining import Inliner
-from converter.legalize.structure.steps import Step
 from converter.options import Options
-from converter.savedmodel import SavedModel
 from converter.tflite.reader import ModelFile
 
 _HALF_TYPES = ("float16", "bfloat16")

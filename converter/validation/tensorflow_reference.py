@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from converter.errors import ConverterError
+from converter.frontends.tensorflow.format import Ref
+from converter.frontends.tensorflow.format.graph import CALL_OPS
+from converter.frontends.tensorflow.lowering.entries import Export
+from converter.frontends.tensorflow.lowering.structure.steps import short_name
 from converter.ir import Array, Port
 from converter.ir.types import F32, STRING
-from converter.legalize.entries import Export
-from converter.legalize.structure.steps import short_name
-from converter.savedmodel import Ref
-from converter.savedmodel.graph import CALL_OPS
 from converter.validation.calls import Arrays, Call
 from converter.validation.effects import outward_nodes
 from converter.validation.silence import silenced

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from converter.legalize.registry import LOWERINGS
+from converter.frontends.tensorflow.lowering.registry import LOWERINGS
 from tests.differential.draw import TESTED_ELSEWHERE
 from tests.differential.harness import all_cases, drawn_ops, trial
 

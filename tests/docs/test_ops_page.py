@@ -1,6 +1,6 @@
 """docs/ops.md says what the code does."""
 
-from converter.legalize.registry import LOWERINGS
+from converter.frontends.tensorflow.lowering.registry import LOWERINGS
 from docs.generate_ops import PAGE, render
 
 

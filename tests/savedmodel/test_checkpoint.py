@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from converter.errors import ConverterError
-from converter.savedmodel import load
-from converter.savedmodel.checkpoint import Checkpoint
-from converter.savedmodel.sorted_table import read_table
+from converter.frontends.tensorflow.format import load
+from converter.frontends.tensorflow.format.checkpoint import Checkpoint
+from converter.frontends.tensorflow.format.sorted_table import read_table
 from fuzz import checkpoint_index
 
 SHARD = "variables/variables.data-00000-of-00001"

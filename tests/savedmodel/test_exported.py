@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from converter.errors import ConverterError
+from converter.frontends.tensorflow.format import load
 from converter.ir.types import F32, I32
-from converter.savedmodel import load
 
 
 def call_of(model, entry):

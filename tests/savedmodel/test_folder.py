@@ -5,8 +5,8 @@ import os
 import pytest
 
 from converter.errors import ConverterError
-from converter.savedmodel import load
-from converter.savedmodel.protos import message_class
+from converter.frontends.tensorflow.format import load
+from converter.frontends.tensorflow.format.protos import message_class
 
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 1\n"
 

@@ -4,8 +4,8 @@ import pytest
 from google.protobuf.json_format import ParseDict
 
 from converter.errors import ConverterError
+from converter.frontends.tensorflow.format import Endpoint, Ref, TfNode, load
 from converter.ir.types import F32, I32, I64
-from converter.savedmodel import Endpoint, Ref, TfNode, load
 
 
 def test_signature(copy_of):

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from converter.errors import ConverterError
-from converter.savedmodel.protos import message_class, parse
-from converter.savedmodel.tensors import decode_tensor
+from converter.frontends.tensorflow.format.protos import message_class, parse
+from converter.frontends.tensorflow.format.tensors import decode_tensor
 from fuzz import tensor_constant
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from converter._schema import tensorflow_ops
 from converter._schema.tensorflow import DESCRIPTOR
-from converter.savedmodel.protos import message_class
+from converter.frontends.tensorflow.format.protos import message_class
 from schema import generate_tensorflow
 from tests.support.models import ROOT
 

@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 
 from converter import ConverterError, convert
+from converter.artifacts.arena import arena_size
+from converter.artifacts.c_array import c_sources, header_path
 from converter.ir import Graph, Node, Value
 from converter.ir.graph import CUSTOM
 from converter.ir.types import I64
 from converter.rewrite.builder import Builder
 from converter.runtime.engines import open_engine
-from converter.targets.arena import arena_size
-from converter.targets.c_array import c_sources, header_path
 from converter.targets.micro import resolver_method
 from tests.support.conformed import check, conformed, micro_interpreter, on_litert
 from tests.support.models import calls, saved_model

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from converter.legalize.registry import LOWERINGS
+from converter.frontends.tensorflow.lowering.registry import LOWERINGS
 from tests.differential.draw import TESTED_ELSEWHERE, call, case, cases, raw, tf
 
 KINDS = ("Update", "Add", "Sub", "Min", "Max")
@@ -216,7 +216,7 @@ TESTED_ELSEWHERE.update(
     {"InitializeTableFromTextFileV2": "tests/end_to_end/test_models.py"}
     | dict.fromkeys(
         ["HostConst", "InitializeTableFromTextFile", "PlaceholderV2"],
-        "tests/legalize/test_older_spellings.py",
+        "tests/lowering/test_older_spellings.py",
     )
 )
 

@@ -1,0 +1,1 @@
+"""What is written beside or into a flatbuffer for the app that takes it."""

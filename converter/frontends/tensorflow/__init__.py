@@ -1,0 +1,1 @@
+"""TensorFlow's files, and the lowering of its ops."""

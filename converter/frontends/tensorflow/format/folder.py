@@ -1,0 +1,142 @@
+"""Finds and opens the files of a SavedModel, and says what a wrong path holds instead."""
+
+from __future__ import annotations
+
+import itertools
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from converter.errors import ConverterError, listing
+from converter.frontends.tensorflow.format.protos import COPY_AGAIN, Proto, parse, text_to_binary
+
+GRAPH_FILES = ("saved_model.pb", "saved_model.pbtxt")
+
+_LFS_POINTER = b"version https://git-lfs"
+_GIVE_FOLDER = "Give the folder that holds saved_model.pb."
+_KERAS = "a Keras model", 'Load it with Keras and run model.export("DIR"), then convert DIR.'
+_GRAPH = (
+    "a frozen graph (GraphDef) or a bare meta graph",
+    "Import it with TensorFlow and export it with tf.saved_model.save.",
+)
+_CHECKPOINT = "a training checkpoint", "Restore it and export it with tf.saved_model.save."
+_ARCHIVE = "an archive", "Unpack it, and give the folder that holds saved_model.pb."
+# What else people pass, by the file's suffix or name.
+_OTHER_FORMATS = {
+    **dict.fromkeys((".keras", ".h5", ".hdf5"), _KERAS),
+    **dict.fromkeys((".pb", ".pbtxt", ".meta"), _GRAPH),
+    **dict.fromkeys((".ckpt", ".index", "checkpoint"), _CHECKPOINT),
+    **dict.fromkeys((".zip", ".tar", ".gz", ".tgz"), _ARCHIVE),
+    ".tflite": ("a model that is already converted", _GIVE_FOLDER),
+    ".cpb": ("a chunked graph", "Export it without experimental_image_format."),
+}
+# Files that lie beside a graph, and say nothing of what is there in its place.
+_COMPANIONS = ("fingerprint.", "keras_metadata.", "variables.", ".")
+# Folders that are searched for a model to suggest.
+_MOST_SEARCHED = 200
+
+
+@contextmanager
+def opened(file: Path) -> Iterator[BinaryIO]:
+    """One of the model's files, with every failure to read it as a ConverterError."""
+    try:
+        if not file.is_file():
+            raise ConverterError(f"the file {file.parent.name}/{file.name} is missing", COPY_AGAIN)
+        with file.open("rb") as stream:
+            if stream.read(len(_LFS_POINTER)) == _LFS_POINTER:
+                raise ConverterError(
+                    f"{file.name} is a Git LFS pointer, not the file itself", "Run `git lfs pull`."
+                )
+            stream.seek(0)
+            yield stream
+    except OSError as error:
+        raise ConverterError(f"{file.name} cannot be read: {error.strerror}") from error
+
+
+def read(file: Path) -> bytes:
+    with opened(file) as stream:
+        return stream.read()
+
+
+def find_graph_file(path: Path) -> Path:
+    """The graph of the model at `path`: its folder, the graph itself, or a folder of versions."""
+    try:
+        if path.name in GRAPH_FILES and path.is_file():
+            return path
+        if file := _graph_file_in(path) or _newest_version(path):
+            return file
+        raise _not_a_model(path)
+    except (OSError, ValueError) as error:
+        raise ConverterError(f"the path cannot be read: {error}") from error
+
+
+def read_meta_graphs(file: Path) -> list[Proto]:
+    data = read(file)
+    if file.suffix == ".pbtxt":
+        data = text_to_binary("SavedModel", data, file.name)
+    # A SavedModel's first field is a number. In a graph or a meta graph it is a message.
+    if data.startswith(b"\n"):
+        raise _other_format(file.name, _GRAPH)
+    meta_graphs = list(parse("SavedModel", data, file.name).meta_graphs)
+    if not meta_graphs:
+        raise ConverterError(
+            f"{file.name} holds no meta graph: it is empty, truncated or not a SavedModel",
+            COPY_AGAIN,
+        )
+    return meta_graphs
+
+
+def asset_path(folder: Path, name: str) -> Path:
+    """Where an asset is. Its name is judged, not its target, so that symlinked files work."""
+    relative = Path(name)
+    if relative.anchor or ".." in relative.parts or "\0" in name:
+        raise ConverterError(f"the asset {name!r} is outside the model's folder", COPY_AGAIN)
+    return folder / "assets" / relative
+
+
+def _graph_file_in(folder: Path) -> Path | None:
+    return next((folder / name for name in GRAPH_FILES if (folder / name).is_file()), None)
+
+
+def _newest_version(folder: Path) -> Path | None:
+    """As TensorFlow Serving picks among numbered folders."""
+    if not folder.is_dir():
+        return None
+    versions = [child for child in folder.iterdir() if child.name.isdecimal()]
+    versions.sort(key=lambda child: (int(child.name), child.name), reverse=True)
+    return next(filter(None, map(_graph_file_in, versions)), None)
+
+
+def _other_format(name: str, known: tuple[str, str]) -> ConverterError:
+    return ConverterError(f"{name} is {known[0]}, not a SavedModel", known[1])
+
+
+def _not_a_model(path: Path) -> ConverterError:
+    if not path.exists():
+        return ConverterError("the folder does not exist", _nearby(path.parent) or _GIVE_FOLDER)
+    is_folder = path.is_dir()
+    nearby = _nearby(path if is_folder else path.parent)
+    if is_folder and nearby:
+        return ConverterError("the folder has no saved_model.pb of its own", nearby)
+    for file in sorted(path.iterdir()) if is_folder else [path]:
+        known = _OTHER_FORMATS.get(file.suffix.lower() or file.name)
+        if known and not file.name.startswith(_COMPANIONS):
+            return _other_format(file.name, known)
+    if is_folder:
+        remedy = _nearby(path.parent) or _GIVE_FOLDER
+        return ConverterError("saved_model.pb is missing from the folder", remedy)
+    return ConverterError("this is a file, not a SavedModel's folder", nearby or _GIVE_FOLDER)
+
+
+def _nearby(folder: Path) -> str | None:
+    """A remedy that lists the models at or below the folder."""
+    found = []
+    for parent, children, files in itertools.islice(os.walk(folder), _MOST_SEARCHED):
+        children[:] = sorted(child for child in children if not child.startswith("."))
+        if not set(files).isdisjoint(GRAPH_FILES):
+            found.append(parent)
+        if len(Path(parent).parts) - len(folder.parts) >= 2:
+            children.clear()
+    return f"SavedModels nearby: {listing(found, most=5)}." if found else None

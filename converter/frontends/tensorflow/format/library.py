@@ -1,0 +1,143 @@
+"""Builds the top-level graph and the library's functions from their messages."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+
+from converter.errors import ConverterError
+from converter.frontends.tensorflow.format.attrs import Attrs
+from converter.frontends.tensorflow.format.graph import Function, Ref, TfNode
+from converter.frontends.tensorflow.format.opdefs import OpDef, tensorflow_op
+from converter.frontends.tensorflow.format.protos import COPY_AGAIN, Proto, damaged, parse
+from converter.frontends.tensorflow.format.tensors import element_type
+
+Nodes = Mapping[str, TfNode]
+
+# Up to this graph version, a placeholder's empty shape meant any shape.
+_LAST_VERSION_WITHOUT_SCALARS = 21
+_TENSOR_NAME = re.compile(r"([^:]+)(?::([^:]+))??(?::([0-9]{1,9}))?")
+
+
+class Library:
+    """The functions and op declarations of a meta graph. Most are never needed, or parsed."""
+
+    def __init__(self, meta_graph: Proto) -> None:
+        self._graph_def = meta_graph.graph_def
+        self._declared = {op.name: op for op in meta_graph.meta_info_def.stripped_op_list.op}
+        self._serialized = self._graph_def.library.function
+        self._positions = {_function_name(data): at for at, data in enumerate(self._serialized)}
+        self._functions: dict[str, Function] = {}
+
+    @property
+    def names(self) -> list[str]:
+        return sorted(self._positions)
+
+    def top_level(self) -> Function:
+        nodes = self._nodes(self._graph_def.node, [])
+        if self._graph_def.versions.producer <= _LAST_VERSION_WITHOUT_SCALARS:
+            for proto in self._graph_def.node:
+                if proto.op == "Placeholder" and not proto.attr["shape"].shape.dim:
+                    proto.attr["shape"].shape.unknown_rank = True
+        return Function("", nodes=nodes)
+
+    def function(self, name: str) -> Function:
+        if name not in self._functions:
+            self._functions[name] = self._build(self._parse(name))
+        return self._functions[name]
+
+    def _parse(self, name: str) -> Proto:
+        if name not in self._positions:
+            raise ConverterError(f"the function {name} is missing from the model", COPY_AGAIN)
+        return parse("FunctionDef", self._serialized[self._positions[name]], f"the function {name}")
+
+    def _build(self, proto: Proto) -> Function:
+        signature = proto.signature
+        params = _params(proto)
+        nodes = self._nodes(proto.node_def, params)
+        names = [output.name for output in signature.output_arg]
+        return Function(
+            signature.name,
+            [param.name for param in params],
+            nodes,
+            [resolve(proto.ret.get(name, name), nodes) for name in names],
+            names,
+            [element_type(output.type).dtype for output in signature.output_arg],
+            sorted(find_node(name, nodes).name for name in proto.control_ret.values()),
+            Attrs(proto.attr),
+        )
+
+    def _definition(self, op: str) -> OpDef | None:
+        if op in self._positions:
+            return OpDef(self._parse(op).signature)
+        return tensorflow_op(op) or (OpDef(self._declared[op]) if op in self._declared else None)
+
+    def _nodes(self, protos: Iterable[Proto], params: list[TfNode]) -> dict[str, TfNode]:
+        body = [(self._unwired(proto), proto.input) for proto in protos]
+        nodes: dict[str, TfNode] = {}
+        for node in [*params, *(node for node, _ in body)]:
+            if nodes.setdefault(node.name, node) is not node:
+                raise damaged("the graph", f"two nodes are named {node.name}")
+        for node, inputs in body:
+            _wire(node, inputs, nodes)
+        return nodes
+
+    def _unwired(self, proto: Proto) -> TfNode:
+        if proto.op == "_Arg":
+            raise damaged("the graph", f"{proto.name} poses as a parameter")
+        definition = self._definition(proto.op)
+        attrs = Attrs(proto.attr, definition.attrs if definition else None)
+        return TfNode(proto.name, proto.op, (), (), attrs, definition)
+
+
+def _function_name(serialized: bytes) -> str:
+    return str(parse("FunctionDef", serialized, "a function").signature.name)
+
+
+def _params(proto: Proto) -> list[TfNode]:
+    shapes = Attrs(proto.attr).get("_input_shapes", [])
+    params = []
+    for index, arg in enumerate(proto.signature.input_arg):
+        stored = proto.arg_attr[index].attr
+        stored["T"].type, stored["index"].i = arg.type, index
+        known = index < len(shapes) and "_output_shapes" not in stored
+        attrs = Attrs(stored, values={"_output_shapes": [shapes[index]]} if known else None)
+        params.append(TfNode(arg.name, "_Arg", (), (), attrs))
+    return params
+
+
+def _wire(node: TfNode, inputs: Iterable[str], nodes: Nodes) -> None:
+    refs, controls = [], []
+    try:
+        for name in inputs:
+            if name.startswith("^"):
+                controls.append(find_node(name[1:], nodes).name)
+            else:
+                refs.append(resolve(name, nodes))
+    except ConverterError as error:
+        raise error.locate(node=node.name, op=node.op) from None
+    node.inputs, node.controls = tuple(refs), tuple(controls)
+
+
+def find_node(name: str, nodes: Nodes) -> TfNode:
+    if name not in nodes:
+        raise damaged("the graph", f"it refers to a node {name}, which is missing")
+    return nodes[name]
+
+
+def resolve(tensor: str, nodes: Nodes) -> Ref:
+    """The output that is named `node`, `node:1` or, inside a function, `node:output:1`."""
+    if tensor in nodes:
+        return Ref(tensor, 0)
+    match = _TENSOR_NAME.fullmatch(tensor)
+    if match is None:
+        raise damaged("the graph", f"{tensor!r} is not the name of a tensor")
+    node, output, index = find_node(match[1], nodes), match[2], int(match[3] or 0)
+    # An undeclared op has no known outputs, and is refused if it turns out to be needed.
+    if node.definition is None:
+        return Ref(node.name, index)
+    ranges = node.definition.output_ranges(node.attrs)
+    positions = ranges.get(output, ()) if output else range(sum(map(len, ranges.values())))
+    if index >= len(positions):
+        raise damaged("the graph", f"it refers to an output {tensor}, which is missing")
+    return Ref(node.name, positions[index])

@@ -1,0 +1,21 @@
+"""From a SavedModel to TFLite builtins. Only this package interprets TensorFlow ops."""
+
+from __future__ import annotations
+
+from converter.frontends.tensorflow.format import SavedModel
+from converter.frontends.tensorflow.lowering import flow, layers, tensors
+from converter.frontends.tensorflow.lowering.program import lower
+from converter.ir import Program
+from converter.options import Options
+
+# Importing a family registers its lowerings.
+__all__ = ["flow", "layers", "legalize", "tensors"]
+
+
+def legalize(model: SavedModel, options: Options) -> Program:
+    outcome = lower(model, options)
+    if outcome.failures:
+        from converter.frontends.tensorflow.lowering.refusal import refusal
+
+        raise refusal(model, options, outcome)
+    return outcome.program

@@ -1,0 +1,14 @@
+"""Lowerings of constants, control flow, lists and state."""
+
+from converter.frontends.tensorflow.lowering.flow import (
+    arrays,
+    basics,
+    branches,
+    lists,
+    loops,
+    tables,
+    training,
+    variables,
+)
+
+__all__ = ["arrays", "basics", "branches", "lists", "loops", "tables", "training", "variables"]

@@ -1,0 +1,123 @@
+"""While, as a loop or unrolled."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from converter.frontends.tensorflow.lowering.edges import Edge, Refused, TensorList
+from converter.frontends.tensorflow.lowering.flow import passing
+from converter.frontends.tensorflow.lowering.flow.basics import truth
+from converter.frontends.tensorflow.lowering.registry import lowers
+from converter.frontends.tensorflow.lowering.scope import Scope
+from converter.frontends.tensorflow.lowering.structure.steps import Body
+from converter.ir import Value
+from converter.rewrite.control import while_loop
+
+
+class _Revised(Exception):
+    """The loop's state turned out to need another form, in which it is lowered anew."""
+
+
+class _Undecidable(Exception):
+    def __init__(self, refused: Refused) -> None:
+        self.refused = refused
+
+
+@lowers("While", "StatelessWhile", ignores="output_shapes parallel_iterations", forwards=True)
+def while_(b: Scope, *inputs: Edge, bodies: Sequence[Body]) -> Sequence[Edge] | Refused:
+    test, step = bodies
+    options = b.session.options
+    unrolls = options.rnn == "unroll" or (options.rnn == "loop" and options.target != "cpu")
+    state: Sequence[Edge] = inputs
+    while (goes_on := _foreseen(b, test, state)) and unrolls:
+        state = b.evaluate(step, state)
+    if goes_on is False:
+        return state
+    if unrolls:
+        b.program.warn(
+            f"the loop {b.source} is not unrolled, since its length is known only at run time. "
+            "If that is an input's size, pin it with --input-shape."
+        )
+    try:
+        return _Loop(b, test, step, state).emit()
+    except _Undecidable as stop:
+        return passing.undecidable(stop.refused, bodies)
+
+
+def _foreseen(b: Scope, test: Body, state: Sequence[Edge]) -> bool | None:
+    """Whether the loop goes on from this state, where that is known ahead of time."""
+    decision = None if test.writes else _decision(b, test, state)
+    if isinstance(decision, Value) and decision.constant:
+        return bool(decision.array().item())
+    return None
+
+
+def _decision(b: Scope, test: Body, state: Sequence[Edge]) -> Value | Refused:
+    result = b.read(b.evaluate(test, state)[0])
+    return result if isinstance(result, Refused) else truth(b, passing.parts(b, result)[0])
+
+
+class _Loop:
+    """Only what changes is carried. The body reads all else from outside, constants included."""
+
+    def __init__(self, b: Scope, test: Body, step: Body, state: Sequence[Edge]) -> None:
+        self._outer, self._test, self._step = b, test, step
+        self._carried = [at for at in range(len(state)) if not step.keeps(at)]
+        self._given = [
+            passing.passable(b, edge) if at in self._carried else edge
+            for at, edge in enumerate(state)
+        ]
+        # What is given, in the forms that the body has been found to need.
+        self._state = list(self._given)
+
+    def emit(self) -> list[Edge]:
+        b = self._outer
+        while True:
+            initial = [part for at in self._carried for part in passing.parts(b, self._state[at])]
+            try:
+                return self._edges(b, while_loop(b, self._condition, self._body, initial))
+            except _Revised:
+                continue
+
+    def _edges(self, b: Scope, values: Sequence[Value]) -> list[Edge]:
+        edges, remaining = list(self._state), iter(values)
+        for at in self._carried:
+            edges[at] = passing.rebuilt(b, edges[at], remaining)
+        return edges
+
+    def _condition(self, b: Scope, *values: Value) -> Value:
+        decision = _decision(b, self._test, self._edges(b, values))
+        if isinstance(decision, Refused):
+            raise _Undecidable(decision)
+        return decision
+
+    def _body(self, b: Scope, *values: Value) -> list[Value]:
+        inputs = self._edges(b, values)
+        edges = b.evaluate(self._step, inputs)
+        results = {at: passing.passable(b, edges[at]) for at in self._carried}
+        revised = {at: self._revised(at, result) for at, result in results.items()}
+        if any(edge is not self._state[at] for at, edge in revised.items()):
+            self._state = [revised.get(at, edge) for at, edge in enumerate(self._state)]
+            raise _Revised
+        parts = []
+        for at, result in results.items():
+            before = inputs[at]
+            if isinstance(before, TensorList) and isinstance(result, TensorList):
+                result = passing.in_form_of(b, result, before, inputs)
+            parts += [] if isinstance(before, Refused) else passing.parts(b, result)
+        return parts
+
+    def _revised(self, at: int, result: Edge) -> Edge:
+        """How a part of the state must start, given the form in which the body leaves it."""
+        given, before = self._given[at], self._state[at]
+        if isinstance(before, Refused) or isinstance(result, Refused):
+            return before if isinstance(before, Refused) else result
+        if isinstance(given, TensorList) and isinstance(result, TensorList):
+            assert isinstance(before, TensorList)
+            if result.buffer is None or (before.buffer and result.ragged <= before.ragged):
+                return before
+            wanted = result._replace(ragged=result.ragged | before.ragged)
+            return passing.in_form_of(self._outer, given, wanted, self._state)
+        if before is not result and not (isinstance(before, Value) and isinstance(result, Value)):
+            raise passing.mismatch()
+        return before

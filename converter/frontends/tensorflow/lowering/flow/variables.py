@@ -1,0 +1,159 @@
+"""Resource variables and TensorFlow 1's reference variables, which share their lowerings."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+from converter.errors import ConverterError
+from converter.frontends.tensorflow.format import TfNode
+from converter.frontends.tensorflow.lowering.edges import Edge, Refused, Variable
+from converter.frontends.tensorflow.lowering.registry import LOWERINGS, keywords, lowers
+from converter.frontends.tensorflow.lowering.scope import Scope
+from converter.frontends.tensorflow.lowering.tensors.gather import (
+    ROW_UPDATES,
+    RowUpdate,
+    gather_nd,
+    gather_v2,
+)
+from converter.frontends.tensorflow.lowering.tensors.idioms import flatten, merge_leading
+from converter.ir import DType, Type, Value
+from converter.ir.types import BOOL, I32
+from converter.rewrite.builder import Builder
+
+# From the builder, the node, the variable's value and the op's other inputs to its next value.
+Update: TypeAlias = Callable[..., Value]
+
+LOCKS = "use_locking"
+
+
+@lowers(
+    "VarHandleOp",
+    "VariableV2",
+    "Variable",
+    limits="Frozen, unless an exported signature writes it.",
+    ignores="container shared_name debug_name allowed_devices",
+    takes_handles=True,
+)
+def variable(b: Scope, *, dtype: DType, shape: tuple[int, ...] | None, node: TfNode) -> Variable:
+    model, known = b.session.model, b.session.state.variables
+    is_top_level = model.graph.nodes.get(node.name) is node
+    name = node.name if is_top_level else node.attrs["shared_name"] or node.name
+    if name not in known:
+        initial = model.variable(name)
+        # The oldest op states the empty shape where it means none.
+        sizes = initial.shape if initial and node.op == "Variable" else shape
+        known[name] = Variable(name, Type.declared(dtype, sizes), initial, node.op != "VarHandleOp")
+    return known[name]
+
+
+@lowers("ReadVariableOp", takes_handles=True)
+def read(b: Scope, handle: Variable) -> Value | Refused:
+    return b.session.state.read(b, handle)
+
+
+@lowers("VarIsInitializedOp", "IsVariableInitialized", forwards=True)
+def is_initialized(b: Scope, handle: Variable | Refused) -> Value | Refused:
+    if isinstance(handle, Refused):
+        return handle
+    if handle.initial is None and handle.is_written:
+        raise ConverterError("whether this variable has a value is known only at run time")
+    return b.const(handle.initial is not None, BOOL)
+
+
+@lowers("DisableCopyOnRead", takes_handles=True)
+def disable_copy_on_read(b: Scope, handle: Variable) -> None:
+    return None
+
+
+def tensors(b: Scope, *edges: Edge) -> list[Value] | Refused:
+    """The present values of variables, and any other inputs as they are."""
+    found = [
+        b.session.state.read(b, edge) if isinstance(edge, Variable) else edge for edge in edges
+    ]
+    return Refused.among(found) or [edge for edge in found if isinstance(edge, Value)]
+
+
+@lowers("VariableShape", takes_handles=True)
+def shape_of(b: Scope, handle: Variable, *, out_type: DType) -> Value | Refused:
+    value = read(b, handle)
+    return value if isinstance(value, Refused) else b.SHAPE(value, out_type=out_type)
+
+
+@lowers("ResourceGather", ignores="validate_indices", takes_handles=True)
+def gather(b: Scope, handle: Variable, indices: Edge, *, batch_dims: int) -> Value | Refused:
+    values = tensors(b, handle, indices)
+    if isinstance(values, Refused):
+        return values
+    leading = batch_dims if batch_dims >= 0 else batch_dims + values[1].rank
+    return gather_v2(b, values[0], values[1], b.const(leading), batch_dims=leading)
+
+
+@lowers("ResourceGatherNd", takes_handles=True)
+def gather_slices(b: Scope, handle: Variable, indices: Edge) -> Value | Refused:
+    values = tensors(b, handle, indices)
+    return values if isinstance(values, Refused) else gather_nd(b, *values, bad_indices_policy="")
+
+
+@lowers("AssignVariableOp", "Assign", ignores=f"validate_shape {LOCKS}", writes=True)
+def assign(b: Scope, handle: Variable, new: Edge) -> Variable | Refused:
+    values = tensors(b, new)
+    if isinstance(values, Refused):
+        return values
+    b.session.state.write(b, handle, values[0])
+    return handle
+
+
+def _updates(update: Update, *ops: str, ignores: str = LOCKS) -> None:
+    @lowers(*ops, ignores=ignores, writes=True)
+    def modify(b: Scope, handle: Variable, *others: Edge, node: TfNode) -> Variable | Refused:
+        values = tensors(b, handle, *others)
+        return (
+            values if isinstance(values, Refused) else assign(b, handle, update(b, node, *values))
+        )
+
+
+def _scattering_rows(combine: RowUpdate) -> Update:
+    def update(b: Scope, node: TfNode, old: Value, indices: Value, rows: Value) -> Value:
+        row = b.dims(old)[1:]
+        rows = merge_leading(b, b.broadcast_to(rows, [*b.dims(indices), *row]), indices.rank)
+        return combine(b, old, b.cast(flatten(b, indices), I32), rows)
+
+    return update
+
+
+def _like(op: str) -> Update:
+    """The update that an op on tensors computes, given the attributes of its twin on variables."""
+
+    def update(b: Scope, node: TfNode, *values: Value) -> Value:
+        function: Update = LOWERINGS[op].function
+        return function(b, *values, **keywords(function, node))
+
+    return update
+
+
+def _scaling_rows(op: str) -> RowUpdate:
+    def update(b: Builder, x: Value, rows: Value, factors: Value) -> Value:
+        return b.emit(op, x, b.UNSORTED_SEGMENT_PROD(factors, rows, b.dim(x, 0)))
+
+    return update
+
+
+_updates(lambda b, _, old, x: b.ADD(old, x), "AssignAddVariableOp", "AssignAdd")
+_updates(lambda b, _, old, x: b.SUB(old, x), "AssignSubVariableOp", "AssignSub")
+_updates(
+    _like("TensorStridedSliceUpdate"),
+    "ResourceStridedSliceAssign",
+    "StridedSliceAssign",
+    ignores="begin_mask end_mask ellipsis_mask new_axis_mask shrink_axis_mask",
+)
+_SCALINGS = {"Mul": _scaling_rows("MUL"), "Div": _scaling_rows("DIV")}
+for _kind, _combine in (ROW_UPDATES | _SCALINGS).items():
+    _updates(_scattering_rows(_combine), f"ResourceScatter{_kind}", f"Scatter{_kind}")
+for _kind in ROW_UPDATES:
+    _updates(
+        _like(f"TensorScatter{_kind}"),
+        f"ResourceScatterNd{_kind}",
+        f"ScatterNd{_kind}",
+        ignores=f"{LOCKS} bad_indices_policy",
+    )

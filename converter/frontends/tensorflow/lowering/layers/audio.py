@@ -1,0 +1,61 @@
+"""The audio front end of TensorFlow's speech models."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from converter.errors import ConverterError
+from converter.frontends.tensorflow.lowering.layers.fourier import real_spectrum
+from converter.frontends.tensorflow.lowering.layers.matmul import dense
+from converter.frontends.tensorflow.lowering.layers.sizes import known
+from converter.frontends.tensorflow.lowering.layers.windows import Window
+from converter.frontends.tensorflow.lowering.registry import lowers
+from converter.ir import Array, Value
+from converter.ir.types import F32
+from converter.rewrite.builder import Builder
+
+_QUIETEST = 1e-12
+
+
+@lowers("AudioSpectrogram")
+def audio_spectrogram(
+    b: Builder, samples: Value, *, window_size: int, stride: int, magnitude_squared: bool
+) -> Value:
+    if window_size < 2:
+        raise ConverterError(f"a window of {window_size} samples is too short")
+    positions = Window([window_size], [stride], [1], "VALID").positions(b, [b.dim(samples, 0)])
+    frames = b.GATHER(b.transpose(samples, [1, 0]), positions, axis=1)
+    tapered = b.MUL(frames, np.hanning(window_size + 1)[:-1])
+    magnitude = b.COMPLEX_ABS(real_spectrum(b, tapered, 1 << (window_size - 1).bit_length()))
+    return b.SQUARE(magnitude) if magnitude_squared else magnitude
+
+
+def _mel_filters(bins: int, sample_rate: int, lowest: float, highest: float, count: int) -> Array:
+    """[filter, bin]: triangles that are evenly spaced on the mel scale."""
+    hertz = np.linspace(0, sample_rate / 2, bins)
+    mels, (first, last) = np.log1p(hertz / 700), np.log1p(np.array([lowest, highest]) / 700)
+    places = (mels - first) / (last - first) * (count + 1)
+    filters: Array = np.maximum(1 - abs(places - np.arange(1, count + 1)[:, None]), 0)
+    filters[:, : int(1.5 + lowest / hertz[1])] = 0
+    return filters
+
+
+@lowers("Mfcc", limits="The sample rate must be constant.")
+def mfcc(
+    b: Builder,
+    spectrogram: Value,
+    sample_rate: Value,
+    *,
+    upper_frequency_limit: float,
+    lower_frequency_limit: float,
+    filterbank_channel_count: int,
+    dct_coefficient_count: int,
+) -> Value:
+    bins = known(b.dim(spectrogram, -1), "the number of frequencies")
+    rate, count = sample_rate.ints("the sample rate")[0], filterbank_channel_count
+    if bins < 2 or rate <= 0 or not 0 <= lower_frequency_limit < upper_frequency_limit:
+        raise ConverterError("the frequencies leave no room for a filter bank")
+    filters = _mel_filters(bins, rate, lower_frequency_limit, upper_frequency_limit, count)
+    energies = b.MAXIMUM(dense(b, b.SQRT(spectrogram), b.const(filters, F32)), _QUIETEST)
+    angles = np.outer(np.arange(dct_coefficient_count), np.arange(count) + 0.5) * np.pi / count
+    return dense(b, b.LOG(energies), b.const(np.cos(angles) * np.sqrt(2 / count), F32))

@@ -1,0 +1,112 @@
+"""The fused layers that TensorFlow's graph optimizer leaves, taken apart for ours to fuse."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from converter.errors import ConverterError
+from converter.frontends.tensorflow.format import TfNode
+from converter.frontends.tensorflow.lowering.layers.convolution import conv, convolve
+from converter.frontends.tensorflow.lowering.layers.matmul import matmul
+from converter.frontends.tensorflow.lowering.layers.normalization import bias_add, normalize
+from converter.frontends.tensorflow.lowering.layers.resize import resize_bilinear
+from converter.frontends.tensorflow.lowering.layers.windows import GEOMETRY, Window
+from converter.frontends.tensorflow.lowering.registry import lowers
+from converter.ir import Value
+from converter.rewrite.builder import Builder
+
+_ACTIVATIONS: dict[str, Callable[[Builder, Value], Value]] = {
+    "Relu": lambda b, x: b.RELU(x),
+    "Relu6": lambda b, x: b.RELU6(x),
+    "Elu": lambda b, x: b.ELU(x),
+    "Tanh": lambda b, x: b.TANH(x),
+    "Sigmoid": lambda b, x: b.LOGISTIC(x),
+    "GeluExact": lambda b, x: b.GELU(x),
+    "GeluApproximate": lambda b, x: b.GELU(x, approximate=True),
+}
+_OPERAND_COUNTS = {"BiasAdd": 1, "Add": 1, "FusedBatchNorm": 4}
+_REMEDY = "Export the graph before it is optimized."
+
+
+def _finish(
+    b: Builder,
+    y: Value,
+    operands: Sequence[Value],
+    steps: Sequence[str],
+    epsilon: float,
+    alpha: float,
+    data_format: str = "NHWC",
+) -> Value:
+    """Apply the ops that a fused layer lists after its product."""
+    if sum(_OPERAND_COUNTS.get(step, 0) for step in steps) != len(operands):
+        raise ConverterError(f"the fused ops {steps} do not take {len(operands)} operands", _REMEDY)
+    rest = iter(operands)
+    for step in steps:
+        if step in _ACTIVATIONS:
+            y = _ACTIVATIONS[step](b, y)
+        elif step == "LeakyRelu":
+            y = b.LEAKY_RELU(y, alpha=alpha)
+        elif step == "BiasAdd":
+            y = bias_add(b, y, next(rest), data_format=data_format)
+        elif step == "Add":
+            y = b.ADD(y, next(rest))
+        elif step == "FusedBatchNorm":
+            scale, offset, mean, variance = (next(rest) for _ in range(4))
+            y = normalize(b, y, scale, offset, mean, variance, epsilon, data_format)
+        else:
+            raise ConverterError(f"the fused op {step} is not supported", _REMEDY)
+    return y
+
+
+@lowers("_FusedMatMul")
+def fused_mat_mul(
+    b: Builder,
+    x: Value,
+    y: Value,
+    *operands: Value,
+    transpose_a: bool,
+    transpose_b: bool,
+    fused_ops: Sequence[str],
+    epsilon: float,
+    leakyrelu_alpha: float,
+) -> Value:
+    product = matmul(b, x, y, transpose_a, transpose_b)
+    return _finish(b, product, operands, fused_ops, epsilon, leakyrelu_alpha)
+
+
+@lowers("_FusedConv2D", limits="Float operands.", ignores=GEOMETRY)
+def fused_conv(
+    b: Builder,
+    x: Value,
+    filters: Value,
+    *operands: Value,
+    node: TfNode,
+    data_format: str,
+    fused_ops: Sequence[str],
+    epsilon: float,
+    leakyrelu_alpha: float,
+) -> Value:
+    y = conv(b, x, filters, node=node, data_format=data_format)
+    return _finish(b, y, operands, fused_ops, epsilon, leakyrelu_alpha, data_format)
+
+
+@lowers("FusedPadConv2D", ignores=GEOMETRY)
+def fused_pad_conv(
+    b: Builder, x: Value, paddings: Value, filters: Value, *, node: TfNode, mode: str
+) -> Value:
+    x, window = b.MIRROR_PAD(x, paddings, mode=mode), Window.of(node, b.dims(filters)[:2])
+    return convolve(b, window.center(b, x), filters, window)
+
+
+@lowers("FusedResizeAndPadConv2D", ignores=GEOMETRY)
+def fused_resize_and_pad_conv(
+    b: Builder,
+    x: Value,
+    size: Value,
+    *rest: Value,
+    node: TfNode,
+    resize_align_corners: bool,
+    mode: str,
+) -> Value:
+    resized = b.cast(resize_bilinear(b, x, size, align_corners=resize_align_corners), x.dtype)
+    return fused_pad_conv(b, resized, *rest, node=node, mode=mode)

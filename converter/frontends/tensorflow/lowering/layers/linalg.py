@@ -1,0 +1,123 @@
+"""Solving, inverting and factoring stacks of real matrices, one column at a time."""
+
+from __future__ import annotations
+
+from converter.frontends.tensorflow.lowering.layers.diagonals import matrix_band_part, matrix_diag
+from converter.frontends.tensorflow.lowering.layers.matmul import flip, matmul
+from converter.frontends.tensorflow.lowering.layers.sizes import known, repeat
+from converter.frontends.tensorflow.lowering.registry import lowers
+from converter.frontends.tensorflow.lowering.tensors.idioms import require_real
+from converter.ir import Value
+from converter.ir.types import I32
+from converter.rewrite.builder import Builder, Size
+
+_LIMITS = "Real operands. A singular matrix gives arbitrary numbers rather than an error."
+
+
+def _row(b: Builder, x: Value, index: Value) -> Value:
+    return b.GATHER(x, b.expand(index, 0), axis=x.rank - 2)
+
+
+def _column(b: Builder, x: Value, index: Value) -> Value:
+    return b.GATHER(x, b.expand(index, 0), axis=x.rank - 1)
+
+
+def _row_numbers(b: Builder, x: Value) -> Value:
+    return b.expand(b.iota(b.dim(x, -2)), 1)
+
+
+def _identity(b: Builder, size: Size, like: Value) -> Value:
+    return matrix_diag(b, b.fill([size], 1, like.dtype))
+
+
+def _eliminate(b: Builder, x: Value) -> list[Value]:
+    """Gauss-Jordan elimination with partial pivoting.
+
+    Gives the reduced matrices, and a column of pivots whose product is the determinant.
+    """
+    require_real(x)
+    numbers = _row_numbers(b, x)
+
+    def clear_column(b: Builder, step: Value, x: Value, pivots: Value) -> list[Value]:
+        sizes = b.where(b.GREATER_EQUAL(numbers, step), b.ABS(_column(b, x, step)), -1)
+        largest = b.expand(b.ARG_MAX(sizes, x.rank - 2, output_type=I32), -1)
+        is_largest, is_current = b.EQUAL(numbers, largest), b.EQUAL(numbers, step)
+        row = b.SUM(b.where(is_largest, x, 0), [x.rank - 2], keep_dims=True)
+        x, pivot = b.where(is_largest, _row(b, x, step), x), _column(b, row, step)
+        row = b.DIV(row, b.where(b.EQUAL(pivot, 0), 1, pivot))
+        return [
+            b.where(is_current, row, b.SUB(x, b.MUL(_column(b, x, step), row))),
+            b.where(is_current, b.where(b.EQUAL(largest, step), pivot, b.NEG(pivot)), pivots),
+        ]
+
+    return repeat(b, b.dim(x, -2), clear_column, [x, b.fill([*b.dims(x)[:-1], 1], 1, x.dtype)])
+
+
+@lowers("MatrixSolve", limits=_LIMITS)
+def solve(b: Builder, x: Value, right: Value, *, adjoint: bool = False) -> Value:
+    reduced, _ = _eliminate(b, b.concat([flip(b, x, adjoint), right], -1))
+    return b.reshape(b.slice(reduced, -1, b.dim(x, -1), None), b.dims(right))
+
+
+@lowers("MatrixInverse", limits=_LIMITS)
+def inverse(b: Builder, x: Value, *, adjoint: bool) -> Value:
+    return solve(b, x, b.broadcast_to(_identity(b, b.dim(x, -1), x), b.dims(x)), adjoint=adjoint)
+
+
+@lowers("MatrixSolveLs", limits=f"{_LIMITS} Only with `fast=True` and fixed matrix sizes.")
+def least_squares(b: Builder, x: Value, right: Value, regularizer: Value) -> Value:
+    rows, columns = (known(b.dim(x, axis), "the size of the matrix") for axis in (-2, -1))
+    ridge = b.MUL(_identity(b, min(rows, columns), x), b.cast(regularizer, x.dtype))
+    if rows >= columns:
+        return solve(b, b.ADD(matmul(b, x, x, True), ridge), matmul(b, x, right, True))
+    return matmul(b, x, solve(b, b.ADD(matmul(b, x, x, False, True), ridge), right), True)
+
+
+@lowers("MatrixDeterminant", limits="Real operands.")
+def determinant(b: Builder, x: Value) -> Value:
+    return b.REDUCE_PROD(_eliminate(b, x)[1], [x.rank - 2, x.rank - 1])
+
+
+@lowers("LogMatrixDeterminant", limits="Real operands.")
+def log_determinant(b: Builder, x: Value) -> list[Value]:
+    pivots, axes = _eliminate(b, x)[1], [x.rank - 2, x.rank - 1]
+    return [b.REDUCE_PROD(b.SIGN(pivots), axes), b.SUM(b.LOG(b.ABS(pivots)), axes)]
+
+
+@lowers("MatrixTriangularSolve", limits=_LIMITS)
+def triangular_solve(b: Builder, x: Value, right: Value, *, lower: bool, adjoint: bool) -> Value:
+    require_real(x)
+    x = flip(b, matrix_band_part(b, x, b.const(-int(lower)), b.const(-int(not lower))), adjoint)
+    size, numbers = b.dim(x, -1), _row_numbers(b, x)
+
+    def substitute(b: Builder, step: Value, right: Value) -> list[Value]:
+        index = step if lower != adjoint else b.SUB(b.SUB(size, 1), step)
+        column = _column(b, x, index)
+        solved = b.DIV(_row(b, right, index), _row(b, column, index))
+        return [b.where(b.EQUAL(numbers, index), solved, b.SUB(right, b.MUL(column, solved)))]
+
+    broadcast = b.ADD(right, b.fill([*b.dims(x)[:-1], 1], 0, x.dtype))
+    return repeat(b, size, substitute, [broadcast])[0]
+
+
+@lowers("Cholesky", limits="Real operands.")
+def cholesky(b: Builder, x: Value) -> Value:
+    require_real(x)
+    numbers = _row_numbers(b, x)
+
+    def factor_column(b: Builder, step: Value, x: Value) -> list[Value]:
+        """Finished columns stay in place, since the rows of later columns are zero there."""
+        column = b.where(b.GREATER_EQUAL(numbers, step), _column(b, x, step), 0)
+        column = b.MUL(column, b.RSQRT(_row(b, column, step)))
+        rest = b.SUB(x, b.MUL(column, flip(b, column)))
+        return [b.where(b.EQUAL(flip(b, numbers), step), column, rest)]
+
+    return repeat(b, b.dim(x, -1), factor_column, [x])[0]
+
+
+@lowers("Cross")
+def cross(b: Builder, x: Value, y: Value) -> Value:
+    def turned(vectors: Value, by: int) -> Value:
+        return b.GATHER(vectors, [(at + by) % 3 for at in range(3)], axis=vectors.rank - 1)
+
+    return b.SUB(b.MUL(turned(x, 1), turned(y, 2)), b.MUL(turned(x, 2), turned(y, 1)))

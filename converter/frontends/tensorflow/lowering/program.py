@@ -1,0 +1,82 @@
+"""Lowering a model's exports into one program."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from converter.errors import ConverterError
+from converter.frontends.tensorflow.format import SavedModel
+from converter.frontends.tensorflow.lowering.edges import Edge, Failure, Refused
+from converter.frontends.tensorflow.lowering.entries import Export, exports
+from converter.frontends.tensorflow.lowering.scope import Abort, Scope, Session
+from converter.frontends.tensorflow.lowering.structure.inlining import Inliner
+from converter.frontends.tensorflow.lowering.structure.nesting import nest
+from converter.ir import Graph, Program, Signature, Value
+from converter.ops import has_effect
+from converter.options import Options
+from converter.rewrite.builder import Builder
+
+
+class Outcome(NamedTuple):
+    """The program is whole only if no export has failures."""
+
+    program: Program
+    exports: list[Export]
+    failures: dict[str, list[Failure]]
+
+
+def lower(model: SavedModel, options: Options) -> Outcome:
+    session, inliner = Session(model, options), Inliner(model)
+    chosen = exports(model, options, inliner)
+    try:
+        _run_init_op(session, inliner)
+        outcome = _lower_exports(session, chosen)
+        while session.state.is_stale:
+            session.state.start_over()
+            outcome = _lower_exports(session, chosen)
+    except Abort as abort:
+        raise abort.error from None
+    if initializer := session.state.initializer(outcome.program):
+        for graph in (signature.graph for signature in outcome.program.signatures):
+            b = Builder(outcome.program, graph, before=next(iter(graph.nodes), None))
+            b.emit_all("CALL_ONCE", out=[], init_subgraph_index=initializer)
+    return outcome
+
+
+def _run_init_op(session: Session, inliner: Inliner) -> None:
+    """Give tables, and variables that the checkpoint lacks, their contents."""
+    roots = session.model.init_nodes
+    session.state.is_initializing = True
+    Scope(session, Program(), Graph("")).evaluate(nest(inliner.flatten(roots), [], [], roots), [])
+    session.state.is_initializing = False
+
+
+def _lower_exports(session: Session, chosen: list[Export]) -> Outcome:
+    outcome = Outcome(Program(), chosen, {})
+    for export in chosen:
+        graph = Graph(export.key, [Value(type) for type in export.input_types])
+        b = Scope(session, outcome.program, graph)
+        edges = b.evaluate(export.body, graph.inputs)
+        results = [
+            _output(b, edge, ref.node) for edge, ref in zip(edges, export.body.results, strict=True)
+        ]
+        if refused := Refused.among([*results, *b.lost_effects]):
+            outcome.failures[export.key] = list(refused.failures)
+        else:
+            graph.outputs = [result for result in results if isinstance(result, Value)]
+            outcome.program.signatures.append(
+                Signature(export.key, graph, export.inputs, export.outputs)
+            )
+    for graph in reversed(outcome.program.graphs):
+        graph.prune(has_effect)
+    return outcome
+
+
+def _output(b: Scope, edge: Edge, step: str) -> Value | Refused:
+    result = b.read(edge)
+    if isinstance(result, Value | Refused):
+        return result
+    error = ConverterError(
+        "an output is a tensor list or a resource", "Return a tensor, such as its stack.", node=step
+    )
+    return Refused([Failure(step, error)])

@@ -1,0 +1,201 @@
+"""Arithmetic, comparisons, logic and selection, element by element."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+
+from converter.errors import ConverterError
+from converter.frontends.tensorflow.lowering.registry import lowers
+from converter.frontends.tensorflow.lowering.tensors.casts import conjugate
+from converter.frontends.tensorflow.lowering.tensors.idioms import align_leading, builtin, clip
+from converter.ir import Value
+from converter.ir.types import STRING
+from converter.rewrite.builder import Builder
+
+_BUILTINS = {
+    "ABS": "Abs",
+    "ATAN2": "Atan2",
+    "CEIL": "Ceil",
+    "COS": "Cos",
+    "EXP": "Exp",
+    "FLOOR": "Floor",
+    "FLOOR_MOD": "FloorMod",
+    "GREATER": "Greater",
+    "GREATER_EQUAL": "GreaterEqual",
+    "LESS": "Less",
+    "LESS_EQUAL": "LessEqual",
+    "LOG": "Log",
+    "LOGICAL_AND": "LogicalAnd",
+    "LOGICAL_NOT": "LogicalNot",
+    "LOGICAL_OR": "LogicalOr",
+    "LOGISTIC": "Sigmoid",
+    "MUL": "Mul",
+    "NEG": "Neg",
+    "POW": "Pow",
+    "SELECT_V2": "SelectV2",
+    "SIGN": "Sign",
+    "SIN": "Sin",
+    "SQRT": "Sqrt",
+    "SQUARE": "Square",
+    "SUB": "Sub",
+    "TANH": "Tanh",
+}
+for _builtin, _op in _BUILTINS.items():
+    lowers(_op)(builtin(_builtin))
+
+_NAN_LIMIT = "Where one operand is NaN, LiteRT may return the other."
+lowers("Maximum", limits=_NAN_LIMIT)(builtin("MAXIMUM"))
+lowers("Minimum", limits=_NAN_LIMIT)(builtin("MINIMUM"))
+lowers("ClipByValue", limits=_NAN_LIMIT)(clip)
+lowers("Rsqrt", limits="Of 0, XNNPACK gives NaN rather than infinity.")(builtin("RSQRT"))
+lowers("Div", "RealDiv")(builtin("DIV"))
+
+
+@lowers("Add", "AddV2", "AddN", limits="Not for strings.")
+def add(b: Builder, *terms: Value) -> Value:
+    if terms[0].dtype == STRING:
+        raise ConverterError(
+            "no builtin joins strings", "Cut the graph after it with --input-tensor."
+        )
+    # A chain of ADDs runs twice as fast as one ADD_N.
+    return functools.reduce(b.ADD, terms)
+
+
+@lowers("SquaredDifference")
+def squared_difference(b: Builder, x: Value, y: Value) -> Value:
+    if x.dtype.kind != "c":
+        return b.SQUARED_DIFFERENCE(x, y)
+    difference = b.SUB(x, y)
+    return b.MUL(difference, conjugate(b, difference))
+
+
+@lowers("Reciprocal", "Inv")
+def reciprocal(b: Builder, x: Value) -> Value:
+    return b.DIV(1, x)
+
+
+@lowers("Round", "Rint")
+def round_to_even(b: Builder, x: Value) -> Value:
+    return b.ROUND(x) if x.dtype.kind == "f" else x
+
+
+@lowers("FloorDiv")
+def floor_div(b: Builder, x: Value, y: Value) -> Value:
+    # LiteRT's own kernel divides floats as doubles, which puts 1 // 0.1 at 9 rather than 10.
+    return b.FLOOR(b.DIV(x, y)) if x.dtype.kind == "f" else b.FLOOR_DIV(x, y)
+
+
+@lowers("TruncateDiv")
+def truncate_div(b: Builder, x: Value, y: Value) -> Value:
+    quotient = b.DIV(x, y)
+    if x.dtype.kind != "f":
+        return quotient
+    return b.where(b.LESS(quotient, 0), b.CEIL(quotient), b.FLOOR(quotient))
+
+
+@lowers("Mod", "TruncateMod")
+def truncate_mod(b: Builder, x: Value, y: Value) -> Value:
+    if x.dtype.kind == "f":
+        return b.MUL(b.SIGN(x), b.FLOOR_MOD(b.ABS(x), b.ABS(y)))
+    rest = b.FLOOR_MOD(x, y)
+    signs_differ = b.NOT_EQUAL(b.LESS(x, 0), b.LESS(y, 0))
+    return b.where(b.LOGICAL_AND(signs_differ, b.NOT_EQUAL(rest, 0)), b.SUB(rest, y), rest)
+
+
+def zero_where_zero(b: Builder, guard: Value, result: Value) -> Value:
+    return b.where(b.EQUAL(guard, 0), 0, result)
+
+
+@lowers("DivNoNan")
+def div_no_nan(b: Builder, x: Value, y: Value) -> Value:
+    if y.constant and y.array().all():
+        return b.DIV(x, y)
+    return zero_where_zero(b, y, b.DIV(x, y))
+
+
+@lowers("MulNoNan")
+def mul_no_nan(b: Builder, x: Value, y: Value) -> Value:
+    return zero_where_zero(b, y, b.MUL(x, y))
+
+
+@lowers("Xdivy")
+def xdivy(b: Builder, x: Value, y: Value) -> Value:
+    return zero_where_zero(b, x, b.DIV(x, y))
+
+
+@lowers("Xlogy")
+def xlogy(b: Builder, x: Value, y: Value) -> Value:
+    return zero_where_zero(b, x, b.MUL(x, b.LOG(y)))
+
+
+def _equality(op: str, if_incompatible: bool) -> Callable[..., Value]:
+    def lower(b: Builder, x: Value, y: Value, *, incompatible_shape_error: bool) -> Value:
+        if not incompatible_shape_error and _cannot_broadcast(x, y):
+            return b.const(if_incompatible)
+        return b.emit(op, x, y)
+
+    return lower
+
+
+def _cannot_broadcast(x: Value, y: Value) -> bool:
+    pairs = zip(reversed(x.type.sizes or ()), reversed(y.type.sizes or ()), strict=False)
+    return any(len({*pair} - {1, -1}) > 1 for pair in pairs)
+
+
+_SHAPES_LIMIT = "Dynamic dimensions must broadcast, also with `incompatible_shape_error=False`."
+lowers("Equal", limits=_SHAPES_LIMIT)(_equality("EQUAL", False))
+lowers("NotEqual", limits=_SHAPES_LIMIT)(_equality("NOT_EQUAL", True))
+
+
+@lowers("ApproximateEqual")
+def approximate_equal(b: Builder, x: Value, y: Value, *, tolerance: float) -> Value:
+    return b.LESS_EQUAL(b.ABS(b.SUB(x, y)), tolerance)
+
+
+@lowers("IsNan")
+def is_nan(b: Builder, x: Value) -> Value:
+    return b.NOT_EQUAL(x, x)
+
+
+@lowers("IsInf")
+def is_inf(b: Builder, x: Value) -> Value:
+    return b.EQUAL(b.ABS(x), float("inf"))
+
+
+@lowers("IsFinite")
+def is_finite(b: Builder, x: Value) -> Value:
+    return b.LESS(b.ABS(x), float("inf"))
+
+
+@lowers("Select")
+def select(b: Builder, condition: Value, if_true: Value, if_false: Value) -> Value:
+    if condition.rank == 1:
+        condition = align_leading(b, condition, if_true.rank)
+    return b.where(condition, if_true, if_false)
+
+
+@lowers("TanhGrad")
+def tanh_grad(b: Builder, y: Value, dy: Value) -> Value:
+    return b.MUL(dy, b.SUB(1, b.SQUARE(y)))
+
+
+@lowers("SigmoidGrad")
+def sigmoid_grad(b: Builder, y: Value, dy: Value) -> Value:
+    return b.MUL(b.MUL(dy, y), b.SUB(1, y))
+
+
+@lowers("SqrtGrad")
+def sqrt_grad(b: Builder, y: Value, dy: Value) -> Value:
+    return b.DIV(b.MUL(dy, 0.5), conjugate(b, y))
+
+
+@lowers("RsqrtGrad")
+def rsqrt_grad(b: Builder, y: Value, dy: Value) -> Value:
+    y = conjugate(b, y)
+    return b.MUL(b.MUL(b.MUL(dy, -0.5), y), b.SQUARE(y))
+
+
+@lowers("ReciprocalGrad", "InvGrad")
+def reciprocal_grad(b: Builder, y: Value, dy: Value) -> Value:
+    return b.NEG(b.MUL(dy, b.SQUARE(conjugate(b, y))))

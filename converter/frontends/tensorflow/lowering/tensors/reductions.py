@@ -1,0 +1,98 @@
+"""Reductions and scans along axes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from converter.frontends.tensorflow.lowering.registry import lowers
+from converter.frontends.tensorflow.lowering.tensors.idioms import axis_of, doubling, flatten, pad
+from converter.ir import DType, Value
+from converter.ir.dims import normalize_axis
+from converter.ir.types import BOOL, I32, I64
+from converter.rewrite.builder import Builder, Size
+
+
+def reduce(b: Builder, op: str, x: Value, axes: Value, keep_dims: bool) -> Value:
+    if axes.type.size == 0:
+        return x
+    if axes.constant and x.type.dims is not None:
+        axes = b.const(sorted({normalize_axis(axis, x.rank) for axis in axes.ints()}))
+    return b.emit(op, x, b.cast(flatten(b, axes), I32), keep_dims=keep_dims)
+
+
+def _reduction(op: str) -> Callable[..., Value]:
+    def lower(b: Builder, x: Value, axes: Value, *, keep_dims: bool) -> Value:
+        return reduce(b, op, x, axes, keep_dims)
+
+    return lower
+
+
+lowers("Sum")(_reduction("SUM"))
+lowers("Mean")(_reduction("MEAN"))
+lowers("Prod")(_reduction("REDUCE_PROD"))
+_FINITE = "Of no elements, LiteRT may give the extreme finite float rather than an infinity."
+lowers("Max", limits=_FINITE)(_reduction("REDUCE_MAX"))
+lowers("Min", limits=_FINITE)(_reduction("REDUCE_MIN"))
+lowers("Any")(_reduction("REDUCE_ANY"))
+lowers("All")(_reduction("REDUCE_ALL"))
+
+
+@lowers("EuclideanNorm")
+def euclidean_norm(b: Builder, x: Value, axes: Value, *, keep_dims: bool) -> Value:
+    size = b.COMPLEX_ABS(x) if x.dtype.kind == "c" else x
+    total = reduce(b, "SUM", b.SQUARE(size), axes, keep_dims)
+    return b.cast(b.SQRT(b.cast(total, np.result_type(total.dtype, np.float16))), x.dtype)
+
+
+def _position_of(op: str) -> Callable[..., Value]:
+    def lower(b: Builder, x: Value, axis: Value, *, output_type: DType) -> Value:
+        x = b.cast(x, I32) if x.dtype == BOOL else x
+        index_type = I64 if output_type == I64 else I32
+        return b.cast(b.emit(op, x, b.cast(axis, I32), output_type=index_type), output_type)
+
+    return lower
+
+
+lowers("ArgMax")(_position_of("ARG_MAX"))
+lowers("ArgMin")(_position_of("ARG_MIN"))
+
+
+@lowers("Cumsum")
+def cumsum(b: Builder, x: Value, axis: Value, *, exclusive: bool, reverse: bool) -> Value:
+    return b.CUMSUM(x, b.cast(axis, I32), exclusive=exclusive, reverse=reverse)
+
+
+def _scan(
+    combine: Callable[[Builder, Value, Value], Value], neutral: float
+) -> Callable[..., Value]:
+    """A scan in log(n) steps, each of which doubles the span that every element covers."""
+
+    def lower(b: Builder, x: Value, axis: Value, *, exclusive: bool, reverse: bool) -> Value:
+        along = axis_of(axis, x.rank)
+
+        def shifted(b: Builder, x: Value, step: Size) -> Value:
+            widths: list[tuple[Size, Size]] = [(0, 0)] * x.rank
+            widths[along] = (0, step) if reverse else (step, 0)
+            start = [step if reverse and each == along else 0 for each in range(x.rank)]
+            return b.SLICE(pad(b, x, widths, neutral), b.vector(start), b.shape(x))
+
+        def extend(b: Builder, step: Size, x: Value) -> list[Value]:
+            return [combine(b, x, shifted(b, x, step))]
+
+        return doubling(b, b.dim(x, along), extend, [shifted(b, x, 1) if exclusive else x])[0]
+
+    return lower
+
+
+def _log_add_exp(b: Builder, x: Value, y: Value) -> Value:
+    larger = b.MAXIMUM(x, y)
+    # Equal infinities have no difference.
+    gap = b.where(b.EQUAL(x, y), 0, b.SUB(b.MINIMUM(x, y), larger))
+    return b.ADD(larger, b.LOG(b.ADD(b.EXP(gap), 1)))
+
+
+_CONSTANT_AXIS = "The axis must be constant."
+lowers("Cumprod", limits=_CONSTANT_AXIS)(_scan(lambda b, x, y: b.MUL(x, y), 1))
+lowers("CumulativeLogsumexp", limits=_CONSTANT_AXIS)(_scan(_log_add_exp, -np.inf))

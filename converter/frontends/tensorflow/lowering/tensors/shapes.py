@@ -1,0 +1,173 @@
+"""Ops that read shapes, change them, or make a tensor from one."""
+
+from __future__ import annotations
+
+from converter.frontends.tensorflow.lowering.registry import lowers
+from converter.frontends.tensorflow.lowering.tensors.idioms import (
+    as_size,
+    builtin,
+    element_count,
+    flatten,
+    length,
+    pad,
+    true_positions,
+    zero,
+)
+from converter.ir import Dim, DType, Sym, Value
+from converter.ir.types import I32
+from converter.rewrite.builder import Builder
+
+lowers("Range")(builtin("RANGE"))
+
+
+@lowers("Shape")
+def shape(b: Builder, x: Value, *, out_type: DType) -> Value:
+    return b.SHAPE(x, out_type=out_type)
+
+
+@lowers("ShapeN")
+def shape_n(b: Builder, *tensors: Value, out_type: DType) -> list[Value]:
+    return [shape(b, x, out_type=out_type) for x in tensors]
+
+
+@lowers("Size")
+def size(b: Builder, x: Value, *, out_type: DType) -> Value:
+    return b.cast(b.const(element_count(b, x)), out_type)
+
+
+@lowers("Rank")
+def rank(b: Builder, x: Value) -> Value:
+    return b.RANK(x) if x.type.dims is None else b.const(x.rank)
+
+
+@lowers("Reshape")
+def reshape(b: Builder, x: Value, sizes: Value) -> Value:
+    return b.reshape(x, sizes if sizes.rank == 1 else flatten(b, sizes))
+
+
+@lowers("ExpandDims")
+def expand_dims(b: Builder, x: Value, axis: Value) -> Value:
+    return b.EXPAND_DIMS(x, as_size(b, axis))
+
+
+@lowers("Squeeze")
+def squeeze(b: Builder, x: Value, *, squeeze_dims: list[int]) -> Value:
+    return b.SQUEEZE(x, squeeze_dims=tuple(squeeze_dims))
+
+
+@lowers("Transpose")
+def transpose(b: Builder, x: Value, order: Value) -> Value:
+    if order.constant:
+        return b.transpose(x, [axis % length(order) for axis in order.ints()])
+    return b.TRANSPOSE(x, b.vector(order))
+
+
+@lowers("BroadcastTo")
+def broadcast_to(b: Builder, x: Value, sizes: Value) -> Value:
+    return b.broadcast_to(x, sizes)
+
+
+@lowers("Tile")
+def tile(b: Builder, x: Value, multiples: Value) -> Value:
+    if multiples.constant and set(multiples.ints()) <= {1}:
+        return x
+    return b.TILE(x, b.vector(multiples))
+
+
+@lowers("Fill")
+def fill(b: Builder, sizes: Value, element: Value) -> Value:
+    return b.fill(flatten(b, sizes), b.reshape(element, []), element.dtype)
+
+
+@lowers("ZerosLike")
+def zeros_like(b: Builder, x: Value) -> Value:
+    return b.fill_like(x, zero(x.dtype))
+
+
+@lowers("OnesLike")
+def ones_like(b: Builder, x: Value) -> Value:
+    return b.fill_like(x, 1)
+
+
+@lowers("Empty", ignores="init")
+def empty(b: Builder, sizes: Value, *, dtype: DType) -> Value:
+    return b.fill(sizes, zero(dtype), dtype)
+
+
+@lowers("LinSpace")
+def lin_space(b: Builder, start: Value, stop: Value, count: Value) -> Value:
+    steps = b.iota(count)
+    last = b.MAXIMUM(b.SUB(b.cast(count, I32), 1), 1)
+    stride = b.DIV(b.SUB(stop, start), b.cast(last, start.dtype))
+    points = b.ADD(start, b.MUL(b.cast(steps, start.dtype), stride))
+    return b.where(b.EQUAL(steps, last), stop, points)
+
+
+@lowers("BroadcastArgs")
+def broadcast_args(b: Builder, first: Value, second: Value) -> Value:
+    return b.BROADCAST_ARGS(first, second)
+
+
+@lowers(
+    "BroadcastGradientArgs",
+    limits="With dynamic shapes it may differ in the axes of size 1, whose sums change nothing.",
+)
+def broadcast_gradient_args(b: Builder, first: Value, second: Value) -> list[Value]:
+    """The axes over which the gradient of each operand of a binary op is summed."""
+    count = max(length(first), length(second))
+    shapes = [pad(b, sizes, [(count - length(sizes), 0)], 1) for sizes in (first, second)]
+    known = [[1] * (count - length(sizes)) + list(sizes.elements()) for sizes in (first, second)]
+    # Where the shapes are equal, TensorFlow lists not even the axes of size 1.
+    is_same_rank = length(first) == length(second)
+    if is_same_rank and known[0] == known[1] and None not in known[0]:
+        return [b.const([], first.dtype)] * 2
+
+    def axes(own: int) -> Value:
+        pairs = list(zip(known[own], known[1 - own], strict=True))
+        if not any(_may_stretch(*pair) for pair in pairs):
+            return b.const([axis for axis, (size, _) in enumerate(pairs) if size == 1], first.dtype)
+        differ = b.REDUCE_ANY(b.NOT_EQUAL(*shapes), [0]) if is_same_rank else True
+        return b.cast(
+            true_positions(b, b.LOGICAL_AND(b.EQUAL(shapes[own], 1), differ)), first.dtype
+        )
+
+    return [axes(0), axes(1)]
+
+
+def _may_stretch(size: Dim | None, other: Dim | None) -> bool:
+    """Whether only the run will tell if this size is broadcast to the other."""
+    return None in (size, other) or (isinstance(size, Sym) and other not in (1, size))
+
+
+@lowers("ConcatOffset")
+def concat_offset(b: Builder, axis: Value, *shapes: Value) -> list[Value]:
+    count, dtype = length(shapes[0]), shapes[0].dtype
+    is_along = b.cast(b.EQUAL(b.iota(count), b.FLOOR_MOD(axis, count)), dtype)
+    offsets = [b.const([0] * count, dtype)]
+    for sizes in shapes[:-1]:
+        offsets.append(b.ADD(offsets[-1], b.MUL(sizes, is_along)))
+    return offsets
+
+
+@lowers("UnravelIndex")
+def unravel_index(b: Builder, indices: Value, sizes: Value) -> Value:
+    coordinates = []
+    for axis in reversed(range(length(sizes))):
+        extent = b.index(sizes, 0, axis)
+        coordinates.append(b.FLOOR_MOD(indices, extent))
+        indices = b.FLOOR_DIV(indices, extent)
+    return b.stack(coordinates[::-1])
+
+
+@lowers("DataFormatDimMap")
+def data_format_dim_map(b: Builder, axes: Value, *, src_format: str, dst_format: str) -> Value:
+    table = b.const([dst_format.index(letter) for letter in src_format], axes.dtype)
+    return b.GATHER(table, b.FLOOR_MOD(axes, len(src_format)))
+
+
+@lowers("DataFormatVecPermute")
+def data_format_vec_permute(b: Builder, x: Value, *, src_format: str, dst_format: str) -> Value:
+    # A shorter vector holds only the spatial axes.
+    absent = "NC" if x.shape[0] == len(src_format) - 2 else ""
+    source = [letter for letter in src_format if letter not in absent]
+    return b.GATHER(x, [source.index(letter) for letter in dst_format if letter not in absent])

@@ -1,0 +1,191 @@
+"""Cutting tensors apart, joining them, and writing into a part of one."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from converter.errors import ConverterError
+from converter.frontends.tensorflow.format import TfNode
+from converter.frontends.tensorflow.lowering.registry import lowers
+from converter.frontends.tensorflow.lowering.tensors.gather import overwrite_rows
+from converter.frontends.tensorflow.lowering.tensors.idioms import (
+    as_size,
+    as_sizes,
+    clip,
+    element_count,
+    flatten,
+    length,
+)
+from converter.ir import Value
+from converter.ir.types import I32
+from converter.rewrite.builder import Builder, Size
+
+_MASKS = "begin_mask end_mask ellipsis_mask new_axis_mask shrink_axis_mask"
+_CONSTANT_AXIS = "The axis must be constant."
+
+
+class _Range(NamedTuple):
+    """What a subscript takes of one axis. An index drops the axis."""
+
+    start: Size | None = None
+    stop: Size | None = None
+    step: Size = 1
+    is_index: bool = False
+
+
+def _subscript(
+    b: Builder, node: TfNode, rank: int, *bounds: Value
+) -> tuple[list[_Range], list[int]]:
+    """One range for each axis of the operand, and the positions of the result's new axes."""
+    entries = list(zip(*(as_sizes(b, vector) for vector in bounds), strict=True))
+    open_start, open_stop, ellipsis, new, index = (
+        {at for at in range(len(entries)) if node.attrs[mask] >> at & 1} for mask in _MASKS.split()
+    )
+    unnamed = rank - len(entries) + len(ellipsis | new)
+    if unnamed < 0 or len(ellipsis) > 1:
+        raise ConverterError(f"its subscript does not fit a tensor of rank {rank}")
+    ranges: list[_Range] = []
+    new_axes: list[int] = []
+    for at, (start, stop, step) in enumerate(entries):
+        if at in ellipsis:
+            ranges += [_Range()] * unnamed
+        elif at in new:
+            new_axes.append(sum(not each.is_index for each in ranges) + len(new_axes))
+        elif at in index:
+            ranges.append(_Range(start, as_size(b, b.ADD(start, 1)), is_index=True))
+        else:
+            ranges.append(
+                _Range(None if at in open_start else start, None if at in open_stop else stop, step)
+            )
+    return ranges + [_Range()] * (rank - len(ranges)), new_axes
+
+
+def _take(b: Builder, x: Value, ranges: list[_Range]) -> Value:
+    if all(each in (_Range(), _Range(0)) for each in ranges):
+        return x
+    return b.STRIDED_SLICE(
+        x,
+        b.vector([each.start or 0 for each in ranges]),
+        b.vector([each.stop or 0 for each in ranges]),
+        b.vector([each.step for each in ranges]),
+        begin_mask=sum((each.start is None) << at for at, each in enumerate(ranges)),
+        end_mask=sum((each.stop is None) << at for at, each in enumerate(ranges)),
+        shrink_axis_mask=sum(each.is_index << at for at, each in enumerate(ranges)),
+    )
+
+
+def _with_new_axes(b: Builder, x: Value, new_axes: list[int]) -> Value:
+    for axis in new_axes:
+        x = b.expand(x, axis)
+    return x
+
+
+@lowers("StridedSlice", ignores=_MASKS)
+def strided_slice(b: Builder, x: Value, *bounds: Value, node: TfNode) -> Value:
+    # Without an ellipsis, a subscript means the same whatever axes follow those that it names.
+    is_open = x.type.dims is None and not node.attrs["ellipsis_mask"]
+    rank = length(bounds[0]) - node.attrs["new_axis_mask"].bit_count() if is_open else x.rank
+    ranges, new_axes = _subscript(b, node, rank, *bounds)
+    return _with_new_axes(b, _take(b, x, ranges), new_axes)
+
+
+def _is_block(ranges: list[_Range]) -> bool:
+    return bool(ranges) and all(each.step == 1 for each in ranges)
+
+
+def _as_block(b: Builder, part: Value, ranges: list[_Range], sizes: Value) -> tuple[Value, Value]:
+    """A part that these ranges took, with the axes that they dropped, and where it starts."""
+    kept = iter(b.dims(part))
+    block = b.reshape(part, [1 if each.is_index else next(kept) for each in ranges])
+    starts = b.vector([each.start or 0 for each in ranges])
+    if not starts.constant or starts.array().any():
+        starts = clip(b, b.where(b.LESS(starts, 0), b.ADD(starts, sizes), starts), 0, sizes)
+    return block, starts
+
+
+def _overwrite(b: Builder, x: Value, ranges: list[_Range], part: Value) -> Value:
+    if _is_block(ranges):
+        return b.DYNAMIC_UPDATE_SLICE(x, *_as_block(b, part, ranges, b.shape(x)))
+    positions = _take(b, b.reshape(b.iota(element_count(b, x)), b.dims(x)), ranges)
+    written = overwrite_rows(b, flatten(b, x), flatten(b, positions), flatten(b, part))
+    return b.reshape(written, b.dims(x))
+
+
+@lowers("TensorStridedSliceUpdate", ignores=_MASKS)
+def strided_slice_update(
+    b: Builder, x: Value, begin: Value, end: Value, strides: Value, update: Value, *, node: TfNode
+) -> Value:
+    ranges, new_axes = _subscript(b, node, x.rank, begin, end, strides)
+    update = b.broadcast_to(update, b.dims(_with_new_axes(b, _take(b, x, ranges), new_axes)))
+    return _overwrite(b, x, ranges, b.squeeze(update, *new_axes))
+
+
+@lowers("StridedSliceGrad", ignores=_MASKS)
+def strided_slice_grad(
+    b: Builder, sizes: Value, begin: Value, end: Value, strides: Value, dy: Value, *, node: TfNode
+) -> Value:
+    ranges, new_axes = _subscript(b, node, length(sizes), begin, end, strides)
+    dy, sizes = b.squeeze(dy, *new_axes), b.vector(sizes)
+    if not _is_block(ranges):
+        return _overwrite(b, b.fill(sizes, 0, dy.dtype), ranges, dy)
+    block, starts = _as_block(b, dy, ranges, sizes)
+    padded = b.PAD(block, b.stack([starts, b.SUB(b.SUB(sizes, starts), b.shape(block))], 1))
+    # The sizes say more about the result than the paddings do.
+    return b.reshape(padded, sizes)
+
+
+@lowers("Slice")
+def slice_(b: Builder, x: Value, begin: Value, size: Value) -> Value:
+    return b.SLICE(x, b.vector(begin), b.vector(size)) if begin.type.size != 0 else x
+
+
+@lowers("XlaDynamicSlice")
+def xla_dynamic_slice(b: Builder, x: Value, begin: Value, size: Value) -> Value:
+    last_start = b.SUB(b.shape(x), b.vector(size))
+    return slice_(b, x, clip(b, b.vector(begin), 0, last_start), size)
+
+
+@lowers("XlaDynamicUpdateSlice")
+def xla_dynamic_update_slice(b: Builder, x: Value, update: Value, begin: Value) -> Value:
+    return b.DYNAMIC_UPDATE_SLICE(x, update, b.vector(begin))
+
+
+@lowers("ConcatV2", limits=_CONSTANT_AXIS)
+def concat_v2(b: Builder, *operands: Value) -> Value:
+    *parts, axis = operands
+    along = axis.ints("the axis")[0]
+    if any(part.type.dims is None for part in parts):
+        return b.CONCATENATION(*parts, axis=along)
+    return b.concat(parts, along)
+
+
+@lowers("Concat", limits=_CONSTANT_AXIS)
+def concat(b: Builder, axis: Value, *parts: Value) -> Value:
+    return concat_v2(b, *parts, axis)
+
+
+@lowers("ParallelConcat", ignores="shape")
+def parallel_concat(b: Builder, *rows: Value) -> Value:
+    return b.concat(rows, 0)
+
+
+@lowers("Pack")
+def pack(b: Builder, *parts: Value, axis: int) -> Value:
+    return b.stack(parts, axis)
+
+
+@lowers("Unpack")
+def unpack(b: Builder, x: Value, *, num: int, axis: int) -> list[Value]:
+    return b.emit_all("UNPACK", x, num=num, axis=axis) if num else []
+
+
+@lowers("Split")
+def split(b: Builder, axis: Value, x: Value, *, num_split: int) -> list[Value]:
+    return b.emit_all("SPLIT", axis, x, num_splits=num_split) if num_split > 1 else [x]
+
+
+@lowers("SplitV")
+def split_v(b: Builder, x: Value, sizes: Value, axis: Value, *, num_split: int) -> list[Value]:
+    if num_split == 1:
+        return [x]
+    return b.emit_all("SPLIT_V", x, b.cast(sizes, I32), axis, num_splits=num_split)

@@ -1,0 +1,125 @@
+"""Sorting, searching, and finding distinct elements."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from converter.errors import ConverterError
+from converter.frontends.tensorflow.lowering.registry import lowers
+from converter.frontends.tensorflow.lowering.tensors.elementwise import is_finite
+from converter.frontends.tensorflow.lowering.tensors.gather import extent
+from converter.frontends.tensorflow.lowering.tensors.idioms import (
+    doubling,
+    is_within,
+    true_positions,
+)
+from converter.frontends.tensorflow.lowering.tensors.segments import segment_sizes
+from converter.ir import DType, Value
+from converter.ir.types import I32
+from converter.rewrite.builder import Builder, Size
+
+
+@lowers("TopKV2", ignores="sorted")
+def top_k_v2(b: Builder, x: Value, k: Value, *, index_type: DType) -> list[Value]:
+    values, positions = b.emit_all("TOPK_V2", x, b.cast(k, I32))
+    return [values, b.cast(positions, index_type)]
+
+
+@lowers(
+    "ApproxTopK",
+    limits="The search is exact, and `aggregate_to_topk` must be true.",
+    ignores="recall_target reduction_input_size_override",
+)
+def approximate_top_k(
+    b: Builder, x: Value, *, k: int, reduction_dimension: int, is_max_k: bool
+) -> list[Value]:
+    x = b.move_axis(x, reduction_dimension, -1)
+    values, positions = b.emit_all("TOPK_V2", x if is_max_k else b.NEG(x), k)
+    results = values if is_max_k else b.NEG(values), positions
+    return [b.move_axis(each, -1, reduction_dimension) for each in results]
+
+
+def ascending_order(b: Builder, keys: Value) -> Value:
+    """The stable order of a vector of keys that are not negative."""
+    return b.emit_all("TOPK_V2", b.NEG(keys), b.dim(keys, 0))[1]
+
+
+@lowers("NthElement")
+def nth_element(b: Builder, x: Value, n: Value, *, reverse: bool) -> Value:
+    count = b.ADD(n, 1) if reverse else b.SUB(b.dim(x, -1), n)
+    return b.index(b.TOPK_V2(x, count), -1, -1)
+
+
+@lowers("InTopKV2")
+def in_top_k_v2(b: Builder, scores: Value, targets: Value, k: Value) -> Value:
+    is_class = is_within(b, targets, b.cast(b.const(b.dim(scores, 1)), targets.dtype))
+    own = b.GATHER(scores, b.expand(b.where(is_class, targets, 0), 1), axis=1, batch_dims=1)
+    better = b.SUM(b.cast(b.GREATER(scores, own), I32), [1])
+    is_sound = b.LOGICAL_AND(is_class, b.REDUCE_ALL(is_finite(b, scores), [1]))
+    return b.LOGICAL_AND(is_sound, b.LESS(better, b.cast(k, I32)))
+
+
+@lowers("InTopK")
+def in_top_k(b: Builder, scores: Value, targets: Value, *, k: int) -> Value:
+    return in_top_k_v2(b, scores, targets, b.const(k))
+
+
+def _bisection(precedes: str) -> Callable[..., Value]:
+    """Count the elements of each sorted row that precede each value."""
+
+    def lower(b: Builder, rows: Value, values: Value, *, out_type: DType) -> Value:
+        count = b.dim(rows, 1)
+
+        def halve(b: Builder, _: Size, low: Value, high: Value) -> list[Value]:
+            middle = b.RIGHT_SHIFT(b.ADD(low, high), 1)
+            probe = b.GATHER(rows, b.MINIMUM(middle, b.SUB(count, 1)), axis=1, batch_dims=1)
+            is_above = b.LOGICAL_AND(b.emit(precedes, probe, values), b.LESS(low, high))
+            return [b.where(is_above, b.ADD(middle, 1), low), b.where(is_above, high, middle)]
+
+        bounds = [b.fill(b.shape(values), bound, I32) for bound in (0, count)]
+        return b.cast(doubling(b, b.ADD(count, 1), halve, bounds)[0], out_type)
+
+    return lower
+
+
+lowers("LowerBound")(_bisection("LESS"))
+lowers("UpperBound")(_bisection("LESS_EQUAL"))
+
+
+@lowers("Bucketize")
+def bucketize(b: Builder, x: Value, *, boundaries: list[float]) -> Value:
+    if not boundaries:
+        return b.fill(b.shape(x), 0, I32)
+    return b.BUCKETIZE(x, boundaries=tuple(boundaries))
+
+
+def _distinct(b: Builder, x: Value) -> list[Value]:
+    """The distinct elements in order of appearance, and each element's int32 place among them."""
+    if x.rank != 1:
+        raise ConverterError(
+            f"it looks for distinct slices of a tensor of rank {x.rank}, not a vector's elements",
+            "Give each slice one integer key in the model, and take the distinct keys.",
+        )
+    return b.emit_all("UNIQUE", x, idx_out_type=I32)
+
+
+@lowers("Unique", "UniqueV2", limits="Only of vectors.")
+def unique(b: Builder, x: Value, *_axis: Value, out_idx: DType) -> list[Value]:
+    values, places = _distinct(b, x)
+    return [values, b.cast(places, out_idx)]
+
+
+@lowers("UniqueWithCounts", "UniqueWithCountsV2", limits="Only of vectors.")
+def unique_with_counts(b: Builder, x: Value, *_axis: Value, out_idx: DType) -> list[Value]:
+    values, places = _distinct(b, x)
+    counts = segment_sizes(b, places, b.dim(values, 0))
+    return [values, b.cast(places, out_idx), b.cast(counts, out_idx)]
+
+
+@lowers("ListDiff")
+def list_diff(b: Builder, x: Value, unwanted: Value, *, out_idx: DType) -> list[Value]:
+    # Listed first, the unwanted elements take the lowest places.
+    places, count = _distinct(b, b.concat([unwanted, x], 0))[1], b.dim(unwanted, 0)
+    first_wanted = extent(b, b.slice(places, 0, 0, count))
+    kept = true_positions(b, b.GREATER_EQUAL(b.slice(places, 0, count, None), first_wanted))
+    return [b.GATHER(x, kept), b.cast(kept, out_idx)]
