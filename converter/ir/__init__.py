@@ -2,7 +2,7 @@
 
 from converter.ir.constant import Constant
 from converter.ir.dims import Dim, Shape, Sym
-from converter.ir.graph import Graph, Node, Value
+from converter.ir.graph import Graph, Node, Origin, Value
 from converter.ir.program import Port, Program, Signature
 from converter.ir.types import Array, DType, Quantization, Type
 
@@ -13,6 +13,7 @@ __all__ = [
     "Dim",
     "Graph",
     "Node",
+    "Origin",
     "Port",
     "Program",
     "Quantization",

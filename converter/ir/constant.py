@@ -1,4 +1,4 @@
-"""Constant data as a recipe, so that weights are computed one at a time as they are written."""
+"""Constant data that is lazy, so that weights are computed one at a time as they are written."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from converter.ir.types import STRING, Array, DType
 
 # Up to this many elements, data is computed at once and kept. It is then known by its content.
 SMALL = 256
-# A recipe with more steps is computed and kept, which bounds both recursion and repeated work.
+# A derivation with more steps is computed and kept, which bounds both recursion and repeated work.
 _MOST_STEPS = 48
 # Up to this many elements, data is kept once it is loaded. Rules and folds reread such vectors.
 _MOST_KEPT = 4096
@@ -77,9 +77,9 @@ class Constant:
             return compute(*(parent.load() for parent in parents))
 
         key = (step, *(parent.key for parent in parents))
-        recipe = cls(key, dtype, shape, load, parents=parents)
-        is_cheap = recipe.size <= SMALL or recipe._steps > _MOST_STEPS
-        return cls.of(load()) if is_cheap else recipe
+        lazy = cls(key, dtype, shape, load, parents=parents)
+        is_cheap = lazy.size <= SMALL or lazy._steps > _MOST_STEPS
+        return cls.of(load()) if is_cheap else lazy
 
     def reshaped(self, shape: Sequence[int]) -> Constant:
         """The same elements in another shape, which can still be streamed."""
@@ -87,12 +87,12 @@ class Constant:
         sizes = tuple(shape)
         if sizes == source.shape:
             return source
-        recipe = Constant.derived(
+        lazy = Constant.derived(
             (_RESHAPE, sizes), [source], self.dtype, sizes, lambda x: x.reshape(sizes)
         )
-        if recipe.parents:
-            recipe._view, recipe._stream = (_RESHAPE, sizes), source.chunks
-        return recipe
+        if lazy.parents:
+            lazy._view, lazy._stream = (_RESHAPE, sizes), source.chunks
+        return lazy
 
     def transposed(self, order: Sequence[int]) -> Constant:
         """Transposes that undo one another give back the same key, so tied weights stay tied."""
@@ -103,12 +103,12 @@ class Constant:
         moved = [axis for axis in axes if source.shape[axis] != 1]
         if moved == sorted(moved):
             return source.reshaped(sizes)
-        recipe = Constant.derived(
+        lazy = Constant.derived(
             (_TRANSPOSE, axes), [source], self.dtype, sizes, lambda x: x.transpose(axes)
         )
-        if recipe.parents:
-            recipe._view = (_TRANSPOSE, axes)
-        return recipe
+        if lazy.parents:
+            lazy._view = (_TRANSPOSE, axes)
+        return lazy
 
     @property
     def size(self) -> int:

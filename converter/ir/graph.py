@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,22 +19,20 @@ RETURN = "RETURN"
 CUSTOM = "CUSTOM"
 
 
+@dataclass(eq=False, repr=False, slots=True)
 class Value:
     """A tensor: a graph's input, a constant, or one output of a node."""
 
-    __slots__ = ("constant", "contents", "is_variable", "name", "producer", "type", "uses")
-
-    def __init__(self, type: Type, name: str = "", constant: Constant | None = None) -> None:
-        self.type = type
-        self.name = name
-        self.constant = constant
-        self.producer: Node | None = None
-        # An ordered set of (node, input position). A constant's uses span the program's graphs.
-        self.uses: dict[tuple[Node, int], None] = {}
-        # Of a small integer tensor: an object array of int, Sym, or None for an unknown element.
-        self.contents: Array | None = None
-        # State that starts as zeros and that its one user, such as a fused LSTM, updates in place.
-        self.is_variable = False
+    type: Type
+    name: str = ""
+    constant: Constant | None = None
+    producer: Node | None = None
+    # An ordered set of (node, input position). A constant's uses span the program's graphs.
+    uses: dict[tuple[Node, int], None] = field(default_factory=dict)
+    # Of a small integer tensor: an object array of int, Sym, or None for an unknown element.
+    contents: Array | None = None
+    # State that starts as zeros and that its one user, such as a fused LSTM, updates in place.
+    is_variable: bool = False
 
     @property
     def dtype(self) -> DType:
@@ -82,30 +81,38 @@ class Value:
         return f"<{self.name or ('constant' if self.constant else 'value')} {self.type}>"
 
 
+class Origin(NamedTuple):
+    """A node as it was before some rewrite: its source, and its op at that time."""
+
+    source: str
+    op: str
+
+
+@dataclass(eq=False, repr=False, slots=True)
 class Node:
     """One operator. Its options have the schema's field names; subgraphs are `Graph` objects."""
 
-    __slots__ = ("_next", "_previous", "graph", "inputs", "op", "options", "outputs", "source")
+    op: str
+    # An optional operand that is absent is None.
+    inputs: Sequence[Value | None]
+    outputs: Sequence[Value]
+    options: dict[str, Any]
+    # The node of the source model that this one is named after.
+    source: str = ""
+    # Itself, and all that was fused or rewritten into it. A recipe may mean any of them.
+    origins: frozenset[Origin] = frozenset()
+    # Why a node of another tool's file can be described, but not computed.
+    unsupported: str | None = None
+    # None until the node is inserted, and after it is removed.
+    graph: Graph | None = None
+    _previous: Node = field(init=False)
+    _next: Node = field(init=False)
 
-    def __init__(
-        self,
-        op: str,
-        inputs: Sequence[Value | None],
-        outputs: Sequence[Value],
-        options: dict[str, Any],
-        source: str = "",
-    ) -> None:
-        self.op = op
-        # An optional operand that is absent is None.
-        self.inputs = tuple(inputs)
-        self.outputs = tuple(outputs)
-        self.options = options
-        # The TensorFlow node that this one came from.
-        self.source = source
-        # None until the node is inserted, and after it is removed.
-        self.graph: Graph | None = None
+    def __post_init__(self) -> None:
+        self.inputs, self.outputs = tuple(self.inputs), tuple(self.outputs)
+        self.origins |= {Origin(self.source, self.op)}
         self._previous = self._next = self
-        for output in outputs:
+        for output in self.outputs:
             output.producer = self
 
     @property
@@ -145,13 +152,10 @@ class Graph:
     @property
     def nodes(self) -> list[Node]:
         """A snapshot, so the graph may be edited while it is walked."""
-        return list(self._walk())
-
-    def _walk(self) -> Iterator[Node]:
-        node = self.end._next
-        while node is not self.end:
-            yield node
-            node = node._next
+        nodes, node = [], self.end
+        while (node := node._next) is not self.end:
+            nodes.append(node)
+        return nodes
 
     def insert(self, node: Node, before: Node | None = None) -> None:
         following = before or self.end
@@ -166,6 +170,13 @@ class Graph:
         node._next._previous = node._previous
         node.graph = None
         _drop_uses(node)
+
+    def delete(self, node: Node, reused: Sequence[Graph] = ()) -> None:
+        """Remove the node for good, with those of its subgraphs that no other node has taken."""
+        self.remove(node)
+        for subgraph in node.subgraphs:
+            if subgraph not in reused:
+                subgraph.discard()
 
     def set_inputs(self, node: Node, inputs: Sequence[Value | None]) -> None:
         _drop_uses(node)
@@ -185,9 +196,7 @@ class Graph:
         """Remove the nodes that neither the outputs nor an effect need."""
         for node in reversed(self.nodes):
             if not any(output.uses for output in node.outputs) and not has_effect(node):
-                self.remove(node)
-                for subgraph in node.subgraphs:
-                    subgraph.discard()
+                self.delete(node)
 
     def discard(self) -> None:
         """Empty a graph that is no longer wanted, so that constants forget their uses in it."""

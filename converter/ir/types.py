@@ -95,6 +95,13 @@ class Type(NamedTuple):
     def with_dtype(self, dtype: DType) -> Type:
         return Type(dtype, self.dims)
 
+    def refined(self, dims: Shape | None) -> Type:
+        """With the rank and the fixed sizes of another shape that the same tensor has."""
+        if self.dims is None or dims is None:
+            return self.with_shape(self.dims if dims is None else dims)
+        pairs = zip(self.dims, dims, strict=True)
+        return self.with_shape(mine if isinstance(dim, Sym) else dim for mine, dim in pairs)
+
     def admits(self, other: Type) -> bool:
         """Whether one tensor could have both types."""
         if self.dtype != other.dtype:

@@ -22,6 +22,7 @@ def merge_duplicates(graph: Graph) -> int:
             for old, new in zip(node.outputs, twin.outputs, strict=True):
                 graph.replace_uses(old, new)
             graph.remove(node)
+            twin.origins |= node.origins
             merged += 1
         elif not twin:
             alike.append(node)

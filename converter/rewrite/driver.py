@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from converter.errors import listing, located
-from converter.ir import Graph, Node, Program, Sym, Value
-from converter.ops import has_effect
+from converter.ir import Graph, Node, Program, Value
+from converter.ops import Trait, has_effect, has_trait
 from converter.rewrite.builder import Builder
 from converter.rewrite.emitter import Operand
 from converter.rewrite.patterns import Decline, Op, Replacements, Rule
@@ -113,13 +113,24 @@ class _Driver:
                     _inherit(new, old)
                 neighbours += old.users
                 b.graph.replace_uses(old, new)
-            for subgraph in node.subgraphs:
-                if subgraph not in reused:
-                    subgraph.discard()
-            b.graph.remove(node)
+            b.graph.delete(node, reused)
             freed += node.operands
-        neighbours += _remove_unused(b.graph, freed)
-        self._pending.update(dict.fromkeys(reversed(neighbours)))
+        affected = _remove_unused(b.graph, freed)
+        for node in (*replacements, *affected):
+            if node.graph is None and node not in b.added:
+                _bequeath(node, [added for added in b.added if added.graph])
+        self._pending.update(dict.fromkeys(reversed(neighbours + affected)))
+
+
+def _bequeath(gone: Node, added: list[Node]) -> None:
+    """Pass origins to the same op where there is one, and else to all that do the node's work.
+
+    A reshape passes none to an op that computes, or it would carry them from layer to layer.
+    """
+    heirs = [node for node in added if node.op == gone.op] or added
+    for heir in heirs:
+        if has_trait(heir, Trait.MOVES_DATA) or not has_trait(gone, Trait.MOVES_DATA):
+            heir.origins |= gone.origins
 
 
 def _replacements(node: Node, result: Value | Sequence[Value] | Replacements) -> Replacements:
@@ -133,15 +144,11 @@ def _inherit(new: Value, old: Value) -> None:
     new.name = new.name or old.name
     if new.contents is None:
         new.contents = old.contents
-    if new.type.dims is None:
-        new.type = new.type.with_shape(old.type.dims)
-    elif old.type.dims is not None:
-        pairs = zip(new.shape, old.shape, strict=True)
-        new.type = new.type.with_shape(was if isinstance(dim, Sym) else dim for dim, was in pairs)
+    new.type = old.type.refined(new.type.dims)._replace(quantization=new.type.quantization)
 
 
 def _remove_unused(graph: Graph, values: list[Value]) -> list[Node]:
-    """Remove what only these values needed. Returns the nodes whose company has changed."""
+    """Remove what only these values needed. Returns that, and the nodes whose company changed."""
     affected = []
     while values:
         value = values.pop()
@@ -151,10 +158,7 @@ def _remove_unused(graph: Graph, values: list[Value]) -> list[Node]:
         if len(value.uses) == 1:
             affected += value.users
         if not any(output.uses for output in node.outputs) and not has_effect(node):
-            graph.remove(node)
+            graph.delete(node)
             values += node.operands
-            for subgraph in node.subgraphs:
-                subgraph.discard()
-        else:
-            affected.append(node)
+        affected.append(node)
     return affected

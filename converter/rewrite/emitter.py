@@ -5,12 +5,13 @@ from __future__ import annotations
 import copy
 import functools
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 
 from converter._schema.tflite import option_defaults
-from converter.ir import Array, Constant, DType, Graph, Node, Program, Type, Value
+from converter.ir import Array, Constant, DType, Graph, Node, Origin, Program, Type, Value
 from converter.ir.types import F32, I32, STRING
 from converter.ops import OpSpec, spec_of
 from converter.rewrite.folding import fold, follow_contents
@@ -19,23 +20,22 @@ from converter.rewrite.folding import fold, follow_contents
 Operand: TypeAlias = "Value | Array | np.generic | float | complex | bytes | Sequence[Any]"
 
 
+@dataclass(eq=False)
 class Emitter:
     """Emits ops in any dtype and rank: `b.ADD(x, 1)` is `b.emit("ADD", x, 1)`."""
 
-    def __init__(
-        self, program: Program, graph: Graph, before: Node | None = None, source: str = ""
-    ) -> None:
-        self.program = program
-        self.graph = graph
-        # New nodes go ahead of this one, or at the end.
-        self.before = before
-        self.source = source
+    program: Program
+    graph: Graph
+    # New nodes go ahead of this one, or at the end.
+    before: Node | None = None
+    source: str = ""
+    origins: frozenset[Origin] = frozenset()
 
     @classmethod
     def at(cls, program: Program, node: Node) -> Self:
         """For code that replaces `node`."""
         assert node.graph is not None
-        return cls(program, node.graph, node, node.source)
+        return cls(program, node.graph, node, node.source, node.origins)
 
     def inside(self, graph: Graph) -> Self:
         """For the code of a subgraph."""
@@ -72,10 +72,10 @@ class Emitter:
         spec = spec_of(op)
         node = Node(op, self._operands(spec, inputs), (), _complete(op, options), self.source)
         types = spec.output_types(node) if out is None else out
-        node = Node(op, node.inputs, [Value(type) for type in types], node.options, self.source)
+        results = [Value(type) for type in types]
+        node = Node(op, node.inputs, results, node.options, self.source, self.origins)
         if constants := fold(spec, node):
             return [self.program.constant(constant) for constant in constants]
-        results = list(node.outputs)
         for index, contents in enumerate(follow_contents(spec, node) or ()):
             results[index].contents = contents
             if all(isinstance(element, int) for element in contents.flat):

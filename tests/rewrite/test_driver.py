@@ -82,3 +82,51 @@ def test_a_rule_that_never_stops_is_named():
     b = Sketch()
     with pytest.raises(AssertionError, match="again never stops"):
         ops_after(b, b.EXP(b.x()), again)
+
+
+def origins_after(b, output, *rules):
+    program = b.finish(output)
+    apply_rules(program, rules)
+    return {node.op: {" ".join(origin) for origin in node.origins} for node in program.nodes}
+
+
+def named(b, source):
+    b.source = source
+    return b
+
+
+def test_a_fused_node_remembers_all_that_it_stands_for():
+    @rule(Op("NEG", Op("SIN", "x")))
+    def fuse(b, node, x):
+        return b.COS(x)
+
+    @rule(Op("COS", "x"))
+    def respell(b, node, x):
+        return b.TANH(x)
+
+    b = Sketch()
+    first = named(b, "first").SIN(b.x())
+    origins = origins_after(b, named(b, "second").NEG(first), fuse, respell)
+    assert origins == {"TANH": {"first SIN", "second NEG", "second COS", "second TANH"}}
+
+
+def test_nodes_that_change_places_keep_their_own_origins():
+    @rule(Op("NEG", Op("SIN", "x")))
+    def swap(b, node, x):
+        return b.SIN(b.NEG(x))
+
+    b = Sketch()
+    first = named(b, "first").SIN(b.x())
+    origins = origins_after(b, named(b, "second").NEG(first), swap)
+    assert origins == {"NEG": {"second NEG"}, "SIN": {"first SIN", "second SIN"}}
+
+
+def test_a_reshape_brings_no_origins_to_the_next_layer():
+    @rule(Op("SIN", Op("RESHAPE", "x")))
+    def skip(b, node, x):
+        return b.SIN(x)
+
+    b = Sketch()
+    x = b.x()
+    same = named(b, "first").RESHAPE(x, b.shape(x))
+    assert origins_after(b, named(b, "second").SIN(same), skip) == {"SIN": {"second SIN"}}

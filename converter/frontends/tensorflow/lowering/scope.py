@@ -26,7 +26,7 @@ from converter.frontends.tensorflow.lowering.registry import (
 from converter.frontends.tensorflow.lowering.state import State
 from converter.frontends.tensorflow.lowering.structure.inlining import too_large
 from converter.frontends.tensorflow.lowering.structure.steps import FORWARD, Body, Step, short_name
-from converter.ir import Graph, Program, Sym, Type, Value
+from converter.ir import Graph, Program, Type, Value
 from converter.options import Options
 from converter.rewrite.builder import Builder
 
@@ -187,15 +187,8 @@ class Scope(Builder):
 
 def narrowed(type: Type, sizes: Sequence[int] | None) -> Type:
     """The type with what `sizes` adds to it. Sizes that contradict it are misstated."""
-    if sizes is None or type.sizes == sizes:
-        return type
     stated = Type.declared(type.dtype, sizes)
-    if type.dims is None:
-        return stated
-    if not type.admits(stated):
-        return type
-    pairs = zip(type.dims, stated.shape, strict=True)
-    return type.with_shape(dim if isinstance(other, Sym) else other for dim, other in pairs)
+    return type.refined(stated.dims) if type.admits(stated) else type
 
 
 def _is_plain(step: Step, inputs: list[Edge]) -> bool:
