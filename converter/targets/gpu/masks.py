@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from converter.compose.layout import in_rank
 from converter.ir import Node, Value
 from converter.ir.types import BOOL, F32
 from converter.ops import SPECS, Trait
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import Op, Rewrite, rule
 from converter.targets.gpu.support import COMPARISONS, MOST_AXES, is_within_reach
-from converter.targets.repairs.views import in_rank, shaped_like
+from converter.targets.repairs.views import shaped_like
 
 # The ops that do to 0 and 1 what these do to booleans.
 _ON_MASKS = {

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from converter.compose.layout import in_rank
 from converter.ir import Node
 from converter.ir.dims import broadcast
 from converter.ir.types import F32, I32
@@ -17,7 +18,7 @@ from converter.targets.repairs.fitting import ANY_OP, spell, unfuse
 from converter.targets.repairs.formulas import Spelling
 from converter.targets.repairs.ranks import flat_gather, rerank
 from converter.targets.repairs.slices import ranges_of
-from converter.targets.repairs.views import in_rank, shaped_like
+from converter.targets.repairs.views import shaped_like
 
 _MASKS = ("begin_mask", "end_mask", "shrink_axis_mask")
 

@@ -8,13 +8,14 @@ from collections.abc import Callable
 
 import numpy as np
 
+from converter.compose import special
 from converter.ir import Node, Value
 from converter.ir.types import F32, I32
 from converter.ops.activations import TANH_GELU
 from converter.ops.normalization import LEAST_NORM
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import Rewrite, scalar_of
-from converter.targets.repairs import error_function, integers
+from converter.targets.repairs import integers
 from converter.targets.repairs.views import shaped_like
 
 # GELU(x) = x * sigmoid(x * polynomial(x * x)), lowest power first. This is a minimax fit
@@ -161,8 +162,8 @@ FORMULAS: dict[str, Spelling] = {
     "BUCKETIZE": _bucketize,
     "CEIL": _of_operands(lambda b, x: b.NEG(b.FLOOR(b.NEG(x)))),
     "DIV": integers.truncating_div,
-    "ERF": _of_operands(error_function.erf),
-    "ERFC": _of_operands(error_function.erfc),
+    "ERF": _of_operands(special.erf),
+    "ERFC": _of_operands(special.erfc),
     "FLOOR_DIV": integers.floor_div,
     "FULLY_CONNECTED": _integer_dense,
     "GELU": _gelu,

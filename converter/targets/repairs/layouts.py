@@ -7,6 +7,7 @@ import math
 
 import numpy as np
 
+from converter.compose.layout import in_rank
 from converter.ir import Node, Value
 from converter.ir.dims import normalize_axis
 from converter.ir.types import I32, STRING
@@ -15,7 +16,7 @@ from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import Rewrite
 from converter.targets.repairs.formulas import Spelling
 from converter.targets.repairs.slices import elements
-from converter.targets.repairs.views import in_rank, shaped_like
+from converter.targets.repairs.views import shaped_like
 
 
 def _reshape(b: Builder, node: Node) -> Value:

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from converter.compose.layout import in_rank
 from converter.ir import Dim, Node, Sym, Value
 from converter.ir.dims import normalize_axis
 from converter.ir.types import I32
@@ -16,7 +17,7 @@ from converter.ops import SPECS, Trait
 from converter.rewrite.builder import Builder, Size
 from converter.rewrite.patterns import Rewrite
 from converter.targets.repairs.slices import elements, sliced_in_rank
-from converter.targets.repairs.views import Shown, along, around, in_rank, merged, runs, shaped_like
+from converter.targets.repairs.views import Shown, along, around, merged, runs, shaped_like
 
 Reranking: TypeAlias = Callable[[Builder, Node, int], Rewrite]
 

@@ -29,11 +29,6 @@ def around(b: Builder, x: Value, axis: int) -> Value:
     return merged(b, x, [range(axis), [axis], range(axis + 1, x.rank)])
 
 
-def in_rank(b: Builder, x: Value, rank: int) -> Value:
-    """With leading axes of size 1."""
-    return x if x.rank >= rank else b.reshape(x, [*[1] * (rank - x.rank), *b.dims(x)])
-
-
 def shaped_like(b: Builder, x: Value, original: Value) -> Value:
     """In the shape of a node's output, whose dynamic sizes are read from the node's operands."""
     assert original.producer

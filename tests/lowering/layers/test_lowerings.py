@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 from converter import ConverterError
+from converter.compose.einsum import einsum
+from converter.compose.matmul import matmul
 from converter.frontends.tensorflow.format import TfNode
+from converter.frontends.tensorflow.lowering.data_format import normalize
 from converter.frontends.tensorflow.lowering.layers.convolution import conv
-from converter.frontends.tensorflow.lowering.layers.diagonals import matrix_diag_part
-from converter.frontends.tensorflow.lowering.layers.einsum import einsum
 from converter.frontends.tensorflow.lowering.layers.fake_quant import fake_quant
-from converter.frontends.tensorflow.lowering.layers.matmul import matmul
-from converter.frontends.tensorflow.lowering.layers.normalization import normalize
+from converter.frontends.tensorflow.lowering.tensors.diagonals import matrix_diag_part
 from converter.ir import Constant, Graph, Program, Type, Value
 from converter.ir.types import F32, I32
 from converter.ops.spec import has_effect

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from converter.frontends.tensorflow.format import SavedModel
-from converter.frontends.tensorflow.lowering import flow, layers, tensors
+from converter.frontends.tensorflow.lowering import flow, layers, signals, tensors
 from converter.frontends.tensorflow.lowering.program import lower
 from converter.ir import Program
 from converter.options import Options
 
 # Importing a family registers its lowerings.
-__all__ = ["flow", "layers", "legalize", "tensors"]
+__all__ = ["flow", "layers", "legalize", "signals", "tensors"]
 
 
 def legalize(model: SavedModel, options: Options) -> Program:

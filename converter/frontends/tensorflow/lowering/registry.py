@@ -16,6 +16,8 @@ from typing import Any, NamedTuple, TypeVar
 from converter.errors import ConverterError, listing
 from converter.frontends.tensorflow.format import TfNode
 from converter.frontends.tensorflow.format.opdefs import OpDef
+from converter.ir import Value
+from converter.rewrite.builder import Builder
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -111,3 +113,12 @@ def _overlooked(lowering: Lowering, definition: OpDef) -> list[str]:
         for name, spec in definition.attrs.items()
         if name not in handled and spec.default is not None and "type" not in spec.kind
     ]
+
+
+def builtin(op: str) -> Callable[..., Value]:
+    """The lowering of an op that is this builtin, operand for operand."""
+
+    def lower(b: Builder, *operands: Value) -> Value:
+        return b.emit(op, *operands)
+
+    return lower

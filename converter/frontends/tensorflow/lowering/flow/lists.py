@@ -4,17 +4,13 @@ from __future__ import annotations
 
 import functools
 
+from converter.compose.indexing import true_positions
+from converter.compose.layout import flatten, merge_leading, pad
+from converter.compose.sizes import as_size
 from converter.errors import ConverterError
 from converter.frontends.tensorflow.lowering.edges import TensorList
 from converter.frontends.tensorflow.lowering.flow import storage
 from converter.frontends.tensorflow.lowering.registry import lowers, lowers_on_lists
-from converter.frontends.tensorflow.lowering.tensors.idioms import (
-    as_size,
-    flatten,
-    merge_leading,
-    pad,
-    true_positions,
-)
 from converter.ir import DType, Value
 from converter.ir.types import I32, I64, VARIANT
 from converter.rewrite.builder import Builder, Size

@@ -8,10 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from converter.compose.elementwise import zero
+from converter.compose.indexing import extent, overwrite_rows
+from converter.compose.layout import pad
+from converter.compose.sizes import as_size, as_sizes
 from converter.errors import ConverterError
 from converter.frontends.tensorflow.lowering.edges import TensorList
-from converter.frontends.tensorflow.lowering.tensors.gather import extent, overwrite_rows
-from converter.frontends.tensorflow.lowering.tensors.idioms import as_size, as_sizes, pad, zero
 from converter.ir import Value
 from converter.ir.types import I32
 from converter.rewrite.builder import Builder, Size

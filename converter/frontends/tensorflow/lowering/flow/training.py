@@ -8,14 +8,14 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Sequence
 
+from converter.compose.elementwise import clip
+from converter.compose.indexing import overwrite_rows
 from converter.frontends.tensorflow.format import TfNode
 from converter.frontends.tensorflow.format.opdefs import tensorflow_op
 from converter.frontends.tensorflow.lowering.edges import Edge, Refused, Variable
 from converter.frontends.tensorflow.lowering.flow.variables import LOCKS, tensors
 from converter.frontends.tensorflow.lowering.registry import keywords, lowers
 from converter.frontends.tensorflow.lowering.scope import Scope
-from converter.frontends.tensorflow.lowering.tensors.gather import overwrite_rows
-from converter.frontends.tensorflow.lowering.tensors.idioms import clip
 from converter.ir import Value
 from converter.ir.types import I32
 from converter.rewrite.builder import Builder

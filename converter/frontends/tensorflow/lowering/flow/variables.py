@@ -5,18 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TypeAlias
 
+from converter.compose import indexing
+from converter.compose.indexing import ROW_UPDATES, RowUpdate
+from converter.compose.layout import flatten, merge_leading
 from converter.errors import ConverterError
 from converter.frontends.tensorflow.format import TfNode
 from converter.frontends.tensorflow.lowering.edges import Edge, Refused, Variable
 from converter.frontends.tensorflow.lowering.registry import LOWERINGS, keywords, lowers
 from converter.frontends.tensorflow.lowering.scope import Scope
-from converter.frontends.tensorflow.lowering.tensors.gather import (
-    ROW_UPDATES,
-    RowUpdate,
-    gather_nd,
-    gather_v2,
-)
-from converter.frontends.tensorflow.lowering.tensors.idioms import flatten, merge_leading
 from converter.ir import DType, Type, Value
 from converter.ir.types import BOOL, I32
 from converter.rewrite.builder import Builder
@@ -86,13 +82,13 @@ def gather(b: Scope, handle: Variable, indices: Edge, *, batch_dims: int) -> Val
     if isinstance(values, Refused):
         return values
     leading = batch_dims if batch_dims >= 0 else batch_dims + values[1].rank
-    return gather_v2(b, values[0], values[1], b.const(leading), batch_dims=leading)
+    return indexing.gather(b, values[0], values[1], leading, leading)
 
 
 @lowers("ResourceGatherNd", takes_handles=True)
 def gather_slices(b: Scope, handle: Variable, indices: Edge) -> Value | Refused:
     values = tensors(b, handle, indices)
-    return values if isinstance(values, Refused) else gather_nd(b, *values, bad_indices_policy="")
+    return values if isinstance(values, Refused) else indexing.gather_nd(b, *values)
 
 
 @lowers("AssignVariableOp", "Assign", ignores=f"validate_shape {LOCKS}", writes=True)

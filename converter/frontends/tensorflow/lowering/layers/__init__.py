@@ -1,51 +1,14 @@
-"""Lowerings of the layers of neural networks, and of linear algebra, images and signals."""
+"""Lowerings of the layers of neural networks."""
 
-from converter.frontends.tensorflow.lowering.layers import (
+from converter.frontends.tensorflow.lowering.layers import (  # noqa: F401
     activations,
-    audio,
-    color,
     convolution,
-    convolution_gradients,
     ctc,
-    diagonals,
-    einsum,
     fake_quant,
-    fourier,
     fused,
-    linalg,
     losses,
-    matmul,
     normalization,
-    patches,
     pooling,
     quantization,
     recurrent,
-    resize,
-    sampling,
-    suppression,
 )
-
-__all__ = [
-    "activations",
-    "audio",
-    "color",
-    "convolution",
-    "convolution_gradients",
-    "ctc",
-    "diagonals",
-    "einsum",
-    "fake_quant",
-    "fourier",
-    "fused",
-    "linalg",
-    "losses",
-    "matmul",
-    "normalization",
-    "patches",
-    "pooling",
-    "quantization",
-    "recurrent",
-    "resize",
-    "sampling",
-    "suppression",
-]

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from converter.compose.elementwise import clip
 from converter.frontends.tensorflow.lowering.registry import lowers
-from converter.frontends.tensorflow.lowering.tensors.idioms import clip
 from converter.ir import Value
 from converter.rewrite.builder import Builder
 

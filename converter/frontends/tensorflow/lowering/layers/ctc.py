@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from converter.frontends.tensorflow.lowering.layers.sizes import pad_axis
+from converter.compose.layout import pad_axis
 from converter.frontends.tensorflow.lowering.registry import lowers
 from converter.ir import Value
 from converter.ir.types import I32, I64

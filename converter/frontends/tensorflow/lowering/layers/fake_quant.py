@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from converter.compose.elementwise import clip
 from converter.errors import ConverterError
 from converter.frontends.tensorflow.lowering.registry import lowers
-from converter.frontends.tensorflow.lowering.tensors.idioms import clip
 from converter.ir import Value
 from converter.ir.types import F32
 from converter.rewrite.builder import Builder

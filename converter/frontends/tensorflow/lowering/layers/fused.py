@@ -4,15 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from converter.compose.convolution import convolve
+from converter.compose.matmul import matmul
 from converter.errors import ConverterError
 from converter.frontends.tensorflow.format import TfNode
-from converter.frontends.tensorflow.lowering.layers.convolution import conv, convolve
-from converter.frontends.tensorflow.lowering.layers.matmul import matmul
-from converter.frontends.tensorflow.lowering.layers.normalization import bias_add, normalize
-from converter.frontends.tensorflow.lowering.layers.resize import resize_bilinear
-from converter.frontends.tensorflow.lowering.layers.windows import GEOMETRY, Window
+from converter.frontends.tensorflow.lowering.data_format import (
+    GEOMETRY,
+    bias_add,
+    channels_last,
+    in_format,
+    normalize,
+    window_of,
+)
 from converter.frontends.tensorflow.lowering.registry import lowers
 from converter.ir import Value
+from converter.ir.types import F32
 from converter.rewrite.builder import Builder
 
 _ACTIVATIONS: dict[str, Callable[[Builder, Value], Value]] = {
@@ -86,7 +92,8 @@ def fused_conv(
     epsilon: float,
     leakyrelu_alpha: float,
 ) -> Value:
-    y = conv(b, x, filters, node=node, data_format=data_format)
+    x, window = channels_last(b, x, data_format), window_of(node, b.dims(filters)[:2])
+    y = in_format(b, convolve(b, x, filters, window), data_format)
     return _finish(b, y, operands, fused_ops, epsilon, leakyrelu_alpha, data_format)
 
 
@@ -94,7 +101,7 @@ def fused_conv(
 def fused_pad_conv(
     b: Builder, x: Value, paddings: Value, filters: Value, *, node: TfNode, mode: str
 ) -> Value:
-    x, window = b.MIRROR_PAD(x, paddings, mode=mode), Window.of(node, b.dims(filters)[:2])
+    x, window = b.MIRROR_PAD(x, paddings, mode=mode), window_of(node, b.dims(filters)[:2])
     return convolve(b, window.center(b, x), filters, window)
 
 
@@ -108,5 +115,5 @@ def fused_resize_and_pad_conv(
     resize_align_corners: bool,
     mode: str,
 ) -> Value:
-    resized = b.cast(resize_bilinear(b, x, size, align_corners=resize_align_corners), x.dtype)
-    return fused_pad_conv(b, resized, *rest, node=node, mode=mode)
+    resized = b.RESIZE_BILINEAR(b.cast(x, F32), size, align_corners=resize_align_corners)
+    return fused_pad_conv(b, b.cast(resized, x.dtype), *rest, node=node, mode=mode)

@@ -4,39 +4,25 @@ from __future__ import annotations
 
 import functools
 
+from converter.compose.layout import pad_axis
+from converter.compose.sizes import plus
 from converter.frontends.tensorflow.format import TfNode
-from converter.frontends.tensorflow.lowering.layers.layout import other_axes, per_channel
-from converter.frontends.tensorflow.lowering.layers.sizes import pad_axis, plus
+from converter.frontends.tensorflow.lowering.data_format import (
+    bias_add,
+    normalize,
+    other_axes,
+    per_channel,
+)
 from converter.frontends.tensorflow.lowering.registry import lowers
 from converter.ir import Value
 from converter.rewrite.builder import Builder
 
-
-@lowers("BiasAdd", "BiasAddV1")
-def bias_add(b: Builder, x: Value, bias: Value, *, data_format: str = "NHWC") -> Value:
-    return b.ADD(x, per_channel(b, bias, x, data_format))
+lowers("BiasAdd", "BiasAddV1")(bias_add)
 
 
 @lowers("BiasAddGrad")
 def bias_add_grad(b: Builder, dy: Value, *, data_format: str) -> Value:
     return b.SUM(dy, other_axes(dy, data_format))
-
-
-def normalize(
-    b: Builder,
-    x: Value,
-    scale: Value,
-    offset: Value,
-    mean: Value,
-    variance: Value,
-    epsilon: float,
-    data_format: str = "NHWC",
-) -> Value:
-    """One MUL and one ADD, whose operands are constant if the statistics are."""
-    factor = b.MUL(scale, b.RSQRT(b.ADD(variance, epsilon)))
-    shift = b.SUB(offset, b.MUL(mean, factor))
-    scaled = b.MUL(b.cast(x, scale.dtype), per_channel(b, factor, x, data_format))
-    return b.cast(bias_add(b, scaled, shift, data_format=data_format), x.dtype)
 
 
 @lowers("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")

@@ -6,10 +6,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from converter.compose.elementwise import clip, round_half_away
+from converter.compose.layout import align_leading
 from converter.errors import ConverterError
-from converter.frontends.tensorflow.lowering.layers.sizes import round_half_away
 from converter.frontends.tensorflow.lowering.registry import lowers
-from converter.frontends.tensorflow.lowering.tensors.idioms import align_leading, clip
 from converter.ir import DType, Value
 from converter.ir.types import F32
 from converter.rewrite.builder import Builder

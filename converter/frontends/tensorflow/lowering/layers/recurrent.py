@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from converter.compose.elementwise import clip
+from converter.compose.loops import repeat
+from converter.compose.matmul import matmul
+from converter.compose.sizes import as_size
 from converter.frontends.tensorflow.format import TfNode
-from converter.frontends.tensorflow.lowering.layers.matmul import matmul
-from converter.frontends.tensorflow.lowering.layers.sizes import repeat
 from converter.frontends.tensorflow.lowering.registry import lowers
-from converter.frontends.tensorflow.lowering.tensors.idioms import as_size, clip
 from converter.ir import Value
 from converter.rewrite.builder import Builder
 

@@ -1,11 +1,13 @@
 """Lowerings of the ops that compute on, and move, the elements of tensors."""
 
 from converter.frontends.tensorflow.lowering.tensors import (  # noqa: F401
-    bitwise,
     casts,
+    diagonals,
     elementwise,
+    functions,
     gather,
     layout,
+    linalg,
     philox,
     ragged,
     random,
@@ -15,6 +17,4 @@ from converter.frontends.tensorflow.lowering.tensors import (  # noqa: F401
     slicing,
     sorting,
     sparse,
-    special,
-    transcendental,
 )

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from converter.compose.complexes import conjugate, join_complex
+from converter.compose.elementwise import round_to_bfloat16
+from converter.compose.layout import broadcast_together
 from converter.errors import ConverterError
 from converter.frontends.tensorflow.format import TfNode
-from converter.frontends.tensorflow.lowering.registry import lowers
-from converter.frontends.tensorflow.lowering.tensors.shapes import transpose
+from converter.frontends.tensorflow.lowering.registry import builtin, lowers
 from converter.ir import DType, Value
-from converter.ir.types import BOOL, C64, F32, I32
+from converter.ir.types import BOOL, F32
 from converter.rewrite.builder import Builder
 
 
@@ -18,21 +20,12 @@ def cast(b: Builder, x: Value, *, DstT: DType, Truncate: bool, node: TfNode) -> 
     if x.dtype.kind == "c" and DstT.kind != "c":
         x = b.REAL(x)
     if node.type_name("DstT") == "bfloat16" and node.type_name("SrcT") != "bfloat16":
-        return _to_bfloat16(b, b.cast(x, F32), Truncate)
+        return round_to_bfloat16(b, b.cast(x, F32), Truncate)
     if Truncate and x.dtype.kind in "fc" and DstT.kind in "fc" and DstT.itemsize < x.dtype.itemsize:
         raise ConverterError(
             f"it truncates {x.dtype} to {DstT}, where LiteRT rounds", "Cast without `Truncate`."
         )
     return b.cast(x, DstT)
-
-
-def _to_bfloat16(b: Builder, x: Value, truncate: bool) -> Value:
-    """A float32 with the low half of its bits cleared."""
-    bits = b.bitcast(x, I32)
-    if not truncate:
-        is_odd = b.FLOOR_MOD(b.RIGHT_SHIFT(bits, 16), 2)
-        bits = b.ADD(bits, b.ADD(is_odd, 0x7FFF))
-    return b.bitcast(b.MUL(b.RIGHT_SHIFT(bits, 16), 2**16), F32)
 
 
 @lowers("Bitcast", limits="Not for bfloat16.")
@@ -45,36 +38,9 @@ def reinterpret(b: Builder, x: Value, *, type: DType, node: TfNode) -> Value:
     return b.bitcast(x, type)
 
 
-def join_complex(b: Builder, real: Value, imag: Value) -> Value:
-    """The complex64 tensor with these parts, which have one shape."""
-    return b.bitcast(b.stack([b.cast(real, F32), b.cast(imag, F32)], -1), C64)
-
-
-def broadcast_together(b: Builder, x: Value, y: Value) -> list[Value]:
-    if x.type.dims is not None and x.type.dims == y.type.dims:
-        return [x, y]
-    sizes = b.BROADCAST_ARGS(b.shape(x), b.shape(y))
-    return [b.broadcast_to(x, sizes), b.broadcast_to(y, sizes)]
-
-
 @lowers("Complex")
 def complex_(b: Builder, real: Value, imag: Value, *, Tout: DType) -> Value:
     return b.cast(join_complex(b, *broadcast_together(b, real, imag)), Tout)
-
-
-@lowers("Real")
-def real(b: Builder, x: Value) -> Value:
-    return b.REAL(x)
-
-
-@lowers("Imag")
-def imag(b: Builder, x: Value) -> Value:
-    return b.IMAG(x)
-
-
-@lowers("ComplexAbs")
-def complex_abs(b: Builder, x: Value) -> Value:
-    return b.COMPLEX_ABS(x)
 
 
 @lowers("Angle")
@@ -82,13 +48,7 @@ def angle(b: Builder, x: Value) -> Value:
     return b.ATAN2(b.IMAG(x), b.REAL(x))
 
 
-@lowers("Conj")
-def conjugate(b: Builder, x: Value) -> Value:
-    if x.dtype.kind != "c":
-        return x
-    return b.cast(join_complex(b, b.REAL(x), b.NEG(b.IMAG(x))), x.dtype)
-
-
-@lowers("ConjugateTranspose")
-def conjugate_transpose(b: Builder, x: Value, order: Value) -> Value:
-    return transpose(b, conjugate(b, x), order)
+lowers("Real")(builtin("REAL"))
+lowers("Imag")(builtin("IMAG"))
+lowers("ComplexAbs")(builtin("COMPLEX_ABS"))
+lowers("Conj")(conjugate)

@@ -5,10 +5,18 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 
+from converter.compose.complexes import conjugate
+from converter.compose.elementwise import (
+    clip,
+    floor_div,
+    is_finite,
+    truncate_div,
+    truncate_mod,
+    zero_where_zero,
+)
+from converter.compose.layout import align_leading
 from converter.errors import ConverterError
-from converter.frontends.tensorflow.lowering.registry import lowers
-from converter.frontends.tensorflow.lowering.tensors.casts import conjugate
-from converter.frontends.tensorflow.lowering.tensors.idioms import align_leading, builtin, clip
+from converter.frontends.tensorflow.lowering.registry import builtin, lowers
 from converter.ir import Value
 from converter.ir.types import STRING
 from converter.rewrite.builder import Builder
@@ -50,6 +58,10 @@ lowers("Minimum", limits=_NAN_LIMIT)(builtin("MINIMUM"))
 lowers("ClipByValue", limits=_NAN_LIMIT)(clip)
 lowers("Rsqrt", limits="Of 0, XNNPACK gives NaN rather than infinity.")(builtin("RSQRT"))
 lowers("Div", "RealDiv")(builtin("DIV"))
+lowers("FloorDiv")(floor_div)
+lowers("TruncateDiv")(truncate_div)
+lowers("Mod", "TruncateMod")(truncate_mod)
+lowers("IsFinite")(is_finite)
 
 
 @lowers("Add", "AddV2", "AddN", limits="Not for strings.")
@@ -78,33 +90,6 @@ def reciprocal(b: Builder, x: Value) -> Value:
 @lowers("Round", "Rint")
 def round_to_even(b: Builder, x: Value) -> Value:
     return b.ROUND(x) if x.dtype.kind == "f" else x
-
-
-@lowers("FloorDiv")
-def floor_div(b: Builder, x: Value, y: Value) -> Value:
-    # LiteRT's own kernel divides floats as doubles, which puts 1 // 0.1 at 9 rather than 10.
-    return b.FLOOR(b.DIV(x, y)) if x.dtype.kind == "f" else b.FLOOR_DIV(x, y)
-
-
-@lowers("TruncateDiv")
-def truncate_div(b: Builder, x: Value, y: Value) -> Value:
-    quotient = b.DIV(x, y)
-    if x.dtype.kind != "f":
-        return quotient
-    return b.where(b.LESS(quotient, 0), b.CEIL(quotient), b.FLOOR(quotient))
-
-
-@lowers("Mod", "TruncateMod")
-def truncate_mod(b: Builder, x: Value, y: Value) -> Value:
-    if x.dtype.kind == "f":
-        return b.MUL(b.SIGN(x), b.FLOOR_MOD(b.ABS(x), b.ABS(y)))
-    rest = b.FLOOR_MOD(x, y)
-    signs_differ = b.NOT_EQUAL(b.LESS(x, 0), b.LESS(y, 0))
-    return b.where(b.LOGICAL_AND(signs_differ, b.NOT_EQUAL(rest, 0)), b.SUB(rest, y), rest)
-
-
-def zero_where_zero(b: Builder, guard: Value, result: Value) -> Value:
-    return b.where(b.EQUAL(guard, 0), 0, result)
 
 
 @lowers("DivNoNan")
@@ -161,11 +146,6 @@ def is_nan(b: Builder, x: Value) -> Value:
 @lowers("IsInf")
 def is_inf(b: Builder, x: Value) -> Value:
     return b.EQUAL(b.ABS(x), float("inf"))
-
-
-@lowers("IsFinite")
-def is_finite(b: Builder, x: Value) -> Value:
-    return b.LESS(b.ABS(x), float("inf"))
 
 
 @lowers("Select")

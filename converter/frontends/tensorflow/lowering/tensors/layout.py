@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from converter.compose.layout import pad
+from converter.compose.sizes import as_size, as_sizes
 from converter.errors import ConverterError
 from converter.frontends.tensorflow.lowering.registry import lowers
-from converter.frontends.tensorflow.lowering.tensors.idioms import as_size, as_sizes, pad
 from converter.ir import Value
 from converter.ir.dims import normalize_axis
 from converter.ir.types import I32, STRING

@@ -10,12 +10,13 @@ from collections.abc import Callable
 
 import numpy as np
 
+from converter.compose.layout import flatten
+from converter.compose.sizes import as_sizes
 from converter.errors import ConverterError
 from converter.frontends.tensorflow.format import TfNode
 from converter.frontends.tensorflow.lowering.edges import Edge, Refused, Variable
 from converter.frontends.tensorflow.lowering.registry import lowers
 from converter.frontends.tensorflow.lowering.scope import Scope
-from converter.frontends.tensorflow.lowering.tensors.idioms import as_sizes, flatten
 from converter.ir import DType, Value
 from converter.ir.types import F16, F32, I32, I64, U32, U64
 from converter.rewrite.builder import Builder, Size

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from converter.compose.indexing import extent
+from converter.compose.layout import flatten, pad
+from converter.compose.segments import count_into_bins, segment_sizes
+from converter.compose.sizes import as_size, as_sizes
 from converter.errors import ConverterError
 from converter.frontends.tensorflow.lowering.registry import lowers
-from converter.frontends.tensorflow.lowering.tensors.gather import extent
-from converter.frontends.tensorflow.lowering.tensors.idioms import as_size, as_sizes, flatten, pad
-from converter.frontends.tensorflow.lowering.tensors.segments import count_into_bins, segment_sizes
 from converter.ir import DType, Value
 from converter.ir.types import I32, I64
 from converter.rewrite.builder import Builder, Size

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 
+from converter.compose.indexing import ascending_order
+from converter.compose.special import erfinv
 from converter.frontends.tensorflow.lowering.registry import lowers
-from converter.frontends.tensorflow.lowering.tensors.sorting import ascending_order
-from converter.frontends.tensorflow.lowering.tensors.special import erfinv
 from converter.ir import DType, Value
 from converter.ir.types import F16, F32, I64
 from converter.rewrite.builder import Builder

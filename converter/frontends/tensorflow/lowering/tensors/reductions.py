@@ -6,12 +6,15 @@ from collections.abc import Callable
 
 import numpy as np
 
+from converter.compose.elementary import log_add_exp
+from converter.compose.layout import flatten
+from converter.compose.loops import Combine, scan
+from converter.compose.sizes import axis_of
 from converter.frontends.tensorflow.lowering.registry import lowers
-from converter.frontends.tensorflow.lowering.tensors.idioms import axis_of, doubling, flatten, pad
 from converter.ir import DType, Value
 from converter.ir.dims import normalize_axis
 from converter.ir.types import BOOL, I32, I64
-from converter.rewrite.builder import Builder, Size
+from converter.rewrite.builder import Builder
 
 
 def reduce(b: Builder, op: str, x: Value, axes: Value, keep_dims: bool) -> Value:
@@ -64,35 +67,13 @@ def cumsum(b: Builder, x: Value, axis: Value, *, exclusive: bool, reverse: bool)
     return b.CUMSUM(x, b.cast(axis, I32), exclusive=exclusive, reverse=reverse)
 
 
-def _scan(
-    combine: Callable[[Builder, Value, Value], Value], neutral: float
-) -> Callable[..., Value]:
-    """A scan in log(n) steps, each of which doubles the span that every element covers."""
-
+def _cumulative(combine: Combine, neutral: float) -> Callable[..., Value]:
     def lower(b: Builder, x: Value, axis: Value, *, exclusive: bool, reverse: bool) -> Value:
-        along = axis_of(axis, x.rank)
-
-        def shifted(b: Builder, x: Value, step: Size) -> Value:
-            widths: list[tuple[Size, Size]] = [(0, 0)] * x.rank
-            widths[along] = (0, step) if reverse else (step, 0)
-            start = [step if reverse and each == along else 0 for each in range(x.rank)]
-            return b.SLICE(pad(b, x, widths, neutral), b.vector(start), b.shape(x))
-
-        def extend(b: Builder, step: Size, x: Value) -> list[Value]:
-            return [combine(b, x, shifted(b, x, step))]
-
-        return doubling(b, b.dim(x, along), extend, [shifted(b, x, 1) if exclusive else x])[0]
+        return scan(b, x, axis_of(axis, x.rank), combine, neutral, exclusive, reverse)
 
     return lower
 
 
-def _log_add_exp(b: Builder, x: Value, y: Value) -> Value:
-    larger = b.MAXIMUM(x, y)
-    # Equal infinities have no difference.
-    gap = b.where(b.EQUAL(x, y), 0, b.SUB(b.MINIMUM(x, y), larger))
-    return b.ADD(larger, b.LOG(b.ADD(b.EXP(gap), 1)))
-
-
 _CONSTANT_AXIS = "The axis must be constant."
-lowers("Cumprod", limits=_CONSTANT_AXIS)(_scan(lambda b, x, y: b.MUL(x, y), 1))
-lowers("CumulativeLogsumexp", limits=_CONSTANT_AXIS)(_scan(_log_add_exp, -np.inf))
+lowers("Cumprod", limits=_CONSTANT_AXIS)(_cumulative(lambda b, x, y: b.MUL(x, y), 1))
+lowers("CumulativeLogsumexp", limits=_CONSTANT_AXIS)(_cumulative(log_add_exp, -np.inf))

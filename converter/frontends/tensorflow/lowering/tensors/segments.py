@@ -1,33 +1,25 @@
-"""Reductions over segments, and counting into bins."""
+"""TensorFlow's segment ops, and its histograms."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 
-from converter.frontends.tensorflow.lowering.registry import lowers
-from converter.frontends.tensorflow.lowering.tensors.gather import extent
-from converter.frontends.tensorflow.lowering.tensors.idioms import (
-    align_leading,
-    as_size,
-    clip,
-    flatten,
-    merge_leading,
-    pad,
+from converter.compose.elementwise import clip
+from converter.compose.indexing import extent
+from converter.compose.layout import align_leading, flatten, merge_leading
+from converter.compose.segments import (
+    Reducer,
+    count_into_bins,
+    filled_if_empty,
+    max_or_zero,
+    segment_sizes,
+    segment_sum,
 )
+from converter.compose.sizes import as_size
+from converter.frontends.tensorflow.lowering.registry import lowers
 from converter.ir import DType, Value
 from converter.ir.types import I32, I64
 from converter.rewrite.builder import Builder, Size
-
-# (b, rows, a vector of int32 ids, the number of segments)
-Reducer = Callable[[Builder, Value, Value, Size], Value]
-
-
-def segment_sum(b: Builder, rows: Value, ids: Value, count: Size) -> Value:
-    return b.UNSORTED_SEGMENT_SUM(rows, ids, count)
-
-
-def segment_sizes(b: Builder, ids: Value, count: Size) -> Value:
-    return segment_sum(b, b.fill_like(ids, 1), ids, count)
 
 
 def _divisors(b: Builder, rows: Value, ids: Value, count: Size) -> Value:
@@ -47,24 +39,10 @@ def _product(b: Builder, rows: Value, ids: Value, count: Size) -> Value:
     return b.UNSORTED_SEGMENT_PROD(rows, ids, count)
 
 
-def _if_empty(op: str, filler: Callable[[DType], int | None]) -> Reducer:
-    """A reduction that gives empty segments the filler for their type, where there is one."""
-
-    def reduce(b: Builder, rows: Value, ids: Value, count: Size) -> Value:
-        result, element = b.emit(op, rows, ids, count), filler(rows.dtype)
-        if element is None:
-            return result
-        is_empty = align_leading(b, b.EQUAL(segment_sizes(b, ids, count), 0), rows.rank)
-        return b.where(is_empty, element, result)
-
-    return reduce
-
-
-max_or_zero = _if_empty("UNSORTED_SEGMENT_MAX", lambda _: 0)
-_min_or_zero = _if_empty("UNSORTED_SEGMENT_MIN", lambda _: 0)
+_min_or_zero = filled_if_empty("UNSORTED_SEGMENT_MIN", lambda _: 0)
 # LiteRT reduces int64 as int32, whose extremes differ.
-_max = _if_empty("UNSORTED_SEGMENT_MAX", {I64: -(2**63)}.get)
-_min = _if_empty("UNSORTED_SEGMENT_MIN", {I64: 2**63 - 1}.get)
+_max = filled_if_empty("UNSORTED_SEGMENT_MAX", {I64: -(2**63)}.get)
+_min = filled_if_empty("UNSORTED_SEGMENT_MIN", {I64: 2**63 - 1}.get)
 
 
 def _unsorted(reducer: Reducer) -> Callable[..., Value]:
@@ -118,34 +96,6 @@ for _op, _reducer, _power in (
 ):
     lowers(_op, f"{_op}WithNumSegments", ignores="sparse_gradient")(_sparse(_reducer))
     lowers(f"{_op}Grad")(_sparse_gradient(_power))
-
-
-def count_into_bins(
-    b: Builder,
-    values: Value,
-    size: Value,
-    weights: Value,
-    is_binary: bool,
-    rows: tuple[Value, Size] | None = None,
-) -> Value:
-    """`rows` holds each value's row and the number of rows, where each row has its own bins."""
-    width = as_size(b, size)
-    ids = b.cast(values, I32)
-    bins = [width]
-    if rows:
-        ids, bins = b.ADD(ids, b.MUL(rows[0], width)), [rows[1], width]
-    # Values past the last bin are dropped, as negative segment ids are.
-    ids = flatten(b, b.where(b.LESS(values, b.cast(b.const(width), values.dtype)), ids, -1))
-    if is_binary or weights.type.size == 0:
-        counts = segment_sizes(b, ids, b.product(bins))
-        totals = b.cast(b.MINIMUM(counts, 1) if is_binary else counts, weights.dtype)
-    else:
-        weights = flatten(b, weights)
-        if not weights.type.is_static:
-            # Weights that turn out to be empty mean ones.
-            weights = pad(b, weights, [(0, b.SUB(b.dim(ids, 0), b.dim(weights, 0)))], 1)
-        totals = segment_sum(b, weights, ids, b.product(bins))
-    return b.reshape(totals, bins)
 
 
 @lowers("Bincount")

@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-from converter.frontends.tensorflow.lowering.registry import lowers
-from converter.frontends.tensorflow.lowering.tensors.idioms import (
-    as_size,
-    builtin,
-    element_count,
-    flatten,
-    length,
-    pad,
-    true_positions,
-    zero,
-)
+from converter.compose.complexes import conjugate
+from converter.compose.elementwise import zero
+from converter.compose.indexing import true_positions
+from converter.compose.layout import flatten, pad
+from converter.compose.sizes import as_size, element_count, length
+from converter.frontends.tensorflow.lowering.registry import builtin, lowers
 from converter.ir import Dim, DType, Sym, Value
 from converter.ir.types import I32
 from converter.rewrite.builder import Builder
@@ -60,6 +55,11 @@ def transpose(b: Builder, x: Value, order: Value) -> Value:
     if order.constant:
         return b.transpose(x, [axis % length(order) for axis in order.ints()])
     return b.TRANSPOSE(x, b.vector(order))
+
+
+@lowers("ConjugateTranspose")
+def conjugate_transpose(b: Builder, x: Value, order: Value) -> Value:
+    return transpose(b, conjugate(b, x), order)
 
 
 @lowers("BroadcastTo")
@@ -147,16 +147,6 @@ def concat_offset(b: Builder, axis: Value, *shapes: Value) -> list[Value]:
     for sizes in shapes[:-1]:
         offsets.append(b.ADD(offsets[-1], b.MUL(sizes, is_along)))
     return offsets
-
-
-@lowers("UnravelIndex")
-def unravel_index(b: Builder, indices: Value, sizes: Value) -> Value:
-    coordinates = []
-    for axis in reversed(range(length(sizes))):
-        extent = b.index(sizes, 0, axis)
-        coordinates.append(b.FLOOR_MOD(indices, extent))
-        indices = b.FLOOR_DIV(indices, extent)
-    return b.stack(coordinates[::-1])
 
 
 @lowers("DataFormatDimMap")

@@ -4,18 +4,13 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from converter.compose.elementwise import clip
+from converter.compose.indexing import overwrite_rows
+from converter.compose.layout import flatten
+from converter.compose.sizes import as_size, as_sizes, element_count, length
 from converter.errors import ConverterError
 from converter.frontends.tensorflow.format import TfNode
 from converter.frontends.tensorflow.lowering.registry import lowers
-from converter.frontends.tensorflow.lowering.tensors.gather import overwrite_rows
-from converter.frontends.tensorflow.lowering.tensors.idioms import (
-    as_size,
-    as_sizes,
-    clip,
-    element_count,
-    flatten,
-    length,
-)
 from converter.ir import Value
 from converter.ir.types import I32
 from converter.rewrite.builder import Builder, Size

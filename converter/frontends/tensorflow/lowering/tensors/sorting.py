@@ -4,16 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from converter.compose.elementwise import is_finite, is_within
+from converter.compose.indexing import extent, true_positions
+from converter.compose.loops import doubling
+from converter.compose.segments import segment_sizes
 from converter.errors import ConverterError
 from converter.frontends.tensorflow.lowering.registry import lowers
-from converter.frontends.tensorflow.lowering.tensors.elementwise import is_finite
-from converter.frontends.tensorflow.lowering.tensors.gather import extent
-from converter.frontends.tensorflow.lowering.tensors.idioms import (
-    doubling,
-    is_within,
-    true_positions,
-)
-from converter.frontends.tensorflow.lowering.tensors.segments import segment_sizes
 from converter.ir import DType, Value
 from converter.ir.types import I32
 from converter.rewrite.builder import Builder, Size
@@ -37,11 +33,6 @@ def approximate_top_k(
     values, positions = b.emit_all("TOPK_V2", x if is_max_k else b.NEG(x), k)
     results = values if is_max_k else b.NEG(values), positions
     return [b.move_axis(each, -1, reduction_dimension) for each in results]
-
-
-def ascending_order(b: Builder, keys: Value) -> Value:
-    """The stable order of a vector of keys that are not negative."""
-    return b.emit_all("TOPK_V2", b.NEG(keys), b.dim(keys, 0))[1]
 
 
 @lowers("NthElement")

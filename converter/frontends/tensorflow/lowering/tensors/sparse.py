@@ -4,31 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from converter.frontends.tensorflow.lowering.registry import lowers
-from converter.frontends.tensorflow.lowering.tensors.casts import conjugate
-from converter.frontends.tensorflow.lowering.tensors.gather import (
+from converter.compose.complexes import conjugate
+from converter.compose.elementwise import clip, is_within
+from converter.compose.indexing import (
+    ascending_order,
     invert_permutation,
     overwrite_rows,
     row_numbers,
-)
-from converter.frontends.tensorflow.lowering.tensors.idioms import (
-    as_sizes,
-    clip,
-    flatten,
-    is_within,
-    length,
-    pad,
     true_positions,
+    unravel_index,
 )
-from converter.frontends.tensorflow.lowering.tensors.segments import (
+from converter.compose.layout import flatten, pad
+from converter.compose.segments import (
     Reducer,
     count_into_bins,
     max_or_zero,
     segment_sizes,
     segment_sum,
 )
-from converter.frontends.tensorflow.lowering.tensors.shapes import unravel_index
-from converter.frontends.tensorflow.lowering.tensors.sorting import ascending_order
+from converter.compose.sizes import as_sizes, length
+from converter.frontends.tensorflow.lowering.registry import lowers
 from converter.ir import Value
 from converter.ir.dims import normalize_axis
 from converter.ir.types import I32, I64

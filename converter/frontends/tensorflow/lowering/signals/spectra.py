@@ -1,20 +1,33 @@
-"""The audio front end of TensorFlow's speech models."""
+"""Fourier transforms, and the audio front end of TensorFlow's speech models."""
 
 from __future__ import annotations
 
 import numpy as np
 
+from converter.compose.fourier import fft, inverse_fft, inverse_real_fft, real_fft, real_spectrum
+from converter.compose.matmul import dense
+from converter.compose.sizes import entries, known
+from converter.compose.windows import Window
 from converter.errors import ConverterError
-from converter.frontends.tensorflow.lowering.layers.fourier import real_spectrum
-from converter.frontends.tensorflow.lowering.layers.matmul import dense
-from converter.frontends.tensorflow.lowering.layers.sizes import known
-from converter.frontends.tensorflow.lowering.layers.windows import Window
+from converter.frontends.tensorflow.format import TfNode
 from converter.frontends.tensorflow.lowering.registry import lowers
 from converter.ir import Array, Value
 from converter.ir.types import F32
 from converter.rewrite.builder import Builder
 
 _QUIETEST = 1e-12
+
+
+@lowers("FFT", "FFT2D", "FFT3D", "IFFT", "IFFT2D", "IFFT3D", "RFFT", "RFFT2D", "RFFT3D")
+@lowers("IRFFT", "IRFFT2D", "IRFFT3D")
+def transform(b: Builder, x: Value, lengths: Value | None = None, *, node: TfNode) -> Value:
+    axis_count = int(node.op[-2]) if node.op.endswith("D") else 1
+    is_inverse = node.op.startswith("I")
+    if lengths is None:
+        return (inverse_fft if is_inverse else fft)(b, x, axis_count)
+    if is_inverse:
+        return inverse_real_fft(b, x, entries(b, lengths, axis_count), node.attrs["Treal"])
+    return real_fft(b, x, entries(b, lengths, axis_count), node.attrs["Tcomplex"])
 
 
 @lowers("AudioSpectrogram")

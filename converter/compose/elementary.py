@@ -4,59 +4,43 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import TypeVar
 
-from converter.frontends.tensorflow.lowering.registry import lowers
-from converter.frontends.tensorflow.lowering.tensors.elementwise import zero_where_zero
-from converter.frontends.tensorflow.lowering.tensors.idioms import require_real
+from converter.compose.complexes import require_real
+from converter.compose.elementwise import with_sign_of, zero_where_zero
 from converter.ir import Value
 from converter.ir.types import F16, F32
 from converter.rewrite.builder import Builder
-
-Formula = TypeVar("Formula", bound=Callable[..., Value])
 
 _LN2 = math.log(2)
 # Above this, x² + 1 is x² in float32 and may soon overflow.
 _HUGE = 2.0**28
 
 
-def real_function(op: str, limits: str = "") -> Callable[[Formula], Formula]:
-    """Register a formula of several steps, which are too many for float16 to be rounded at."""
+def real_function(formula: Callable[..., Value]) -> Callable[..., Value]:
+    """A formula of several steps, which are too many for float16 to be rounded at."""
 
-    def register(formula: Formula) -> Formula:
-        @lowers(op, limits=f"Real operands, to float32 accuracy. {limits}".strip())
-        def lower(b: Builder, *operands: Value) -> Value:
-            require_real(*operands)
-            wide = [b.cast(x, F32) if x.dtype == F16 else x for x in operands]
-            return b.cast(formula(b, *wide), operands[0].dtype)
+    def apply(b: Builder, *operands: Value) -> Value:
+        require_real(*operands)
+        wide = [b.cast(x, F32) if x.dtype == F16 else x for x in operands]
+        return b.cast(formula(b, *wide), operands[0].dtype)
 
-        return formula
-
-    return register
+    return apply
 
 
-def with_sign_of(b: Builder, x: Value, size: Value) -> Value:
-    return b.where(b.LESS(x, 0), b.NEG(size), size)
-
-
-@real_function("Log1p")
 def log1p(b: Builder, x: Value) -> Value:
     series = b.MUL(x, b.polynomial(x, [1, -1 / 2, 1 / 3, -1 / 4, 1 / 5]))
     return b.where(b.LESS(b.ABS(x), 1 / 16), series, b.LOG(b.ADD(x, 1)))
 
 
-@real_function("Xlog1py")
 def xlog1py(b: Builder, x: Value, y: Value) -> Value:
     return zero_where_zero(b, x, b.MUL(x, log1p(b, y)))
 
 
-@real_function("Expm1")
 def expm1(b: Builder, x: Value) -> Value:
     series = b.MUL(x, b.polynomial(x, [1, 1 / 2, 1 / 6, 1 / 24]))
     return b.where(b.LESS(b.ABS(x), 1 / 16), series, b.SUB(b.EXP(x), 1))
 
 
-@real_function("Tan")
 def tan(b: Builder, x: Value) -> Value:
     return b.DIV(b.SIN(x), b.COS(x))
 
@@ -65,27 +49,22 @@ def _cosine_of_sine(b: Builder, x: Value) -> Value:
     return b.SQRT(b.MUL(b.SUB(1, x), b.ADD(x, 1)))
 
 
-@real_function("Asin")
 def asin(b: Builder, x: Value) -> Value:
     return b.ATAN2(x, _cosine_of_sine(b, x))
 
 
-@real_function("Acos")
 def acos(b: Builder, x: Value) -> Value:
     return b.ATAN2(_cosine_of_sine(b, x), x)
 
 
-@real_function("Atan")
 def atan(b: Builder, x: Value) -> Value:
     return b.ATAN2(x, 1)
 
 
-@real_function("Cosh")
 def cosh(b: Builder, x: Value) -> Value:
     return b.ADD(b.EXP(b.SUB(x, _LN2)), b.EXP(b.SUB(-_LN2, x)))
 
 
-@real_function("Sinh")
 def sinh(b: Builder, x: Value) -> Value:
     return b.MUL(b.TANH(x), cosh(b, x))
 
@@ -94,21 +73,25 @@ def _log_of_double_if_huge(b: Builder, x: Value, otherwise: Value) -> Value:
     return b.where(b.GREATER(x, _HUGE), b.ADD(b.LOG(x), _LN2), otherwise)
 
 
-@real_function("Asinh")
 def asinh(b: Builder, x: Value) -> Value:
     size, square = b.ABS(x), b.SQUARE(x)
     excess = b.DIV(square, b.ADD(b.SQRT(b.ADD(square, 1)), 1))
     return with_sign_of(b, x, _log_of_double_if_huge(b, size, log1p(b, b.ADD(size, excess))))
 
 
-@real_function("Acosh")
 def acosh(b: Builder, x: Value) -> Value:
     above = b.SUB(x, 1)
     root = b.MUL(b.SQRT(above), b.SQRT(b.ADD(x, 1)))
     return _log_of_double_if_huge(b, x, log1p(b, b.ADD(above, root)))
 
 
-@real_function("Atanh")
 def atanh(b: Builder, x: Value) -> Value:
     size = b.ABS(x)
     return with_sign_of(b, x, b.MUL(log1p(b, b.DIV(b.MUL(size, 2), b.SUB(1, size))), 0.5))
+
+
+def log_add_exp(b: Builder, x: Value, y: Value) -> Value:
+    larger = b.MAXIMUM(x, y)
+    # Equal infinities have no difference.
+    gap = b.where(b.EQUAL(x, y), 0, b.SUB(b.MINIMUM(x, y), larger))
+    return b.ADD(larger, b.LOG(b.ADD(b.EXP(gap), 1)))

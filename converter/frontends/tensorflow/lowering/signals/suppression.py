@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from converter.frontends.tensorflow.lowering.layers.sizes import pad_axis, real, repeat
+from converter.compose.elementwise import clip
+from converter.compose.layout import merge_leading, pad_axis
+from converter.compose.loops import repeat
+from converter.compose.sizes import as_float, as_size
 from converter.frontends.tensorflow.lowering.registry import lowers
-from converter.frontends.tensorflow.lowering.tensors.idioms import as_size, clip, merge_leading
 from converter.ir import Value
 from converter.ir.types import F32, I32
 from converter.rewrite.builder import Builder, Size
@@ -63,7 +65,7 @@ def _for_litert(b: Builder, boxes: Value, threshold: Value) -> tuple[Value, Valu
     again and again. So each box that can suppress nothing is swapped for one that stands alone.
     """
     unit = b.ADD(b.REDUCE_MAX(b.ABS(boxes), list(range(boxes.rank))), 1)
-    offsets = b.MUL(b.expand(real(b, b.iota(b.dim(boxes, -2))), 1), [2, 0, 2, 0])
+    offsets = b.MUL(b.expand(as_float(b, b.iota(b.dim(boxes, -2))), 1), [2, 0, 2, 0])
     alone = b.MUL(b.ADD(offsets, [2, 0, 3, 1]), b.MINIMUM(unit, 1e15))
     can_suppress = b.LOGICAL_AND(b.GREATER(_area(b, *_corners(b, boxes)), 0), b.LESS(threshold, 1))
     just_above = b.ADD(threshold, b.MAXIMUM(b.MUL(threshold, _ONE_STEP), _TINY))
@@ -82,7 +84,9 @@ def _hard(
     # One more box that is never selected, since the kernels take no empty list.
     count, most = b.ADD(b.dim(scores, 0), 1), _most(b, limit, scores)
     ranked, order = b.emit_all("TOPK_V2", b.concat([scores, b.const([-math.inf])], 0), count)
-    ranks = b.where(b.GREATER(ranked, least), b.SUB(real(b, count), real(b, b.iota(count))), 0)
+    ranks = b.where(
+        b.GREATER(ranked, least), b.SUB(as_float(b, count), as_float(b, b.iota(count))), 0
+    )
     boxes, overlap = _for_litert(b, b.GATHER(pad_axis(b, boxes, 0, 0, 1), order), overlap)
     chosen, valid = b.emit_all("NON_MAX_SUPPRESSION_V4", boxes, ranks, most, overlap, b.const(0.0))
     return _Selection(b.GATHER(order, chosen), b.GATHER(ranked, chosen), valid)
@@ -232,7 +236,7 @@ def combined_suppression(
     results = [
         b.where(b.expand(is_valid, 2), clip(b, chosen, 0, 1) if clip_boxes else chosen, 0),
         b.where(is_valid, best, 0),
-        b.where(is_valid, real(b, b.FLOOR_DIV(order, b.MAXIMUM(most, 1))), 0),
+        b.where(is_valid, as_float(b, b.FLOOR_DIV(order, b.MAXIMUM(most, 1))), 0),
     ]
     padded = [_lengthen(b, result, 1, as_size(b, limit)) for result in results]
     return [*padded, b.SUM(b.cast(is_valid, I32), [1])]

@@ -4,15 +4,12 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from converter.compose.elementwise import clip, round_half_away
+from converter.compose.layout import align_leading, merge_leading
+from converter.compose.sizes import as_float, entries
+from converter.compose.windows import extents_of
 from converter.errors import ConverterError
-from converter.frontends.tensorflow.lowering.layers.sizes import entries, real, round_half_away
-from converter.frontends.tensorflow.lowering.layers.windows import extents_of
 from converter.frontends.tensorflow.lowering.registry import lowers
-from converter.frontends.tensorflow.lowering.tensors.idioms import (
-    align_leading,
-    clip,
-    merge_leading,
-)
 from converter.ir import Value
 from converter.ir.types import F32, I32
 from converter.rewrite.builder import Builder, Size
@@ -58,15 +55,15 @@ class _Source(NamedTuple):
 
 
 def _clip_to(b: Builder, places: Value, extent: Size) -> Value:
-    return clip(b, places, 0, b.SUB(real(b, extent), 1))
+    return clip(b, places, 0, b.SUB(as_float(b, extent), 1))
 
 
 def _crop_places(b: Builder, start: Value, stop: Value, extent: Size, count: Size) -> Value:
     """[box, count]. The order of the arithmetic decides whether the last place is inside."""
-    last, gaps = b.SUB(real(b, extent), 1), b.SUB(real(b, count), 1)
+    last, gaps = b.SUB(as_float(b, extent), 1), b.SUB(as_float(b, count), 1)
     step = b.DIV(b.MUL(b.SUB(stop, start), last), b.MAXIMUM(gaps, 1))
     first = b.where(b.GREATER(gaps, 0), start, b.MUL(b.ADD(start, stop), 0.5))
-    return b.ADD(b.MUL(first, last), b.MUL(real(b, b.iota(count)), step))
+    return b.ADD(b.MUL(first, last), b.MUL(as_float(b, b.iota(count)), step))
 
 
 @lowers("CropAndResize")
@@ -94,7 +91,7 @@ def _fold_inside(b: Builder, places: Value, extent: Size, fill_mode: str) -> Val
     """Where in the image a place outside it reads from."""
     if fill_mode == "CONSTANT":
         return places
-    length = real(b, extent)
+    length = as_float(b, extent)
     if fill_mode == "REFLECT":
         period = b.MUL(length, 2)
         phase = b.FLOOR_MOD(places, period)
@@ -120,7 +117,7 @@ def projective_transform(
     fill_mode: str,
 ) -> Value:
     height, width = entries(b, size, 2)
-    rows, columns = b.expand(real(b, b.iota(height)), 1), real(b, b.iota(width))
+    rows, columns = b.expand(as_float(b, b.iota(height)), 1), as_float(b, b.iota(width))
     matrix = [*(align_leading(b, b.index(transforms, 1, at), 3) for at in range(8)), b.const(1.0)]
     x, y, projection = (
         b.ADD(b.ADD(b.MUL(matrix[at], columns), b.MUL(matrix[at + 1], rows)), matrix[at + 2])

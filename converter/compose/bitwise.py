@@ -6,8 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from converter.frontends.tensorflow.lowering.registry import lowers
-from converter.frontends.tensorflow.lowering.tensors.idioms import builtin, clip
+from converter.compose.elementwise import clip
 from converter.ir import Value
 from converter.ir.types import I32, U8
 from converter.rewrite.builder import Builder
@@ -16,48 +15,46 @@ from converter.rewrite.builder import Builder
 def _on_words(function: Callable[..., Value]) -> Callable[..., Value]:
     """Extend an op that treats each bit alike from int32 to every integer type."""
 
-    def lower(b: Builder, *operands: Value) -> Value:
+    def extended(b: Builder, *operands: Value) -> Value:
         dtype = operands[0].dtype
         if dtype.itemsize < I32.itemsize:
             return b.cast(function(b, *(b.cast(x, I32) for x in operands)), dtype)
         return b.bitcast(function(b, *(b.bitcast(x, I32) for x in operands)), dtype)
 
-    return lower
+    return extended
 
 
-def _and(b: Builder, x: Value, y: Value) -> Value:
+@_on_words
+def bitwise_and(b: Builder, x: Value, y: Value) -> Value:
     """x + y - (x ^ y) is twice x & y. Halving both first keeps that from overflowing."""
     high_x, high_y = b.RIGHT_SHIFT(x, 1), b.RIGHT_SHIFT(y, 1)
     high = b.SUB(b.ADD(high_x, high_y), b.BITWISE_XOR(high_x, high_y))
     return b.ADD(high, b.MUL(b.FLOOR_MOD(x, 2), b.FLOOR_MOD(y, 2)))
 
 
-def _or(b: Builder, x: Value, y: Value) -> Value:
-    return b.BITWISE_XOR(b.BITWISE_XOR(x, y), _and(b, x, y))
+@_on_words
+def bitwise_or(b: Builder, x: Value, y: Value) -> Value:
+    return b.BITWISE_XOR(b.BITWISE_XOR(x, y), bitwise_and(b, x, y))
 
 
-lowers("BitwiseXor")(builtin("BITWISE_XOR"))
-lowers("BitwiseAnd")(_on_words(_and))
-lowers("BitwiseOr")(_on_words(_or))
-lowers("Invert")(_on_words(lambda b, x: b.BITWISE_XOR(x, -1)))
+@_on_words
+def invert(b: Builder, x: Value) -> Value:
+    return b.BITWISE_XOR(x, -1)
 
 
 def _shift_count(b: Builder, count: Value) -> Value:
     return clip(b, count, 0, 8 * count.dtype.itemsize - 1)
 
 
-@lowers("RightShift")
 def right_shift(b: Builder, x: Value, count: Value) -> Value:
     return b.RIGHT_SHIFT(x, _shift_count(b, count))
 
 
-@lowers("LeftShift")
 def left_shift(b: Builder, x: Value, count: Value) -> Value:
     powers = np.ones((), x.dtype) << np.arange(8 * x.dtype.itemsize, dtype=x.dtype)
     return b.MUL(x, b.GATHER(powers, b.cast(_shift_count(b, count), I32)))
 
 
-@lowers("PopulationCount")
 def population_count(b: Builder, x: Value) -> Value:
     table = b.const([byte.bit_count() for byte in range(256)])
     counts = b.GATHER(table, b.cast(b.bitcast(x, U8), I32))

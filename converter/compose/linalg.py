@@ -2,16 +2,35 @@
 
 from __future__ import annotations
 
-from converter.frontends.tensorflow.lowering.layers.diagonals import matrix_band_part, matrix_diag
-from converter.frontends.tensorflow.lowering.layers.matmul import flip, matmul
-from converter.frontends.tensorflow.lowering.layers.sizes import known, repeat
-from converter.frontends.tensorflow.lowering.registry import lowers
-from converter.frontends.tensorflow.lowering.tensors.idioms import require_real
+import numpy as np
+
+from converter.compose.complexes import require_real
+from converter.compose.elementwise import zero
+from converter.compose.loops import repeat
+from converter.compose.matmul import flip, matmul
+from converter.compose.sizes import known
 from converter.ir import Value
 from converter.ir.types import I32
 from converter.rewrite.builder import Builder, Size
 
-_LIMITS = "Real operands. A singular matrix gives arbitrary numbers rather than an error."
+
+def diagonal_of_cells(b: Builder, rows: Size, columns: Size) -> Value:
+    """Each cell's column less its row."""
+    return b.SUB(b.iota(columns), b.expand(b.iota(rows), 1))
+
+
+def band_part(b: Builder, x: Value, below: Value, above: Value) -> Value:
+    """A negative number of diagonals keeps them all."""
+    rows, columns = b.dim(x, -2), b.dim(x, -1)
+    below, above = (
+        b.where(b.LESS(count, 0), b.const(np.iinfo(I32).max), b.cast(count, I32))
+        for count in (below, above)
+    )
+    diagonals = diagonal_of_cells(b, rows, columns)
+    is_kept = b.LOGICAL_AND(
+        b.GREATER_EQUAL(diagonals, b.NEG(below)), b.LESS_EQUAL(diagonals, above)
+    )
+    return b.where(is_kept, x, zero(x.dtype))
 
 
 def _row(b: Builder, x: Value, index: Value) -> Value:
@@ -27,7 +46,7 @@ def _row_numbers(b: Builder, x: Value) -> Value:
 
 
 def _identity(b: Builder, size: Size, like: Value) -> Value:
-    return matrix_diag(b, b.fill([size], 1, like.dtype))
+    return b.cast(b.EQUAL(diagonal_of_cells(b, size, size), 0), like.dtype)
 
 
 def _eliminate(b: Builder, x: Value) -> list[Value]:
@@ -53,18 +72,15 @@ def _eliminate(b: Builder, x: Value) -> list[Value]:
     return repeat(b, b.dim(x, -2), clear_column, [x, b.fill([*b.dims(x)[:-1], 1], 1, x.dtype)])
 
 
-@lowers("MatrixSolve", limits=_LIMITS)
 def solve(b: Builder, x: Value, right: Value, *, adjoint: bool = False) -> Value:
     reduced, _ = _eliminate(b, b.concat([flip(b, x, adjoint), right], -1))
     return b.reshape(b.slice(reduced, -1, b.dim(x, -1), None), b.dims(right))
 
 
-@lowers("MatrixInverse", limits=_LIMITS)
 def inverse(b: Builder, x: Value, *, adjoint: bool) -> Value:
     return solve(b, x, b.broadcast_to(_identity(b, b.dim(x, -1), x), b.dims(x)), adjoint=adjoint)
 
 
-@lowers("MatrixSolveLs", limits=f"{_LIMITS} Only with `fast=True` and fixed matrix sizes.")
 def least_squares(b: Builder, x: Value, right: Value, regularizer: Value) -> Value:
     rows, columns = (known(b.dim(x, axis), "the size of the matrix") for axis in (-2, -1))
     ridge = b.MUL(_identity(b, min(rows, columns), x), b.cast(regularizer, x.dtype))
@@ -73,21 +89,18 @@ def least_squares(b: Builder, x: Value, right: Value, regularizer: Value) -> Val
     return matmul(b, x, solve(b, b.ADD(matmul(b, x, x, False, True), ridge), right), True)
 
 
-@lowers("MatrixDeterminant", limits="Real operands.")
 def determinant(b: Builder, x: Value) -> Value:
     return b.REDUCE_PROD(_eliminate(b, x)[1], [x.rank - 2, x.rank - 1])
 
 
-@lowers("LogMatrixDeterminant", limits="Real operands.")
 def log_determinant(b: Builder, x: Value) -> list[Value]:
     pivots, axes = _eliminate(b, x)[1], [x.rank - 2, x.rank - 1]
     return [b.REDUCE_PROD(b.SIGN(pivots), axes), b.SUM(b.LOG(b.ABS(pivots)), axes)]
 
 
-@lowers("MatrixTriangularSolve", limits=_LIMITS)
 def triangular_solve(b: Builder, x: Value, right: Value, *, lower: bool, adjoint: bool) -> Value:
     require_real(x)
-    x = flip(b, matrix_band_part(b, x, b.const(-int(lower)), b.const(-int(not lower))), adjoint)
+    x = flip(b, band_part(b, x, b.const(-int(lower)), b.const(-int(not lower))), adjoint)
     size, numbers = b.dim(x, -1), _row_numbers(b, x)
 
     def substitute(b: Builder, step: Value, right: Value) -> list[Value]:
@@ -100,7 +113,6 @@ def triangular_solve(b: Builder, x: Value, right: Value, *, lower: bool, adjoint
     return repeat(b, size, substitute, [broadcast])[0]
 
 
-@lowers("Cholesky", limits="Real operands.")
 def cholesky(b: Builder, x: Value) -> Value:
     require_real(x)
     numbers = _row_numbers(b, x)
@@ -113,11 +125,3 @@ def cholesky(b: Builder, x: Value) -> Value:
         return [b.where(b.EQUAL(flip(b, numbers), step), column, rest)]
 
     return repeat(b, b.dim(x, -1), factor_column, [x])[0]
-
-
-@lowers("Cross")
-def cross(b: Builder, x: Value, y: Value) -> Value:
-    def turned(vectors: Value, by: int) -> Value:
-        return b.GATHER(vectors, [(at + by) % 3 for at in range(3)], axis=vectors.rank - 1)
-
-    return b.SUB(b.MUL(turned(x, 1), turned(y, 2)), b.MUL(turned(x, 2), turned(y, 1)))

@@ -1,16 +1,16 @@
-"""Diagonals and bands of matrices. Diagonal d holds the cells whose column less their row is d."""
+"""Diagonals of matrices. Diagonal d holds the cells whose column less their row is d."""
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
-import numpy as np
-
+from converter.compose.elementwise import is_within, zero
+from converter.compose.layout import flatten
+from converter.compose.linalg import diagonal_of_cells
+from converter.compose.sizes import as_size
 from converter.errors import ConverterError
 from converter.frontends.tensorflow.lowering.registry import lowers
-from converter.frontends.tensorflow.lowering.tensors.idioms import as_size, flatten, is_within, zero
 from converter.ir import Value
-from converter.ir.types import I32
 from converter.rewrite.builder import Builder, Size
 
 _CONSTANT_K = "`k` must be constant."
@@ -47,7 +47,7 @@ class _Band(NamedTuple):
 
     def unpack(self, b: Builder, packed: Value, rows: Size, columns: Size, rest: Value) -> Value:
         """Matrices with these diagonals, and `rest` elsewhere."""
-        longest, diagonals = b.dim(packed, -1), _diagonal_of_cells(b, rows, columns)
+        longest, diagonals = b.dim(packed, -1), diagonal_of_cells(b, rows, columns)
         along = b.SUB(b.iota(columns), b.MAXIMUM(diagonals, 0))
         if self.width > 1:
             packed = _merge_last_two(b, packed)
@@ -60,10 +60,6 @@ class _Band(NamedTuple):
 
 def _length(b: Builder, diagonals: Value, rows: Size, columns: Size) -> Value:
     return b.MINIMUM(b.ADD(b.MINIMUM(diagonals, 0), rows), b.SUB(columns, b.MAXIMUM(diagonals, 0)))
-
-
-def _diagonal_of_cells(b: Builder, rows: Size, columns: Size) -> Value:
-    return b.SUB(b.iota(columns), b.expand(b.iota(rows), 1))
 
 
 def _merge_last_two(b: Builder, x: Value) -> Value:
@@ -138,21 +134,6 @@ def diag(b: Builder, x: Value) -> Value:
 def diag_part(b: Builder, x: Value) -> Value:
     sizes = b.dims(x)[: x.rank // 2]
     return b.reshape(matrix_diag_part(b, b.reshape(x, [b.product(sizes)] * 2)), sizes)
-
-
-@lowers("MatrixBandPart")
-def matrix_band_part(b: Builder, x: Value, below: Value, above: Value) -> Value:
-    """A negative number of diagonals keeps them all."""
-    rows, columns = b.dim(x, -2), b.dim(x, -1)
-    below, above = (
-        b.where(b.LESS(count, 0), b.const(np.iinfo(I32).max), b.cast(count, I32))
-        for count in (below, above)
-    )
-    diagonals = _diagonal_of_cells(b, rows, columns)
-    is_kept = b.LOGICAL_AND(
-        b.GREATER_EQUAL(diagonals, b.NEG(below)), b.LESS_EQUAL(diagonals, above)
-    )
-    return b.where(is_kept, x, _zero_like(b, x))
 
 
 @lowers("TridiagonalMatMul")

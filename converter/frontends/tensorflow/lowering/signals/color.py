@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
+from converter.compose.elementwise import clip
+from converter.compose.layout import split
 from converter.frontends.tensorflow.lowering.registry import lowers
-from converter.frontends.tensorflow.lowering.tensors.idioms import clip
 from converter.ir import Value
 from converter.rewrite.builder import Builder
 
 
-def _channels(b: Builder, x: Value) -> list[Value]:
-    return b.emit_all("SPLIT", x.rank - 1, x, num_splits=3)
-
-
 def _hue_chroma_value(b: Builder, rgb: Value) -> tuple[Value, Value, Value]:
-    red, green, blue = _channels(b, rgb)
+    red, green, blue = split(b, rgb, -1, 3)
     value = b.MAXIMUM(b.MAXIMUM(red, green), blue)
     chroma = b.SUB(value, b.MINIMUM(b.MINIMUM(red, green), blue))
 
@@ -45,7 +42,7 @@ def rgb_to_hsv(b: Builder, rgb: Value) -> Value:
 
 @lowers("HSVToRGB")
 def hsv_to_rgb(b: Builder, hsv: Value) -> Value:
-    hue, saturation, value = _channels(b, hsv)
+    hue, saturation, value = split(b, hsv, -1, 3)
     return _rgb(b, hue, b.MUL(saturation, value), value)
 
 

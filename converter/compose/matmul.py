@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from converter.frontends.tensorflow.lowering.registry import lowers
-from converter.frontends.tensorflow.lowering.tensors.casts import conjugate, join_complex
-from converter.ir import DType, Value
+from converter.compose.complexes import join_complex
+from converter.ir import Value
 from converter.rewrite.builder import Builder
 
 
@@ -45,25 +44,3 @@ def _complex_matmul(b: Builder, x: Value, y: Value, flip_x: bool, flip_y: bool) 
         for left in (b.REAL(x), b.IMAG(x))
     )
     return b.cast(join_complex(b, b.SUB(real, imaginary), b.ADD(mixed, other_mixed)), x.dtype)
-
-
-def _adjoint_matmul(b: Builder, x: Value, y: Value, adj_x: bool, adj_y: bool) -> Value:
-    x, y = conjugate(b, x) if adj_x else x, conjugate(b, y) if adj_y else y
-    return matmul(b, x, y, adj_x, adj_y)
-
-
-@lowers("MatMul", ignores="grad_a grad_b")
-def mat_mul(b: Builder, x: Value, y: Value, *, transpose_a: bool, transpose_b: bool) -> Value:
-    return matmul(b, x, y, transpose_a, transpose_b)
-
-
-lowers("SparseMatMul", ignores="a_is_sparse b_is_sparse")(mat_mul)
-
-
-@lowers("BatchMatMul", "BatchMatMulV2", "BatchMatMulV3", ignores="grad_x grad_y")
-def batch_mat_mul(
-    b: Builder, x: Value, y: Value, *, adj_x: bool, adj_y: bool, Tout: DType | None = None
-) -> Value:
-    if Tout is not None:
-        x, y = b.cast(x, Tout), b.cast(y, Tout)
-    return _adjoint_matmul(b, x, y, adj_x, adj_y)

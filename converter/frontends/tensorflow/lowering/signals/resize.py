@@ -7,17 +7,13 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+from converter.compose.elementwise import clip, is_within
+from converter.compose.layout import align_leading
+from converter.compose.sizes import as_float, as_size, entries
+from converter.compose.windows import extents_of
 from converter.errors import ConverterError
 from converter.frontends.tensorflow.format import TfNode
-from converter.frontends.tensorflow.lowering.layers.sizes import entries, real
-from converter.frontends.tensorflow.lowering.layers.windows import extents_of
 from converter.frontends.tensorflow.lowering.registry import lowers
-from converter.frontends.tensorflow.lowering.tensors.idioms import (
-    align_leading,
-    as_size,
-    clip,
-    is_within,
-)
 from converter.ir import Value
 from converter.ir.types import F32, I32, I64
 from converter.rewrite.builder import Builder, Size
@@ -60,7 +56,7 @@ class _Axis(NamedTuple):
 
     def step(self, b: Builder) -> Value:
         """The distance between two output pixels, in source pixels."""
-        old, new = real(b, self.old), real(b, self.new)
+        old, new = as_float(b, self.old), as_float(b, self.new)
         if not self.align_corners:
             return b.DIV(old, new)
         gaps = b.cast(b.GREATER(b.MINIMUM(old, new), 1), F32)
@@ -68,7 +64,7 @@ class _Axis(NamedTuple):
 
     def outputs(self, b: Builder) -> Value:
         """A column of the output pixels' numbers."""
-        return b.expand(real(b, b.iota(self.new)), 1)
+        return b.expand(as_float(b, b.iota(self.new)), 1)
 
     def centers(self, b: Builder) -> Value:
         """A column of the output pixels' places in the source."""
@@ -79,12 +75,12 @@ class _Axis(NamedTuple):
 
 def _run(b: Builder, first: Value, length: Value) -> Value:
     """Rows of consecutive pixels, enough to cover a stretch of this length."""
-    return b.ADD(first, real(b, b.iota(as_size(b, b.cast(b.ADD(b.CEIL(length), 1), I32)))))
+    return b.ADD(first, as_float(b, b.iota(as_size(b, b.cast(b.ADD(b.CEIL(length), 1), I32)))))
 
 
 def _normalized(b: Builder, pixels: Value, weights: Value, extent: Size) -> _Taps:
     """Share out the weight of the pixels that lie outside the image."""
-    weights = b.where(is_within(b, pixels, real(b, extent)), weights, 0)
+    weights = b.where(is_within(b, pixels, as_float(b, extent)), weights, 0)
     total = b.SUM(weights, [1], keep_dims=True)
     return _Taps(pixels, b.DIV(weights, b.where(b.LESS(b.ABS(total), _NEGLIGIBLE), 1, total)))
 
@@ -247,6 +243,6 @@ def scale_and_translate(
         reach = b.MUL(width, radius)
         pixels = _run(b, b.CEIL(b.SUB(b.SUB(centers, reach), 0.5)), b.MUL(reach, 2))
         weights = kernel(b, b.ABS(b.MUL(b.SUB(b.ADD(pixels, 0.5), centers), b.DIV(1, width))))
-        is_inside = b.EQUAL(centers, clip(b, centers, 0, real(b, old)))
+        is_inside = b.EQUAL(centers, clip(b, centers, 0, as_float(b, old)))
         x = _normalized(b, pixels, b.where(is_inside, weights, 0), old).apply(b, x, index + 1)
     return x

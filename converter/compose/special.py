@@ -5,18 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from converter.frontends.tensorflow.lowering.registry import lowers
-from converter.frontends.tensorflow.lowering.tensors.idioms import builtin
-from converter.frontends.tensorflow.lowering.tensors.transcendental import (
-    real_function,
-    with_sign_of,
-)
+from converter.compose.elementwise import with_sign_of
 from converter.ir import Value
 from converter.rewrite.builder import Builder
-
-# These two stay whole until GELUs are fused.
-lowers("Erf", limits="To float32 accuracy.")(builtin("ERF"))
-lowers("Erfc", limits="To float32 accuracy.")(builtin("ERFC"))
 
 # The numerators and denominators of Wichura's algorithm AS 241.
 _CENTRE = (
@@ -51,12 +42,10 @@ def _normal_quantile(b: Builder, centred: Value, tail: Value) -> Value:
     return b.where(b.LESS_EQUAL(b.ABS(centred), 0.425), centre, with_sign_of(b, centred, size))
 
 
-@real_function("Ndtri", "Outside [0, 1] the result is NaN.")
 def ndtri(b: Builder, p: Value) -> Value:
     return _normal_quantile(b, b.SUB(p, 0.5), b.MINIMUM(p, b.SUB(1, p)))
 
 
-@real_function("Erfinv", "Outside [-1, 1] the result is NaN.")
 def erfinv(b: Builder, x: Value) -> Value:
     quantile = _normal_quantile(b, b.MUL(x, 0.5), b.MUL(b.SUB(1, b.ABS(x)), 0.5))
     return b.MUL(quantile, math.sqrt(0.5))
@@ -69,7 +58,6 @@ def _reflected(b: Builder, x: Value) -> tuple[Value, Value, Value]:
     return is_negative, b.where(is_negative, b.SUB(1, x), x), angle
 
 
-@real_function("Lgamma")
 def lgamma(b: Builder, x: Value) -> Value:
     is_negative, z, angle = _reflected(b, x)
     is_small = b.LESS(z, _SHIFT)
@@ -83,7 +71,6 @@ def lgamma(b: Builder, x: Value) -> Value:
     return b.where(b.EQUAL(x, -math.inf), math.inf, b.where(is_negative, mirrored, result))
 
 
-@real_function("Digamma", "Of 0 it is NaN, where TensorFlow 2.22 gives an infinity.")
 def digamma(b: Builder, x: Value) -> Value:
     is_negative, z, angle = _reflected(b, x)
     far = b.ADD(z, _SHIFT)
@@ -124,21 +111,43 @@ def _scaled_bessel(b: Builder, x: Value, order: int) -> Value:
     return b.where(b.LESS(size, 3.75), near, far)
 
 
-@real_function("BesselI0e")
 def bessel_i0e(b: Builder, x: Value) -> Value:
     return _scaled_bessel(b, x, 0)
 
 
-@real_function("BesselI1e")
 def bessel_i1e(b: Builder, x: Value) -> Value:
     return _scaled_bessel(b, x, 1)
 
 
-@real_function("BesselI0")
 def bessel_i0(b: Builder, x: Value) -> Value:
     return b.MUL(bessel_i0e(b, x), b.EXP(b.ABS(x)))
 
 
-@real_function("BesselI1")
 def bessel_i1(b: Builder, x: Value) -> Value:
     return b.MUL(bessel_i1e(b, x), b.EXP(b.ABS(x)))
+
+
+# erf(x) / x as a series in x², which suffices below 0.5.
+_ERF_NEAR_ZERO = [
+    2 / math.sqrt(math.pi) * (-1) ** n / math.factorial(n) / (2 * n + 1) for n in range(6)
+]
+# log(erfc(x) / t) + x² in t = 2 / (2 + x), to 1.2e-7 (Numerical Recipes, section 6.2).
+_ERFC_TAIL = [
+    *(-1.26551223, 1.00002368, 0.37409196, 0.09678418, -0.18628806),
+    *(0.27886807, -1.13520398, 1.48851587, -0.82215223, 0.17087277),
+]
+
+
+def _erfc_of_size(b: Builder, x: Value) -> Value:
+    t = b.DIV(2, b.ADD(b.ABS(x), 2))
+    return b.MUL(t, b.EXP(b.SUB(b.polynomial(t, _ERFC_TAIL), b.SQUARE(x))))
+
+
+def erfc(b: Builder, x: Value) -> Value:
+    tail = _erfc_of_size(b, x)
+    return b.where(b.LESS(x, 0), b.SUB(2, tail), tail)
+
+
+def erf(b: Builder, x: Value) -> Value:
+    far = with_sign_of(b, x, b.SUB(1, _erfc_of_size(b, x)))
+    return b.where(b.LESS(b.ABS(x), 0.5), b.MUL(x, b.polynomial(b.SQUARE(x), _ERF_NEAR_ZERO)), far)

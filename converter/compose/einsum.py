@@ -6,9 +6,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from converter.compose.matmul import dense, is_weights, matmul
 from converter.errors import ConverterError
-from converter.frontends.tensorflow.lowering.layers.matmul import dense, is_weights, matmul
-from converter.frontends.tensorflow.lowering.registry import lowers
 from converter.ir import Value
 from converter.rewrite.builder import Builder, Size
 
@@ -35,7 +34,6 @@ class _Term(NamedTuple):
         return b.reshape(ordered, [b.product(self.sizes(b, group)) for group in groups])
 
 
-@lowers("Einsum", "XlaEinsum")
 def einsum(b: Builder, *operands: Value, equation: str) -> Value:
     terms, output = _parse(equation, operands)
     terms = [_take_diagonals(b, term) for term in terms]

@@ -4,55 +4,20 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 
-from converter.frontends.tensorflow.format import TfNode
-from converter.frontends.tensorflow.lowering.layers.matmul import dense
-from converter.frontends.tensorflow.lowering.layers.sizes import entries, pad_axis, real
-from converter.frontends.tensorflow.lowering.registry import lowers
-from converter.frontends.tensorflow.lowering.tensors.casts import join_complex
-from converter.frontends.tensorflow.lowering.tensors.idioms import as_size
+from converter.compose.complexes import Parts
+from converter.compose.layout import pad_axis
+from converter.compose.matmul import dense
+from converter.compose.sizes import as_float, as_size
 from converter.ir import DType, Value
 from converter.ir.types import F32, I32, I64
 from converter.rewrite.builder import Builder, Size
 
 # Up to this length the transform is a matrix product: ten times as fast as chirps, for up to 8 MB.
 _LONGEST_MATRIX = 1024
-
-
-class _Parts(NamedTuple):
-    """A complex tensor as two of float32. A real one has no imaginary part."""
-
-    re: Value
-    im: Value | None = None
-
-    @classmethod
-    def of(cls, b: Builder, x: Value) -> _Parts:
-        parts = (b.REAL(x), b.IMAG(x)) if x.dtype.kind == "c" else (x,)
-        return cls(*(b.cast(part, F32) for part in parts))
-
-    def map(self, function: Callable[[Value], Value]) -> _Parts:
-        return _Parts(function(self.re), self.im and function(self.im))
-
-    def conjugate(self, b: Builder) -> _Parts:
-        return _Parts(self.re, self.im and b.NEG(self.im))
-
-    def linear(self, b: Builder, function: Callable[[Value], tuple[Value, Value]]) -> _Parts:
-        """Apply a linear function that is written for real operands."""
-        re, im = function(self.re)
-        if self.im is None:
-            return _Parts(re, im)
-        more_im, less_re = function(self.im)
-        return _Parts(b.SUB(re, less_re), b.ADD(im, more_im))
-
-    def times(self, b: Builder, other: _Parts) -> _Parts:
-        return self.linear(b, lambda x: (b.MUL(x, other.re), b.MUL(x, other.im)))
-
-    def join(self, b: Builder, dtype: DType) -> Value:
-        return b.cast(join_complex(b, self.re, self.im or b.fill_like(self.re, 0)), dtype)
 
 
 def _is_power_of_two(length: Size) -> bool:
@@ -76,11 +41,11 @@ def real_spectrum(b: Builder, x: Value, length: Size) -> Value:
     return b.reshape(spectrum, [*b.dims(x)[:-1], _bins(b, length)])
 
 
-def _by_kernel(b: Builder, z: _Parts, length: Size) -> _Parts:
+def _by_kernel(b: Builder, z: Parts, length: Size) -> Parts:
     """The upper half of a real signal's spectrum is the conjugate of the lower, mirrored."""
     bins = b.iota(length)
     mirrored = b.SUB(length, bins)
-    sources, signs = b.MINIMUM(bins, mirrored), real(b, b.SIGN(b.SUB(mirrored, bins)))
+    sources, signs = b.MINIMUM(bins, mirrored), as_float(b, b.SIGN(b.SUB(mirrored, bins)))
 
     def whole_spectrum(x: Value) -> tuple[Value, Value]:
         half = real_spectrum(b, x, length)
@@ -90,22 +55,23 @@ def _by_kernel(b: Builder, z: _Parts, length: Size) -> _Parts:
     return z.linear(b, whole_spectrum)
 
 
-def _by_matrix(b: Builder, z: _Parts, length: int, count: int, given: int) -> _Parts:
+def _by_matrix(b: Builder, z: Parts, length: int, count: int, given: int) -> Parts:
     angles = np.outer(np.arange(count), np.arange(given)) * (-2 * np.pi / length)
     cosines, sines = (b.const(wave(angles), F32) for wave in (np.cos, np.sin))
     return z.linear(b, lambda x: (dense(b, x, cosines), dense(b, x, sines)))
 
 
-def _by_chirps(b: Builder, z: _Parts, length: Size, count: Size) -> _Parts:
+def _by_chirps(b: Builder, z: Parts, length: Size, count: Size) -> Parts:
     """Bluestein's algorithm: the transform is a convolution, which any longer transform can do."""
 
-    def chirp(steps: Value) -> _Parts:
+    def chirp(steps: Value) -> Parts:
         # The squares are reduced as integers, since float32 would lose the phase.
         wide, period = b.cast(steps, I64), b.cast(b.MUL(length, 2), I64)
         angles = b.MUL(
-            real(b, b.FLOOR_MOD(b.MUL(wide, wide), period)), b.DIV(-math.pi, real(b, length))
+            as_float(b, b.FLOOR_MOD(b.MUL(wide, wide), period)),
+            b.DIV(-math.pi, as_float(b, length)),
         )
-        return _Parts(b.COS(angles), b.SIN(angles))
+        return Parts(b.COS(angles), b.SIN(angles))
 
     powers = b.const(2 ** np.arange(1, 31), I32)
     is_enough = b.GREATER_EQUAL(powers, b.MUL(length, 2))
@@ -114,11 +80,11 @@ def _by_chirps(b: Builder, z: _Parts, length: Size, count: Size) -> _Parts:
     response = _by_kernel(b, chirp(b.MINIMUM(steps, b.SUB(longer, steps))).conjugate(b), longer)
     spectrum = _by_kernel(b, z.times(b, chirp(b.iota(b.dim(z.re, -1)))), longer).times(b, response)
     convolved = _by_kernel(b, spectrum.conjugate(b), longer).map(lambda x: b.slice(x, -1, 0, count))
-    unscaled = chirp(b.iota(count)).map(lambda x: b.DIV(x, real(b, longer)))
+    unscaled = chirp(b.iota(count)).map(lambda x: b.DIV(x, as_float(b, longer)))
     return convolved.conjugate(b).times(b, unscaled)
 
 
-def _transform(b: Builder, z: _Parts, length: Size, count: Size) -> _Parts:
+def _transform(b: Builder, z: Parts, length: Size, count: Size) -> Parts:
     """The first `count` frequencies along the last axis, which is padded or cut to `length`."""
     if _is_power_of_two(length):
         return _by_kernel(b, z, length).map(lambda x: b.slice(x, -1, 0, count))
@@ -129,7 +95,7 @@ def _transform(b: Builder, z: _Parts, length: Size, count: Size) -> _Parts:
     return _by_chirps(b, z.map(lambda x: b.slice(x, -1, 0, given)), length, count)
 
 
-def _transform_axes(b: Builder, z: _Parts, lengths: Sequence[Size], end: int) -> _Parts:
+def _transform_axes(b: Builder, z: Parts, lengths: Sequence[Size], end: int) -> Parts:
     """Whole transforms along the axes that come before the axis `end`."""
     for axis, length in enumerate(lengths, end - len(lengths)):
         moved = z.map(functools.partial(b.move_axis, source=axis, destination=-1))
@@ -138,44 +104,34 @@ def _transform_axes(b: Builder, z: _Parts, lengths: Sequence[Size], end: int) ->
     return z
 
 
-def _axis_count(node: TfNode) -> int:
-    return int(node.op[-2]) if node.op.endswith("D") else 1
+def fft(b: Builder, x: Value, axis_count: int) -> Value:
+    lengths = b.dims(x)[-axis_count:]
+    return _transform_axes(b, Parts.of(b, x), lengths, x.rank).join(b, x.dtype)
 
 
-@lowers("FFT", "FFT2D", "FFT3D")
-def fft(b: Builder, x: Value, *, node: TfNode) -> Value:
-    lengths = b.dims(x)[-_axis_count(node) :]
-    return _transform_axes(b, _Parts.of(b, x), lengths, x.rank).join(b, x.dtype)
+def inverse_fft(b: Builder, x: Value, axis_count: int) -> Value:
+    lengths = b.dims(x)[-axis_count:]
+    z = _transform_axes(b, Parts.of(b, x).conjugate(b), lengths, x.rank).conjugate(b)
+    return z.map(lambda part: b.DIV(part, as_float(b, b.product(lengths)))).join(b, x.dtype)
 
 
-@lowers("IFFT", "IFFT2D", "IFFT3D")
-def inverse_fft(b: Builder, x: Value, *, node: TfNode) -> Value:
-    lengths = b.dims(x)[-_axis_count(node) :]
-    z = _transform_axes(b, _Parts.of(b, x).conjugate(b), lengths, x.rank).conjugate(b)
-    return z.map(lambda part: b.DIV(part, real(b, b.product(lengths)))).join(b, x.dtype)
-
-
-@lowers("RFFT", "RFFT2D", "RFFT3D")
-def real_fft(b: Builder, x: Value, fft_length: Value, *, node: TfNode, Tcomplex: DType) -> Value:
-    *outer, length = entries(b, fft_length, _axis_count(node))
+def real_fft(b: Builder, x: Value, lengths: Sequence[Size], dtype: DType) -> Value:
+    *outer, length = lengths
     x = b.cast(x, F32)
     if not outer and _is_power_of_two(length):
-        return b.cast(real_spectrum(b, x, length), Tcomplex)
+        return b.cast(real_spectrum(b, x, length), dtype)
     if len(outer) == 1 and _is_power_of_two(outer[0]) and _is_power_of_two(length):
-        return b.cast(b.RFFT2D(x, fft_length), Tcomplex)
-    z = _transform(b, _Parts(x), length, _bins(b, length))
-    return _transform_axes(b, z, outer, x.rank - 1).join(b, Tcomplex)
+        return b.cast(b.RFFT2D(x, b.vector(lengths)), dtype)
+    z = _transform(b, Parts(x), length, _bins(b, length))
+    return _transform_axes(b, z, outer, x.rank - 1).join(b, dtype)
 
 
-@lowers("IRFFT", "IRFFT2D", "IRFFT3D")
-def inverse_real_fft(
-    b: Builder, x: Value, fft_length: Value, *, node: TfNode, Treal: DType
-) -> Value:
+def inverse_real_fft(b: Builder, x: Value, lengths: Sequence[Size], dtype: DType) -> Value:
     """Each frequency that has a mirror image counts twice, and the result is the real part."""
-    *outer, length = entries(b, fft_length, _axis_count(node))
+    *outer, length = lengths
     count = _bins(b, length)
     has_mirror = b.GREATER(b.FLOOR_MOD(b.MUL(b.iota(count), 2), length), 0)
-    weights = b.DIV(b.ADD(real(b, has_mirror), 1), real(b, b.product([*outer, length])))
-    z = _Parts.of(b, x).conjugate(b).map(lambda part: b.MUL(_fit(b, part, count), weights))
+    weights = b.DIV(b.ADD(as_float(b, has_mirror), 1), as_float(b, b.product([*outer, length])))
+    z = Parts.of(b, x).conjugate(b).map(lambda part: b.MUL(_fit(b, part, count), weights))
     z = _transform_axes(b, z, outer, x.rank - 1)
-    return b.cast(_transform(b, z, length, length).re, Treal)
+    return b.cast(_transform(b, z, length, length).re, dtype)

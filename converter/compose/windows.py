@@ -3,32 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from converter.errors import ConverterError
-from converter.frontends.tensorflow.format import TfNode
-from converter.frontends.tensorflow.lowering.layers.layout import channel_entry_last
-from converter.frontends.tensorflow.lowering.layers.sizes import plus
-from converter.frontends.tensorflow.lowering.tensors.idioms import as_size, clip, pad
+from converter.compose.elementwise import clip
+from converter.compose.layout import pad
+from converter.compose.sizes import as_size, plus
 from converter.ir import Value
 from converter.rewrite.builder import Builder, Size
-
-# The attributes that `Window.of` reads, and the one that only picks a GPU's library.
-GEOMETRY = "strides padding explicit_paddings dilations rates data_format use_cudnn_on_gpu"
-
-
-def _format_of(node: TfNode) -> str:
-    return str(node.attrs.get("data_format", "NHWC"))
-
-
-def spatial(node: TfNode, entries: Sequence[int], rank: int, role: str) -> list[int]:
-    """Of an attribute with an entry for each axis, those of the `rank` spatial axes."""
-    if len(entries) != rank + 2 or min(entries) < 1:
-        raise ConverterError(f"the {role} must be {rank + 2} positive numbers, not {list(entries)}")
-    batch, *inner, channels = channel_entry_last(entries, _format_of(node))
-    if batch != 1 or channels != 1:
-        raise ConverterError(f"the {role} must be 1 for the batch and the channels")
-    return inner
 
 
 class Window(NamedTuple):
@@ -41,27 +22,20 @@ class Window(NamedTuple):
     # Before and after each axis, where the padding is EXPLICIT.
     amounts: Sequence[tuple[int, int]] = ()
 
-    @classmethod
-    def of(cls, node: TfNode, sizes: Sequence[Size], strides: Sequence[int] = ()) -> Window:
-        """The window that a node states. `strides` is for an op that takes them as an operand."""
-        rank, padding = len(sizes), node.attrs["padding"]
-        amounts = node.attrs.get("explicit_paddings", ())
-        pairs = list(zip(amounts[::2], amounts[1::2], strict=False))
-        if padding not in ("SAME", "VALID") and (padding, len(pairs)) != ("EXPLICIT", rank + 2):
-            raise ConverterError(f"the padding {padding} {list(amounts)} is invalid")
-        dilations = node.attrs.get("dilations") or node.attrs.get("rates") or [1] * (rank + 2)
-        return cls(
-            sizes,
-            spatial(node, strides or node.attrs["strides"], rank, "strides"),
-            spatial(node, dilations, rank, "dilations"),
-            padding,
-            channel_entry_last(pairs, _format_of(node))[1:-1],
-        )
-
     @property
     def unpadded(self) -> Window:
         """The same window, for a tensor that is already padded."""
         return self._replace(padding="VALID", amounts=())
+
+    def options(self, *, dilated: bool = True) -> dict[str, Any]:
+        """Those of a TFLite convolution or pool."""
+        options: dict[str, Any] = {"padding": self.padding}
+        axes = "dhw"[-len(self.sizes) :]
+        for axis, stride, dilation in zip(axes, self.strides, self.dilations, strict=True):
+            options[f"stride_{axis}"] = stride
+            if dilated:
+                options[f"dilation_{axis}_factor"] = dilation
+        return options
 
     def spans(self, b: Builder) -> list[Size]:
         """The distance from the first tap to the last."""
@@ -127,7 +101,7 @@ class Window(NamedTuple):
         """[batch, place, tap, channel]. Without a fill, the padding repeats the edge."""
         if fill is not None:
             return self.unpadded.patches(b, self.pad(b, x, fill), None)
-        return b.GATHER(flatten(b, x), self.positions(b, extents_of(b, x)), axis=1)
+        return b.GATHER(flatten_space(b, x), self.positions(b, extents_of(b, x)), axis=1)
 
     def add_patches(self, b: Builder, patches: Value, extents: Sequence[Size]) -> Value:
         """The gradient of `patches`: an image in which each is added back at its place."""
@@ -148,6 +122,6 @@ def extents_of(b: Builder, x: Value) -> list[Size]:
     return [b.dim(x, axis) for axis in range(1, x.rank - 1)]
 
 
-def flatten(b: Builder, x: Value) -> Value:
+def flatten_space(b: Builder, x: Value) -> Value:
     """[batch, position, channel]."""
     return b.reshape(x, [b.dim(x, 0), b.product(extents_of(b, x)), b.dim(x, -1)])

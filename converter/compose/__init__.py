@@ -1,0 +1,1 @@
+"""Computations made of builtins, for every front end and target. None knows a source's ops."""

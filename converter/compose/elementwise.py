@@ -1,0 +1,67 @@
+"""Short formulas that work element by element."""
+
+from __future__ import annotations
+
+from converter.ir import DType, Value
+from converter.ir.types import F32, I32, STRING
+from converter.rewrite.builder import Builder
+from converter.rewrite.emitter import Operand
+
+
+def zero(dtype: DType) -> Operand:
+    return b"" if dtype == STRING else 0
+
+
+def clip(b: Builder, x: Value, lowest: Operand, highest: Operand) -> Value:
+    return b.MAXIMUM(b.MINIMUM(x, highest), lowest)
+
+
+def is_within(b: Builder, x: Value, stop: Operand) -> Value:
+    """Whether 0 <= x < stop."""
+    return b.LOGICAL_AND(b.GREATER_EQUAL(x, 0), b.LESS(x, stop))
+
+
+def with_sign_of(b: Builder, x: Value, size: Value) -> Value:
+    return b.where(b.LESS(x, 0), b.NEG(size), size)
+
+
+def round_half_away(b: Builder, x: Value) -> Value:
+    """Round as C does, where ROUND sends ties to the even neighbor."""
+    return b.MUL(b.SIGN(x), b.FLOOR(b.ADD(b.ABS(x), 0.5)))
+
+
+def zero_where_zero(b: Builder, guard: Value, result: Value) -> Value:
+    return b.where(b.EQUAL(guard, 0), 0, result)
+
+
+def is_finite(b: Builder, x: Value) -> Value:
+    return b.LESS(b.ABS(x), float("inf"))
+
+
+def floor_div(b: Builder, x: Value, y: Value) -> Value:
+    # LiteRT's own kernel divides floats as doubles, which puts 1 // 0.1 at 9 rather than 10.
+    return b.FLOOR(b.DIV(x, y)) if x.dtype.kind == "f" else b.FLOOR_DIV(x, y)
+
+
+def truncate_div(b: Builder, x: Value, y: Value) -> Value:
+    quotient = b.DIV(x, y)
+    if x.dtype.kind != "f":
+        return quotient
+    return b.where(b.LESS(quotient, 0), b.CEIL(quotient), b.FLOOR(quotient))
+
+
+def truncate_mod(b: Builder, x: Value, y: Value) -> Value:
+    if x.dtype.kind == "f":
+        return b.MUL(b.SIGN(x), b.FLOOR_MOD(b.ABS(x), b.ABS(y)))
+    rest = b.FLOOR_MOD(x, y)
+    signs_differ = b.NOT_EQUAL(b.LESS(x, 0), b.LESS(y, 0))
+    return b.where(b.LOGICAL_AND(signs_differ, b.NOT_EQUAL(rest, 0)), b.SUB(rest, y), rest)
+
+
+def round_to_bfloat16(b: Builder, x: Value, truncate: bool) -> Value:
+    """A float32 with the low half of its bits cleared."""
+    bits = b.bitcast(x, I32)
+    if not truncate:
+        is_odd = b.FLOOR_MOD(b.RIGHT_SHIFT(bits, 16), 2)
+        bits = b.ADD(bits, b.ADD(is_odd, 0x7FFF))
+    return b.bitcast(b.MUL(b.RIGHT_SHIFT(bits, 16), 2**16), F32)

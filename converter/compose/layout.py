@@ -1,0 +1,59 @@
+"""Reshaping, padding and rearranging, with dynamic dimensions too."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from converter.ir import Value
+from converter.rewrite.builder import Builder, Size
+from converter.rewrite.emitter import Operand
+
+
+def flatten(b: Builder, x: Value) -> Value:
+    return b.reshape(x, [-1])
+
+
+def merge_leading(b: Builder, x: Value, count: int) -> Value:
+    """Make one axis of the first `count`, which may be none."""
+    dims = b.dims(x)
+    return b.reshape(x, [b.product(dims[:count]), *dims[count:]])
+
+
+def align_leading(b: Builder, x: Value, rank: int) -> Value:
+    """Append axes of size 1, so that `x` broadcasts against the first axes of a tensor."""
+    return b.reshape(x, [*b.dims(x), *[1] * (rank - x.rank)])
+
+
+def in_rank(b: Builder, x: Value, rank: int) -> Value:
+    """With leading axes of size 1."""
+    return x if x.rank >= rank else b.reshape(x, [*[1] * (rank - x.rank), *b.dims(x)])
+
+
+def broadcast_together(b: Builder, x: Value, y: Value) -> list[Value]:
+    if x.type.dims is not None and x.type.dims == y.type.dims:
+        return [x, y]
+    sizes = b.BROADCAST_ARGS(b.shape(x), b.shape(y))
+    return [b.broadcast_to(x, sizes), b.broadcast_to(y, sizes)]
+
+
+def pad(
+    b: Builder, x: Value, widths: Sequence[Sequence[Size]], filler: Operand | None = None
+) -> Value:
+    """Pad each axis by its (before, after)."""
+    sizes = [size for pair in widths for size in pair]
+    if all(size == 0 for size in sizes):
+        return x
+    paddings = b.reshape(b.vector(sizes), [x.rank, 2])
+    return b.PAD(x, paddings) if filler is None else b.PADV2(x, paddings, b.const(filler, x.dtype))
+
+
+def pad_axis(
+    b: Builder, x: Value, axis: int, before: Size, after: Size, filler: Operand | None = None
+) -> Value:
+    widths = [(before, after) if each == axis % x.rank else (0, 0) for each in range(x.rank)]
+    return pad(b, x, widths, filler)
+
+
+def split(b: Builder, x: Value, axis: int, count: int) -> list[Value]:
+    """Equal parts."""
+    return [x] if count == 1 else b.emit_all("SPLIT", axis % x.rank, x, num_splits=count)
