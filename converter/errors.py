@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from importlib import import_module
+from types import ModuleType
 
 
 class ConverterError(Exception):
@@ -66,6 +68,15 @@ def located(
     except ConverterError as error:
         error.locate(model=model, node=node, op=op)
         raise
+
+
+def import_extra(module: str, title: str, extra: str) -> ModuleType:
+    """A module that one of the package's optional extras installs."""
+    try:
+        return import_module(module)
+    except ImportError:
+        remedy = f"Install it with: pip install 'liteconvert[{extra}]'"
+        raise ConverterError(f"{title} is not installed", remedy) from None
 
 
 def listing(names: Iterable[object], most: int = 12) -> str:

@@ -10,7 +10,7 @@ from converter.batch.jobs import Job
 from converter.batch.pool import Pool
 from converter.batch.results import Result
 from converter.batch.running import Settings, failure, run_job
-from converter.errors import ConverterError
+from converter.errors import ConverterError, import_extra
 
 # A Dask worker converts in processes of its own too, so no model can crash or block it.
 _POOL = Pool()
@@ -20,7 +20,7 @@ def run_on_cluster(
     jobs: Sequence[Job], settings: Settings, address: str, advance: Callable[[], None]
 ) -> list[Result]:
     """Dask gives the jobs of a worker that is lost to another."""
-    dask = _distributed()
+    dask = import_extra("distributed", "Dask, which --scheduler needs,", "dask")
     try:
         client = dask.Client(address, set_as_default=False)
     except (OSError, ValueError) as error:
@@ -32,16 +32,6 @@ def run_on_cluster(
         for _ in dask.as_completed(futures, loop=client.loop):
             advance()
         return [_result(job, future) for job, future in zip(jobs, futures, strict=True)]
-
-
-def _distributed() -> Any:
-    try:
-        import distributed
-    except ImportError:
-        raise ConverterError(
-            "--scheduler needs Dask", "Install it with: pip install 'liteconvert[dask]'"
-        ) from None
-    return distributed
 
 
 def _run_there(job: Job, settings: Settings, version: str) -> Result:

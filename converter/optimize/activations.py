@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 
 from converter.ir import Node, Value
-from converter.optimize.queries import WIDENS, has_type_of, is_float
+from converter.optimize.queries import WIDENS, float_rule, has_type_of
 from converter.rewrite.builder import Builder
-from converter.rewrite.patterns import Const, Decline, Either, Number, Op, Rewrite, rule, scalar_of
+from converter.rewrite.patterns import Const, Decline, Either, Number, Op, Rewrite, scalar_of
 
 _RANGES = {
     "RELU": (0.0, math.inf),
@@ -36,20 +36,20 @@ def _range_of(node: Node, x: Value) -> tuple[float, float] | None:
     return (limit, math.inf) if node.op == "MAXIMUM" else (-math.inf, limit)
 
 
-@rule(Op(_CLAMPS, Op(_CLAMPS, "x", bind="inner")), Op("MAXIMUM", "x"))
+@float_rule(Op(_CLAMPS, Op(_CLAMPS, "x", bind="inner")), Op("MAXIMUM", "x"))
 def recognize_clamp(b: Builder, node: Node, x: Value, inner: Node | None = None) -> Rewrite:
     outer = _range_of(node, inner.out if inner else x)
     first = _range_of(inner, x) if inner else outer
-    if not (is_float(x) and outer and first):
+    if not (outer and first):
         return None
     op = _CLAMP_BY_RANGE.get((max(first[0], outer[0]), min(first[1], outer[1])))
     return b.emit(op, x) if op else None
 
 
-@rule(Op("MAXIMUM", "x", Op("MUL", "x", Const("slope"), sole_use=True)))
+@float_rule(Op("MAXIMUM", "x", Op("MUL", "x", Const("slope"), sole_use=True)))
 def recognize_leaky_relu(b: Builder, node: Node, x: Value, slope: Value) -> Rewrite:
     alpha = scalar_of(slope)
-    if not is_float(x) or alpha is None or not 0 < alpha < 1:
+    if alpha is None or not 0 < alpha < 1:
         return Decline("the slope is not one number between 0 and 1")
     return b.LEAKY_RELU(x, alpha=alpha) if has_type_of(node.out, x) else WIDENS
 
@@ -59,11 +59,13 @@ _NEGATIVE_PART = Either(
 )
 
 
-@rule(Op(("ADD", "SUB"), Op("RELU", "x"), Op("MUL", _NEGATIVE_PART, Const("slope"), sole_use=True)))
+@float_rule(
+    Op(("ADD", "SUB"), Op("RELU", "x"), Op("MUL", _NEGATIVE_PART, Const("slope"), sole_use=True))
+)
 def recognize_prelu(
     b: Builder, node: Node, x: Value, slope: Value, mirrored: Node | None = None
 ) -> Rewrite:
-    if not is_float(x) or not 2 <= x.rank <= 4:
+    if not 2 <= x.rank <= 4:
         return None
     trailing = zip(reversed(slope.shape), reversed(x.shape), strict=False)
     if not has_type_of(node.out, x) or any(mine not in (1, its) for mine, its in trailing):
@@ -78,14 +80,14 @@ _SQUARED_NORM = Op("SUM", Op("SQUARE", "x"), Const("axes"), keep_dims=True, sole
 _BOUNDED = Op("MAXIMUM", _SQUARED_NORM, Const("epsilon"), sole_use=True)
 
 
-@rule(
+@float_rule(
     Op("MUL", "x", Op("RSQRT", _BOUNDED, sole_use=True)),
     Op("DIV", "x", Op("SQRT", _BOUNDED, sole_use=True)),
 )
 def recognize_l2_normalization(
     b: Builder, node: Node, x: Value, axes: Value, epsilon: Value
 ) -> Rewrite:
-    if not is_float(x) or not 1 <= x.rank <= 4:
+    if not 1 <= x.rank <= 4:
         return None
     if [axis % x.rank for axis in axes.ints()] != [x.rank - 1]:
         return Decline("the kernel normalizes only the last axis")
@@ -94,10 +96,8 @@ def recognize_l2_normalization(
     return b.L2_NORMALIZATION(x) if has_type_of(node.out, x) else WIDENS
 
 
-@rule(Op(("RELU", "RELU6", "RELU_N1_TO_1"), Op(_TAKE_ACTIVATION, bind="source")))
+@float_rule(Op(("RELU", "RELU6", "RELU_N1_TO_1"), Op(_TAKE_ACTIVATION, bind="source")))
 def fuse_activation(b: Builder, node: Node, source: Node) -> Rewrite:
-    if not is_float(source.out):
-        return None
     if len(source.out.uses) > 1:
         return Decline("another user needs the result without the activation")
     b.source = source.source

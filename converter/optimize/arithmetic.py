@@ -5,9 +5,26 @@ from __future__ import annotations
 import numpy as np
 
 from converter.ir import Array, Node, Value
-from converter.optimize.queries import WIDENS, has_type_of, is_float, is_rounded_soon, is_within
+from converter.ir.dims import broadcast
+from converter.optimize.queries import (
+    WIDENS,
+    float_rule,
+    has_type_of,
+    is_float,
+    is_rounded_soon,
+    is_within,
+)
 from converter.rewrite.builder import Builder
-from converter.rewrite.patterns import Const, Decline, Number, Op, Rewrite, rule, scalar_of
+from converter.rewrite.patterns import (
+    ACTIVATION,
+    Const,
+    Decline,
+    Number,
+    Op,
+    Rewrite,
+    rule,
+    scalar_of,
+)
 
 # Adding a larger number rounds away digits, which a model may do on purpose.
 LARGEST_REGROUPED_TERM = 1024.0
@@ -32,9 +49,7 @@ def _is_normal(array: Array) -> bool:
 def subtract_by_adding(b: Builder, node: Node, x: Value, term: Value) -> Rewrite:
     if not _is_small_float(term):
         return None
-    return b.ADD(
-        x, b.NEG(term), fused_activation_function=node.options["fused_activation_function"]
-    )
+    return b.ADD(x, b.NEG(term), fused_activation_function=node.options[ACTIVATION])
 
 
 @rule(Op("DIV", "x", Const("divisor")))
@@ -50,31 +65,29 @@ def divide_by_multiplying(b: Builder, node: Node, x: Value, divisor: Value) -> R
     return b.MUL(x, 1 / data)
 
 
-@rule(Op("MUL", "x", "x"))
+@float_rule(Op("MUL", "x", "x"))
 def square(b: Builder, node: Node, x: Value) -> Rewrite:
-    return b.SQUARE(x) if is_float(x) else None
+    return b.SQUARE(x)
 
 
-@rule(Op("SQUARE", Op("SUB", "x", "y", sole_use=True)))
+@float_rule(Op("SQUARE", Op("SUB", "x", "y", sole_use=True)))
 def square_difference(b: Builder, node: Node, x: Value, y: Value) -> Rewrite:
-    return b.SQUARED_DIFFERENCE(x, y) if is_float(node.out) else None
+    return b.SQUARED_DIFFERENCE(x, y)
 
 
-@rule(Op("POW", "x", Const("exponent")))
+@float_rule(Op("POW", "x", Const("exponent")))
 def expand_power(b: Builder, node: Node, x: Value, exponent: Value) -> Rewrite:
     """POW takes a logarithm and an exponential for each element."""
     power = scalar_of(exponent)
-    if power not in (2, 3) or not is_float(x):
+    if power not in (2, 3):
         return None
     if not has_type_of(node.out, x):
         return WIDENS
     return b.SQUARE(x) if power == 2 else b.MUL(b.SQUARE(x), x)
 
 
-@rule(Op("DIV", Number(1), Op("SQRT", "x", sole_use=True)))
+@float_rule(Op("DIV", Number(1), Op("SQRT", "x", sole_use=True)))
 def reciprocal_square_root(b: Builder, node: Node, x: Value) -> Rewrite:
-    if not is_float(x):
-        return None
     if is_rounded_soon(node.out):
         return _ROUNDED
     return b.RSQRT(x) if has_type_of(node.out, x) else WIDENS
@@ -88,10 +101,7 @@ def merge_constants(b: Builder, node: Node, x: Value, first: Value, second: Valu
     """(x * a) * b is x * (a * b), and likewise for sums."""
     if not (_is_small_float(first) and _is_small_float(second)):
         return None
-    if np.broadcast_shapes(first.array().shape, second.array().shape) not in (
-        first.shape,
-        second.shape,
-    ):
+    if broadcast(first.shape, second.shape) not in (first.shape, second.shape):
         return Decline("the merged constant would be larger than both")
     if is_rounded_soon(node.out):
         return _ROUNDED

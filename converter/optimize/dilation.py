@@ -8,10 +8,10 @@ import numpy as np
 
 from converter.ir import Array, Node, Value
 from converter.ir.types import I32
-from converter.optimize.queries import is_float
+from converter.optimize.queries import float_rule
 from converter.optimize.windows import CONVOLUTIONS
 from converter.rewrite.builder import Builder
-from converter.rewrite.patterns import Const, Decline, Op, Rewrite, matches, rule
+from converter.rewrite.patterns import Const, Decline, Op, Rewrite, matches
 
 
 def _undilated(source: Op) -> Op:
@@ -28,7 +28,7 @@ _SHIFTED = Op("ADD", "x", Const("term"))
 _BATCHED = Op("SPACE_TO_BATCH_ND", "x", Const("block"), "paddings")
 
 
-@rule(
+@float_rule(
     Op("BATCH_TO_SPACE_ND", _undilated(_BATCHED), Const("block"), "crops"),
     Op(
         "BATCH_TO_SPACE_ND",
@@ -50,7 +50,7 @@ def fold_dilation(
     """TensorFlow spells dilation by moving the skipped positions into the batch and back."""
     rates = block.ints()
     margins = _margins(paddings, crops, len(rates))
-    if not is_float(x) or len(rates) != x.rank - 2 or margins is None:
+    if len(rates) != x.rank - 2 or margins is None:
         return Decline("the blocks or crops are not those of a dilated convolution")
     if expand is None:
         return _dilated(b, conv, _padded(b, x, margins), rates) if x.rank == 4 else None

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
 from converter.ir import Node, Value
-from converter.optimize.queries import WIDENS, has_type_of, is_float
+from converter.optimize.queries import WIDENS, float_rule, has_type_of
 from converter.rewrite.builder import Builder
-from converter.rewrite.patterns import Op, Rewrite, is_activated, rule, scalar_of
+from converter.rewrite.patterns import Op, Rewrite, is_activated, scalar_of
 
 # Coefficients by term. A term is its factors, each as often as its power.
 _Polynomial: TypeAlias = "dict[tuple[Value, ...], float]"
@@ -43,11 +43,9 @@ _GATES = {
 }
 
 
-@rule(Op("MUL"))
+@float_rule(Op("MUL"))
 def fuse_gated_activation(b: Builder, node: Node) -> Rewrite:
     """GELU in both its forms, and hard swish, times any constant."""
-    if not is_float(node.out):
-        return None
     product = _expand(node, _MOST_DEPTH)
     term = max(product, key=len)
     for x, gated in (term, term[::-1]) if len(term) == 2 else ():

@@ -10,6 +10,7 @@ from converter.ir import Node, Value
 from converter.ops import SPECS, Trait
 from converter.optimize.arithmetic import LARGEST_REGROUPED_TERM
 from converter.optimize.queries import (
+    float_rule,
     has_type_of,
     is_float,
     is_per_channel,
@@ -17,7 +18,7 @@ from converter.optimize.queries import (
     sole_user,
 )
 from converter.rewrite.builder import Builder
-from converter.rewrite.patterns import Const, Decline, Either, Op, Rewrite, is_activated, rule
+from converter.rewrite.patterns import Const, Decline, Either, Op, Rewrite, is_activated
 
 # Each layer's weights are its second operand. The position of its bias:
 _BIAS_AT = {
@@ -68,10 +69,10 @@ def _rebuilt(b: Builder, layer: Node, first: Value, weights: Value, bias: Value 
     return b.like(layer, first, weights, *between, bias, out=layer.out.type)
 
 
-@rule(Op("ADD", _LAYER, Const("shift")))
+@float_rule(Op("ADD", _LAYER, Const("shift")))
 def fold_shift_into_bias(b: Builder, node: Node, layer: Node, shift: Value) -> Rewrite:
     bias = bias_of(layer)
-    if not is_float(layer.out) or (bias and not bias.constant):
+    if bias and not bias.constant:
         return None
     channels = layer.out.shape[-1]
     if not (is_per_channel(shift, layer.out) and isinstance(channels, int)):
@@ -85,10 +86,10 @@ def fold_shift_into_bias(b: Builder, node: Node, layer: Node, shift: Value) -> R
     return _rebuilt(b, layer, first, weights, b.ADD(bias, vector) if bias else vector)
 
 
-@rule(Op("MUL", _LAYER, Const("factor")))
+@float_rule(Op("MUL", _LAYER, Const("factor")))
 def fold_scale_into_weights(b: Builder, node: Node, layer: Node, factor: Value) -> Rewrite:
     """Scale the weights and bias once instead of scaling every output."""
-    if not (is_float(layer.out) and has_constant_parameters(layer)):
+    if not has_constant_parameters(layer):
         return None
     first, weights = layer.operands[:2]
     if not is_per_channel(factor, layer.out):
@@ -143,6 +144,8 @@ def _steps_before(layer: Node) -> list[object]:
 
 def _input_refusal(layer: Node, x: Value, constant: Value) -> Decline | None:
     operand, weights = layer.operands[:2]
+    if not has_constant_parameters(layer):
+        return Decline("the weights or the bias are computed")
     if not (has_type_of(operand, x) and is_per_channel(constant, x)):
         return _NOT_PER_CHANNEL
     if constant.type.size != 1 and x.shape[-1] != weights.shape[-1]:
@@ -152,20 +155,16 @@ def _input_refusal(layer: Node, x: Value, constant: Value) -> Decline | None:
     return None
 
 
-@rule(_before_layer("MUL"))
+@float_rule(_before_layer("MUL"))
 def fold_input_scale(b: Builder, layer: Node, x: Value, constant: Value, weights: Value) -> Rewrite:
-    if not (is_float(x) and has_constant_parameters(layer)):
-        return None
     if refusal := _input_refusal(layer, x, constant) or _scaling_refusal(layer, constant):
         return refusal
     return _rebuilt(b, layer, x, b.MUL(weights, _flat(b, constant)), bias_of(layer))
 
 
-@rule(_before_layer("ADD"))
+@float_rule(_before_layer("ADD"))
 def fold_input_shift(b: Builder, layer: Node, x: Value, constant: Value, weights: Value) -> Rewrite:
     """The layer's response to the shift alone joins its bias."""
-    if not (is_float(x) and has_constant_parameters(layer)):
-        return None
     if refusal := _input_refusal(layer, x, constant):
         return refusal
     if layer.options.get("padding") == "SAME" and weights.shape[1:3] != (1, 1):
@@ -184,10 +183,10 @@ _STANDARDIZED = Op(
 )
 
 
-@rule(Op(_INPUT_CHANNELS_LAST, _STANDARDIZED, activated=True))
+@float_rule(Op(_INPUT_CHANNELS_LAST, _STANDARDIZED, activated=True))
 def shift_after_scaling(b: Builder, layer: Node, x: Value, shift: Value, factor: Value) -> Rewrite:
     """Only in the layer's own units does a shift's size show how much precision is at stake."""
-    if not (is_float(x) and is_per_channel(shift, x) and is_per_channel(factor, x)):
+    if not (is_per_channel(shift, x) and is_per_channel(factor, x)):
         return None
     scaled_shift = b.MUL(shift, factor)
     if not is_within(scaled_shift, _LARGEST_INPUT_SHIFT):
@@ -201,7 +200,7 @@ _NORMALIZED = Op(
 _RECTIFIED = Op("RELU", _NORMALIZED, bind="relu", sole_use=True)
 
 
-@rule(Op(_INPUT_CHANNELS_LAST, Either(_NORMALIZED, _RECTIFIED), Const("weights")))
+@float_rule(Op(_INPUT_CHANNELS_LAST, Either(_NORMALIZED, _RECTIFIED), Const("weights")))
 def fold_input_scale_past_shift(
     b: Builder,
     layer: Node,
@@ -212,7 +211,7 @@ def fold_input_scale_past_shift(
     relu: Node | None = None,
 ) -> Rewrite:
     """x f + s is (x + s / f) f, and a positive f passes a ReLU too, as in pre-activation blocks."""
-    if not (is_float(x) and has_constant_parameters(layer) and is_per_channel(shift, x)):
+    if not is_per_channel(shift, x):
         return None
     if refusal := _input_refusal(layer, x, factor) or _scaling_refusal(layer, factor):
         return refusal

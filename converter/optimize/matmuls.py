@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from converter.ir import Node, Value
+from converter.ir.dims import static_size
 from converter.ops import Trait
 from converter.optimize.layers import SHARED, all_users_agree, bias_of, has_constant_parameters
-from converter.optimize.queries import has_type_of, is_float, is_op, is_within
+from converter.optimize.queries import float_rule, has_type_of, is_float, is_op, is_within
 from converter.optimize.reshapes import has_constant_shape, reshape_to
 from converter.optimize.transposes import axes_of
 from converter.rewrite.builder import Builder
@@ -17,14 +18,13 @@ from converter.rewrite.patterns import (
     Rewrite,
     is_activated,
     matches,
-    rule,
 )
 
 
-@rule(Op("BATCH_MATMUL", "x", Const("matrix"), adj_x=False))
+@float_rule(Op("BATCH_MATMUL", "x", Const("matrix"), adj_x=False))
 def multiply_as_dense_layer(b: Builder, node: Node, x: Value, matrix: Value) -> Rewrite:
     """For a product whose second operand has only now become constant."""
-    if not (is_float(x) and is_float(matrix) and matrix.rank == 2):
+    if not (is_float(matrix) and matrix.rank == 2):
         return None
     weights = matrix if node.options["adj_y"] else b.transpose(matrix, [1, 0])
     if weights is not matrix and any(user.op != node.op for user, _ in matrix.uses):
@@ -32,18 +32,18 @@ def multiply_as_dense_layer(b: Builder, node: Node, x: Value, matrix: Value) -> 
     return b.FULLY_CONNECTED(x, weights, None, keep_num_dims=True)
 
 
-@rule(Op("BATCH_MATMUL", "x", Op("TRANSPOSE", "y", Const("order"), sole_use=True)))
+@float_rule(Op("BATCH_MATMUL", "x", Op("TRANSPOSE", "y", Const("order"), sole_use=True)))
 def fold_transpose_into_matmul(b: Builder, node: Node, x: Value, y: Value, order: Value) -> Rewrite:
     *batch, rows, columns = axes_of(order)
-    if [*batch, columns, rows] != list(range(len(batch) + 2)) or not is_float(y):
+    if [*batch, columns, rows] != list(range(len(batch) + 2)):
         return None
     return b.like(node, x, y, adj_y=not node.options["adj_y"])
 
 
-@rule(Op("MUL", Op("BATCH_MATMUL", bind="matmul", sole_use=True), Const("factor")))
+@float_rule(Op("MUL", Op("BATCH_MATMUL", bind="matmul", sole_use=True), Const("factor")))
 def scale_before_matmul(b: Builder, node: Node, matmul: Node, factor: Value) -> Rewrite:
     """Move the scale of attention scores to the queries, whose projection then takes it in."""
-    if not (is_float(node.out) and factor.type.size == 1 and has_type_of(node.out, matmul.out)):
+    if not (factor.type.size == 1 and has_type_of(node.out, matmul.out)):
         return None
     inputs = matmul.operands
     side = next((side for side, x in enumerate(inputs) if _comes_from_layer(x)), None)
@@ -63,10 +63,10 @@ def _comes_from_layer(x: Value) -> bool:
     return False
 
 
-@rule(Op("FULLY_CONNECTED", "x", Const("weights"), keep_num_dims=True, activated=True))
+@float_rule(Op("FULLY_CONNECTED", "x", Const("weights"), keep_num_dims=True, activated=True))
 def share_transposed_weights(b: Builder, node: Node, x: Value, weights: Value) -> Rewrite:
     """Tied layers need one matrix both ways round. BATCH_MATMUL takes it as it is, and as fast."""
-    if not (is_float(x) and x.rank >= 2 and weights.constant and weights.constant.parents):
+    if not (x.rank >= 2 and weights.constant and weights.constant.parents):
         return None
     source, matrix = b.const(weights.constant.parents[0]), b.transpose(weights, [1, 0])
     if matrix is not source or not matrix.uses:
@@ -81,25 +81,15 @@ _TRANSPOSED = Op("TRANSPOSE", "x", Const("order"), bind="transpose", sole_use=Tr
 _FLATTENED = Op("RESHAPE", _TRANSPOSED, sole_use=True)
 
 
-@rule(
-    Op(
-        "FULLY_CONNECTED",
-        _FLATTENED,
-        Const("weights"),
-        activated=True,
-    )
-)
+@float_rule(Op("FULLY_CONNECTED", _FLATTENED, Const("weights"), activated=True))
 def fold_transpose_into_weights(
     b: Builder, node: Node, x: Value, order: Value, transpose: Node, weights: Value
 ) -> Rewrite:
     """Where a transposed tensor is flattened for a dense layer, reorder the columns instead."""
     axes, flat, sizes = axes_of(order), node.operands[0], transpose.out.type.sizes
-    if not (is_float(x) and is_float(weights) and sizes and has_constant_shape(flat.type)):
+    if not (is_float(weights) and sizes and has_constant_shape(flat.type)):
         return None
-    if (
-        axes[0] != 0
-        or transpose.out.type.with_shape(transpose.out.shape[1:]).size != weights.shape[1]
-    ):
+    if axes[0] != 0 or static_size(transpose.out.shape[1:]) != weights.shape[1]:
         return Decline("a row is not one whole element of the batch")
     if not all_users_agree(node, _flattened_layout):
         return SHARED

@@ -5,7 +5,7 @@ from __future__ import annotations
 from converter.ir import Node, Value
 from converter.ir.dims import product
 from converter.optimize.arithmetic import LARGEST_REGROUPED_TERM
-from converter.optimize.queries import WIDENS, has_type_of, is_float, is_within
+from converter.optimize.queries import WIDENS, float_rule, has_type_of, is_within
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import Const, Decline, Op, Pattern, Rewrite, rule
 
@@ -13,7 +13,7 @@ _MEAN = Op("MEAN", "x", bind="mean")
 _SCALED = Op("MUL", "x", "factor", sole_use=True)
 
 
-@rule(
+@float_rule(
     Op("ADD", _SCALED, Op("SUB", Const("shift"), Op("MUL", _MEAN, "factor"), sole_use=True)),
     Op("ADD", _SCALED, Op("MUL", Op("NEG", _MEAN), "factor", sole_use=True)),
 )
@@ -24,18 +24,16 @@ def centre_before_scaling(
 
     That takes more passes, and hides the constants g and s from a layer that follows.
     """
-    if not is_float(x):
-        return None
     if not has_type_of(node.out, x):
         return WIDENS
     result = b.MUL(b.SUB(x, mean.out), factor)
     return b.ADD(result, shift) if shift else result
 
 
-@rule(Op("MUL", "x", Op("MUL", Op("RSQRT", bind="inverse"), Const("gain"), sole_use=True)))
+@float_rule(Op("MUL", "x", Op("MUL", Op("RSQRT", bind="inverse"), Const("gain"), sole_use=True)))
 def apply_gain_last(b: Builder, node: Node, x: Value, inverse: Node, gain: Value) -> Rewrite:
     """There it can fold into a layer that follows."""
-    if not is_float(x) or x.constant:
+    if x.constant:
         return None
     return b.MUL(b.MUL(x, inverse.out), gain) if has_type_of(node.out, x) else WIDENS
 
@@ -49,12 +47,14 @@ _CENTRED = Op("SUB", _ROWS, _mean_of(_ROWS))
 _VARIANCE = Op("ADD", _mean_of(Op("SQUARE", _CENTRED)), Const("epsilon"), sole_use=True)
 
 
-@rule(Op("RESHAPE", Op("MUL", _CENTRED, Op("RSQRT", _VARIANCE, sole_use=True), sole_use=True)))
+@float_rule(
+    Op("RESHAPE", Op("MUL", _CENTRED, Op("RSQRT", _VARIANCE, sole_use=True), sole_use=True))
+)
 def normalize_without_reshaping(
     b: Builder, node: Node, x: Value, rows: Node, axes: Value, epsilon: Value
 ) -> Rewrite:
     """Keras 2 normalizes a layer as a batch of one image, with a channel for each row."""
-    if not (is_float(x) and x.rank and has_type_of(node.out, x) and epsilon.type.size == 1):
+    if not (x.rank and has_type_of(node.out, x) and epsilon.type.size == 1):
         return None
     image = (1, product(x.shape[:-1]), x.shape[-1], 1)
     if rows.out.type.dims != image or sorted(axes.ints()) != [0, 2, 3]:

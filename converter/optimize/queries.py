@@ -9,7 +9,8 @@ import numpy as np
 from converter.ir import Node, Value
 from converter.ir.types import BOOL, F32
 from converter.ops import SPECS, Trait
-from converter.rewrite.patterns import Decline
+from converter.rewrite.builder import Builder
+from converter.rewrite.patterns import Decline, Op, Rewrite, Rule
 
 # Searches look at no more nodes than this, which keeps optimizing linear in the graph's size.
 _MOST_SEARCHED = 24
@@ -25,7 +26,22 @@ def is_op(node: Node | None, traits: Trait) -> bool:
 
 def is_float(value: Value) -> bool:
     """Whether the value is a float32 tensor of known rank, which is what fused kernels take."""
-    return value.dtype == F32 and value.type.dims is not None and not value.type.quantization
+    return value.dtype == F32 and value.type.dims is not None
+
+
+def float_rule(*patterns: Op) -> Callable[[Callable[..., Rewrite]], Rule]:
+    """A rule that is tried only where the result is float32, and every bound value has a rank."""
+
+    def guarded(rewrite: Callable[..., Rewrite]) -> Rule:
+        def on_floats(b: Builder, node: Node, **found: object) -> Rewrite:
+            are_ranked = all(
+                x.type.dims is not None for x in found.values() if isinstance(x, Value)
+            )
+            return rewrite(b, node, **found) if are_ranked and is_float(node.out) else None
+
+        return Rule(rewrite.__name__, patterns, on_floats)
+
+    return guarded
 
 
 def has_type_of(value: Value, other: Value) -> bool:

@@ -7,7 +7,7 @@ from itertools import dropwhile
 from converter.ir import Node, Type, Value
 from converter.ir.dims import product
 from converter.ops import Trait
-from converter.optimize.queries import has_type_of, is_float
+from converter.optimize.queries import float_rule, has_type_of, is_float
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import Const, Decline, Op, Rewrite, rule
 
@@ -89,10 +89,12 @@ def _along_channels(b: Builder, constant: Value, x: Value, reshaped: Value) -> V
     return b.reshape(constant, [-1]) if covers_channels else None
 
 
-@rule(Op("FULLY_CONNECTED", Op(Trait.RESHAPES, "x", bind="reshape"), "weights", activated=True))
+@float_rule(
+    Op("FULLY_CONNECTED", Op(Trait.RESHAPES, "x", bind="reshape"), "weights", activated=True)
+)
 def keep_leading_axes(b: Builder, node: Node, x: Value, reshape: Node, weights: Value) -> Rewrite:
     """A dense layer takes any number of leading axes, so they need not be flattened for it."""
-    if not (is_float(x) and is_float(weights) and 2 <= x.rank <= _MOST_AXES):
+    if not (is_float(weights) and 2 <= x.rank <= _MOST_AXES):
         return None
     if x.shape[-1] != weights.shape[-1]:
         return None

@@ -9,7 +9,7 @@ from converter.ir import Node, Value
 from converter.optimize.activations import L2_EPSILON
 from converter.optimize.depthwise import split_large_depthwise
 from converter.optimize.matmuls import share_transposed_weights
-from converter.optimize.queries import is_float
+from converter.optimize.queries import float_rule
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import Decline, Op, Rewrite, rule
 
@@ -22,9 +22,9 @@ def _is_large(x: Value) -> bool:
     return abs(math.prod(x.type.sizes or ())) >= _LEAST_ELEMENTS
 
 
-@rule(Op("ADD_N"))
+@float_rule(Op("ADD_N"))
 def expand_add_n(b: Builder, node: Node) -> Rewrite:
-    return functools.reduce(b.ADD, node.operands) if is_float(node.out) else None
+    return functools.reduce(b.ADD, node.operands)
 
 
 @rule(Op("RELU_0_TO_1", "x"))
@@ -33,26 +33,26 @@ def expand_unit_clamp(b: Builder, node: Node, x: Value) -> Rewrite:
     return b.MINIMUM(b.RELU(x), 1)
 
 
-@rule(Op("LOG_SOFTMAX", "x"))
+@float_rule(Op("LOG_SOFTMAX", "x"))
 def expand_log_softmax(b: Builder, node: Node, x: Value) -> Rewrite:
-    if not (is_float(x) and _is_large(x)):
+    if not (_is_large(x)):
         return _TOO_SMALL
     shifted = b.SUB(x, b.REDUCE_MAX(x, [x.rank - 1], keep_dims=True))
     return b.SUB(shifted, b.LOG(b.SUM(b.EXP(shifted), [x.rank - 1], keep_dims=True)))
 
 
-@rule(Op("L2_NORMALIZATION", "x"))
+@float_rule(Op("L2_NORMALIZATION", "x"))
 def expand_l2_normalization(b: Builder, node: Node, x: Value) -> Rewrite:
-    if not (is_float(x) and _is_large(x)):
+    if not (_is_large(x)):
         return _TOO_SMALL
     squared_norm = b.SUM(b.SQUARE(x), [x.rank - 1], keep_dims=True)
     return b.MUL(x, b.RSQRT(b.MAXIMUM(squared_norm, L2_EPSILON)))
 
 
-@rule(Op("SQUARED_DIFFERENCE", "x", "y"))
+@float_rule(Op("SQUARED_DIFFERENCE", "x", "y"))
 def reuse_difference(b: Builder, node: Node, x: Value, y: Value) -> Rewrite:
     """A normalization needs the difference anyway, and XNNPACK fuses a square into a mean."""
-    if is_float(x) and any(user.op == "SUB" and user.inputs == (x, y) for user in y.users):
+    if any(user.op == "SUB" and user.inputs == (x, y) for user in y.users):
         return b.SQUARE(b.SUB(x, y))
     return None
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from converter.ir import Dim, Node, Value
 from converter.optimize.layers import has_constant_parameters
-from converter.optimize.queries import is_float
+from converter.optimize.queries import float_rule
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import (
     ACTIVATION,
@@ -43,13 +43,13 @@ def window_of(node: Node) -> tuple[Dim, Dim]:
     )
 
 
-@rule(Op((*CONVOLUTIONS, "MAX_POOL_2D"), _PADDED, padding="VALID", activated=True))
+@float_rule(Op((*CONVOLUTIONS, "MAX_POOL_2D"), _PADDED, padding="VALID", activated=True))
 def fold_padding(
     b: Builder, node: Node, x: Value, paddings: Value, filler: Value | None = None
 ) -> Rewrite:
     """An average pool is left out: its SAME padding does not count towards the mean."""
     batch, *spatial, channels = paddings.array().tolist()
-    if not is_float(x) or any(batch + channels):
+    if any(batch + channels):
         return None
     if not _ignores_padding(node, x, scalar_of(filler) if filler else 0):
         return Decline("the padding's value takes part in the result")
@@ -82,10 +82,12 @@ def _is_same_padding(size: Dim, window: Dim, stride: int, before: int, after: in
     return True
 
 
-@rule(Op("AVERAGE_POOL_2D", Op("CONV_2D", "x", bind="conv", sole_use=True, stride_h=1, stride_w=1)))
+@float_rule(
+    Op("AVERAGE_POOL_2D", Op("CONV_2D", "x", bind="conv", sole_use=True, stride_h=1, stride_w=1))
+)
 def pool_before_pointwise(b: Builder, node: Node, x: Value, conv: Node) -> Rewrite:
     """Both are linear and act on different axes, so the convolution can run on fewer pixels."""
-    if not (is_float(x) and has_constant_parameters(conv)) or window_of(conv) != (1, 1):
+    if not has_constant_parameters(conv) or window_of(conv) != (1, 1):
         return None
     if strides_of(node) == (1, 1):
         return Decline("the pool leaves as many pixels")

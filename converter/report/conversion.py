@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from converter.report.summary import SignatureSummary
-from converter.report.text import size_text
+from converter.report.text import Report, size_text
 
 if TYPE_CHECKING:
     from converter.quantize.report import QuantizationReport
@@ -28,7 +28,7 @@ class Arena:
 
 
 @dataclasses.dataclass
-class ConversionReport:
+class ConversionReport(Report):
     """The fields are the keys of `convert --json`."""
 
     saved_model: str
@@ -46,9 +46,6 @@ class ConversionReport:
     validation: ValidationReport | None = None
     ok: bool = True
 
-    def to_json(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
-
     def lines(self) -> Iterator[str]:
         for signature in self.signatures:
             yield from signature.lines()
@@ -62,6 +59,3 @@ class ConversionReport:
             f"wrote {self.out}: {self.op_count} ops, {size_text(self.size_bytes)}, "
             f"runtime {self.min_runtime_version} or later, {self.seconds:.2f} s"
         )
-
-    def __str__(self) -> str:
-        return "\n".join(self.lines())

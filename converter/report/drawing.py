@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from converter.report.layers import Layer
+from converter.report.layers import OpSummary
 from converter.report.markup import Element, tag
 
 _WIDTH, _HEIGHT = 176, 38
@@ -20,7 +20,7 @@ class _Box(NamedTuple):
     y: float
 
 
-def draw(number: int, inputs: Sequence[str], layers: Sequence[Layer]) -> Element:
+def draw(number: int, inputs: Sequence[str], layers: Sequence[OpSummary]) -> Element:
     reads: dict[int, list[int]] = {-1 - at: [] for at in range(len(inputs))}
     reads |= {layer.index: layer.reads for layer in layers}
     boxes = _arrange(reads)

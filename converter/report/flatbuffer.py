@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from converter.ir import Graph, Node, Program, Value
-from converter.report.layers import Layer, layers_of
+from converter.report.layers import OpSummary, layers_of
 from converter.report.summary import SignatureSummary, custom_ops, signatures_of
-from converter.report.text import count_text, size_text, table
+from converter.report.text import Report, count_text, size_text, table
 from converter.tflite.reader import read
 from converter.tflite.versions import newest_needed, release_text, version_of
 
@@ -48,7 +46,7 @@ class GraphSummary:
 
 
 @dataclass(frozen=True)
-class FlatbufferDescription:
+class FlatbufferDescription(Report):
     """The fields are the keys of `convert inspect --json`."""
 
     path: str
@@ -58,13 +56,10 @@ class FlatbufferDescription:
     ops: list[OpCount]
     custom_ops: list[str]
     graphs: list[GraphSummary]
-    layers: list[Layer]
+    layers: list[OpSummary]
     quantized_tensors: list[QuantizedTensor]
     kind: str = "flatbuffer"
     ok: bool = True
-
-    def to_json(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
 
     def lines(self) -> Iterator[str]:
         work = count_text(sum(layer.multiply_adds for layer in self.layers))
@@ -75,28 +70,13 @@ class FlatbufferDescription:
         for signature in self.signatures:
             yield from signature.lines()
         yield from table("ops", ([op.op, f"version {op.version}", op.count] for op in self.ops))
-        yield from table(
-            "layers with weights or work (subgraph.op, weights, multiply-adds)",
-            (
-                [
-                    f"{x.graph}.{x.index}",
-                    x.op,
-                    size_text(x.weight_bytes),
-                    count_text(x.multiply_adds),
-                    x.name,
-                ]
-                for x in self.layers
-                if x.multiply_adds or x.weight_bytes >= 1000
-            ),
-        )
+        heavy = (x.row for x in self.layers if x.multiply_adds or x.weight_bytes >= 1000)
+        yield from table("layers with weights or work (subgraph.op, weights, multiply-adds)", heavy)
         custom = (layer for layer in self.layers if layer.op in self.custom_ops)
         yield from table("custom ops", ([x.op, x.name, x.attributes] for x in custom))
         yield from table(
             "quantized tensors", ([x.type, x.scaling, x.name] for x in self.quantized_tensors)
         )
-
-    def __str__(self) -> str:
-        return "\n".join(self.lines())
 
 
 def describe_file(path: Path) -> FlatbufferDescription:

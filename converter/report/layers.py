@@ -12,6 +12,7 @@ from converter.ir import Graph, Node, Value
 from converter.ir.graph import CUSTOM
 from converter.ir.types import STRING
 from converter.ops import SPECS, Trait
+from converter.report.text import count_text, size_text
 from converter.tflite.custom_options import attributes
 
 # Ops that apply each of their weights once to each position of one operand.
@@ -25,7 +26,7 @@ _POSITIONS_FROM = {
 
 
 @dataclass(frozen=True)
-class Layer:
+class OpSummary:
     """Sizes and work are those of one run, with every dynamic dimension as 1."""
 
     graph: int
@@ -42,8 +43,13 @@ class Layer:
     multiply_adds: int
     attributes: dict[str, Any]
 
+    @property
+    def row(self) -> list[str]:
+        amounts = size_text(self.weight_bytes), count_text(self.multiply_adds)
+        return [f"{self.graph}.{self.index}", self.op, *amounts, self.name]
 
-def layers_of(graphs: list[Graph], versions: Mapping[Node, int]) -> list[Layer]:
+
+def layers_of(graphs: list[Graph], versions: Mapping[Node, int]) -> list[OpSummary]:
     numbers = {graph: number for number, graph in enumerate(graphs)}
     counted: set[object] = set()
     layers = []
@@ -51,8 +57,9 @@ def layers_of(graphs: list[Graph], versions: Mapping[Node, int]) -> list[Layer]:
         origins = {value: -1 - position for position, value in enumerate(graph.inputs)}
         for index, node in enumerate(graph.nodes):
             weights = {x.constant.key: x for x in node.operands if x.constant}
+            new_bytes = sum(_stored_bytes(weights[key]) for key in weights.keys() - counted)
             layers.append(
-                Layer(
+                OpSummary(
                     graph=numbers[graph],
                     index=index,
                     op=node.options.get("custom_code", node.op),
@@ -61,9 +68,7 @@ def layers_of(graphs: list[Graph], versions: Mapping[Node, int]) -> list[Layer]:
                     inputs=[_operand_text(value) for value in node.inputs],
                     outputs=[_operand_text(value) for value in node.outputs],
                     reads=list(dict.fromkeys(origins[x] for x in node.operands if x in origins)),
-                    weight_bytes=sum(
-                        _stored_bytes(weights[key]) for key in weights.keys() - counted
-                    ),
+                    weight_bytes=new_bytes,
                     multiply_adds=_multiply_adds(node),
                     attributes=_attributes(node, numbers),
                 )

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from importlib.resources import files
 from typing import TYPE_CHECKING
 
 from converter.report.conversion import ConversionReport
 from converter.report.drawing import draw
 from converter.report.flatbuffer import FlatbufferDescription
-from converter.report.layers import Layer
+from converter.report.layers import OpSummary
 from converter.report.markup import Element, grid, html_text, tag
 from converter.report.summary import SignatureSummary
 from converter.report.text import count_text, size_text
@@ -72,6 +72,10 @@ def _listed(title: str, headings: Sequence[str], rows: Iterable[Sequence[object]
     """A section with one table, or nothing where that would be empty."""
     present = list(rows)
     return _section(title, grid(headings, present)) if present else []
+
+
+def _amount(text: Callable[[float], str], amount: int, most: int) -> Element:
+    return _bar(text(amount) if amount else "", amount, most)
 
 
 def _bar(text: str, amount: float, most: float, kind: str = "") -> Element:
@@ -156,7 +160,7 @@ def _inventory(model: FlatbufferDescription) -> Iterator[Element]:
     yield from _listed("Quantized tensors", ("Name", "Type", "Quantization"), tensors)
 
 
-def _layer_row(layer: Layer, most_bytes: int, most_work: int) -> Element:
+def _layer_row(layer: OpSummary, most_bytes: int, most_work: int) -> Element:
     details = [
         f"{layer.op} (version {layer.version})  {layer.name}",
         f"inputs:  {', '.join(layer.inputs)}",
@@ -166,16 +170,8 @@ def _layer_row(layer: Layer, most_bytes: int, most_work: int) -> Element:
     cells = (
         f"{layer.graph}.{layer.index}",
         layer.op,
-        _bar(
-            size_text(layer.weight_bytes) if layer.weight_bytes else "",
-            layer.weight_bytes,
-            most_bytes,
-        ),
-        _bar(
-            count_text(layer.multiply_adds) if layer.multiply_adds else "",
-            layer.multiply_adds,
-            most_work,
-        ),
+        _amount(size_text, layer.weight_bytes, most_bytes),
+        _amount(count_text, layer.multiply_adds, most_work),
         layer.name,
     )
     box = f"op-{layer.graph}-{layer.index}"

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from converter.errors import ConverterError, located
 from converter.frontends.tensorflow.format import Endpoint, SavedModel, load
@@ -18,7 +16,7 @@ from converter.ir.types import dtype_name
 from converter.options import Options
 from converter.pipeline import build
 from converter.report.summary import SignatureSummary, TensorSummary
-from converter.report.text import table
+from converter.report.text import Report, table
 
 
 @dataclass(frozen=True)
@@ -28,7 +26,7 @@ class VariableSummary:
 
 
 @dataclass(frozen=True)
-class SavedModelDescription:
+class SavedModelDescription(Report):
     """The fields are the keys of `convert inspect --json`. Most are of the meta graph `tags`."""
 
     path: str
@@ -48,9 +46,6 @@ class SavedModelDescription:
     kind: str = "saved_model"
     ok: bool = True
 
-    def to_json(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
-
     def lines(self) -> Iterator[str]:
         yield f"{self.path}: a SavedModel from TensorFlow {self.tensorflow_version or '(unknown)'}"
         yield from table(
@@ -69,9 +64,6 @@ class SavedModelDescription:
         for name, traces in self.exported_names.items():
             for number, trace in enumerate(traces):
                 yield f"{name}@{number}" if len(traces) > 1 else name, trace
-
-    def __str__(self) -> str:
-        return "\n".join(self.lines())
 
 
 def describe_saved_model(

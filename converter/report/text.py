@@ -1,8 +1,23 @@
-"""Numbers and tables as people read them."""
+"""Reports, numbers and tables as people read them."""
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+
+class Report:
+    """A dataclass whose fields are the keys of a command's `--json`."""
+
+    def lines(self) -> Iterator[str]:
+        raise NotImplementedError
+
+    def to_json(self: Any) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
+    def __str__(self) -> str:
+        return "\n".join(self.lines())
 
 
 def size_text(count: float) -> str:

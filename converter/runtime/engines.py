@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import importlib
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from types import ModuleType
 from typing import Literal, TypeAlias
 
 import numpy as np
 
-from converter.errors import ConverterError, listing, located
+from converter.errors import ConverterError, import_extra, listing, located
 from converter.ir import Array, Graph, Signature, Type, Value
 from converter.ir.program import DEFAULT_KEY
 from converter.ir.types import STRING
@@ -34,19 +32,17 @@ def open_engine(
 ) -> Engine:
     """The file's structure is checked first. Only the bundled interpreter can be observed."""
     file = read(model)
-    name = None if isinstance(model, bytes) else str(model)
-    with located(model=name):
+    with located(model=file.name):
         if runtime == "bundled":
-            return _Bundled(file, name, observe)
-        return {"litert": _LiteRT, "micro": _Micro}[runtime](file, name, model)
+            return _Bundled(file, observe)
+        return {"litert": _LiteRT, "micro": _Micro}[runtime](file, model)
 
 
 class Engine(ABC):
     """A loaded model, whose state lasts from one call to the next."""
 
-    def __init__(self, file: ModelFile, name: str | None) -> None:
+    def __init__(self, file: ModelFile) -> None:
         self.file = file
-        self._name = name
 
     def signature(self, key: str | None) -> Signature:
         """Without a key: the only signature, or else `serving_default`."""
@@ -56,14 +52,14 @@ class Engine(ABC):
             raise ConverterError(
                 f"it has no signature {key}" if key else "it has several signatures",
                 f"Choose one with --signature: {listing(signatures)}.",
-                model=self._name,
+                model=self.file.name,
             )
         return signatures[key or default]
 
     def run(self, signature_key: str | None, inputs: Mapping[str, Array]) -> dict[str, Array]:
         signature = self.signature(signature_key)
         keys = [port.key for port in signature.inputs]
-        with located(model=self._name):
+        with located(model=self.file.name):
             if inputs.keys() != set(keys):
                 raise ConverterError(f"its inputs are {listing(keys)}, not {listing(inputs)}")
             for key, value in zip(keys, signature.graph.inputs, strict=True):
@@ -79,8 +75,8 @@ class Engine(ABC):
 
 
 class _Bundled(Engine):
-    def __init__(self, file: ModelFile, name: str | None, observe: Observer | None) -> None:
-        super().__init__(file, name)
+    def __init__(self, file: ModelFile, observe: Observer | None) -> None:
+        super().__init__(file)
         self._executor = Executor(file.program, observe=observe)
 
     def _run(self, signature: Signature, arrays: list[Array]) -> list[Array]:
@@ -88,9 +84,9 @@ class _Bundled(Engine):
 
 
 class _LiteRT(Engine):
-    def __init__(self, file: ModelFile, name: str | None, model: Path | bytes) -> None:
-        super().__init__(file, name)
-        module = _optional("ai_edge_litert.interpreter", "LiteRT", "litert")
+    def __init__(self, file: ModelFile, model: Path | bytes) -> None:
+        super().__init__(file)
+        module = import_extra("ai_edge_litert.interpreter", "LiteRT", "litert")
         with _failures_of("LiteRT"):
             # LiteRT takes a path only as valid text.
             if isinstance(model, Path) and str(model).isprintable():
@@ -147,9 +143,9 @@ def _without_lone_object(array: Array) -> Array:
 
 
 class _Micro(Engine):
-    def __init__(self, file: ModelFile, name: str | None, model: Path | bytes) -> None:
-        super().__init__(file, name)
-        module = _optional("tflite_micro.python.tflite_micro.runtime", "TFLite Micro", "micro")
+    def __init__(self, file: ModelFile, model: Path | bytes) -> None:
+        super().__init__(file)
+        module = import_extra("tflite_micro.python.tflite_micro.runtime", "TFLite Micro", "micro")
         computed = [value for value in file.shapes if not value.constant]
         arena = sum(math.prod(file.shapes[value]) * value.dtype.itemsize for value in computed)
         arena = 2 * arena + _ARENA_BYTES_PER_TENSOR * len(file.shapes) + _ARENA_SPARE_BYTES
@@ -169,16 +165,6 @@ class _Micro(Engine):
                 self._interpreter.set_input(array, position)
             self._interpreter.invoke()
             return [self._interpreter.get_output(at).copy() for at in range(len(graph.outputs))]
-
-
-def _optional(module: str, runtime: str, extra: str) -> ModuleType:
-    try:
-        return importlib.import_module(module)
-    except ImportError:
-        raise ConverterError(
-            f"{runtime} is not installed",
-            f"Install it with: pip install 'liteconvert[{extra}]'",
-        ) from None
 
 
 @contextmanager

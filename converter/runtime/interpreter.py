@@ -52,8 +52,8 @@ class Interpreter:
             raise BadValueError("give either model_path or model_content")
         if num_threads is not None and not (isinstance(num_threads, int) and num_threads >= 1):
             raise BadValueError(f"num_threads must be an int of at least 1, not {num_threads!r}")
-        source = bytes(model_content or b"") if model_path is None else Path(model_path)
-        self._session = Session(source, custom_ops, experimental_preserve_all_tensors)
+        model = bytes(model_content or b"") if model_path is None else Path(model_path)
+        self._session = Session(model, custom_ops, experimental_preserve_all_tensors)
         self._main = self._session.graph(0)
 
     def get_signature_list(self) -> dict[str, dict[str, list[str]]]:

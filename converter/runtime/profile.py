@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -23,21 +23,18 @@ class Profiler:
     """
 
     def __init__(self) -> None:
-        self._runs: Counter[str] = Counter()
-        self._seconds: defaultdict[str, float] = defaultdict(float)
+        self._seconds: defaultdict[str, list[float]] = defaultdict(list)
         self._last = time.perf_counter()
 
     def __call__(self, node: Node, *_: object) -> None:
         op = node.options.get("custom_code", node.op)
-        self._seconds[op] += time.perf_counter() - self._last
-        self._runs[op] += 1
+        self._seconds[op].append(time.perf_counter() - self._last)
         self._last = time.perf_counter()
 
     def measure(self, call: Callable[[], object]) -> list[OpTime]:
         """The ops of one call, the slowest first. A first call also pays for loading weights."""
-        self._runs.clear()
         self._seconds.clear()
         self._last = time.perf_counter()
         call()
-        times = (OpTime(op, runs, 1000 * self._seconds[op]) for op, runs in self._runs.items())
+        times = (OpTime(op, len(runs), 1000 * sum(runs)) for op, runs in self._seconds.items())
         return sorted(times, key=lambda each: -each.milliseconds)

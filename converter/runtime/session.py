@@ -27,13 +27,11 @@ class RunError(ConverterError, RuntimeError):
 
 
 class Session:
-    def __init__(self, source: Path | bytes, custom_ops: CustomOps | None, preserve: bool) -> None:
-        self._name = None if isinstance(source, bytes) else str(source)
-        with self._raising(BadValueError):
-            self.file = read(source)
-        self.executor = Executor(
-            self.file.program, custom_ops=custom_ops, observe=self._preserve if preserve else None
-        )
+    def __init__(self, model: Path | bytes, custom_ops: CustomOps | None, preserve: bool) -> None:
+        with _raising(BadValueError):
+            self.file = read(model)
+        keep = (lambda node, _, arrays: self._keep(node.outputs, arrays)) if preserve else None
+        self.executor = Executor(self.file.program, custom_ops=custom_ops, observe=keep)
         self._arrays: dict[Value, Array] = {}
         self._shapes = dict(self.file.shapes)
         self._allocated: set[Graph] = set()
@@ -72,7 +70,7 @@ class Session:
     def allocate(self, graph: Graph) -> None:
         if graph in self._allocated:
             return
-        with self._raising(RunError):
+        with _raising(RunError, self.file.name):
             self.executor.prepare(graph)
             self.executor.reset_variables(self.file.tensors[graph])
         for value in self.file.tensors[graph]:
@@ -98,8 +96,10 @@ class Session:
         return self._arrays[value]
 
     def set(self, graph: Graph, value: Value, data: object) -> None:
-        with self._raising(BadValueError):
-            array = _as_tensor(data)
+        array = np.asarray(data)
+        with _raising(BadValueError, self.file.name):
+            array = as_strings(array) if array.dtype.kind in "OSU" else array
+        array = array.astype(array.dtype.newbyteorder("="), copy=False)
         if array.dtype != value.dtype or array.shape != self._shapes[value]:
             raise _mismatch(value, array, self._shapes[value])
         if value.constant:
@@ -110,12 +110,9 @@ class Session:
         if graph not in self._allocated:
             raise RunError("the model is not ready to be invoked", "Call allocate_tensors() first.")
         inputs = [self.view(graph, value) for value in graph.inputs]
-        with self._raising(RunError):
+        with _raising(RunError, self.file.name):
             self._keep(graph.outputs, self.executor.run(graph, inputs))
         self._stale.discard(graph)
-
-    def _preserve(self, node: Node, _: object, arrays: Sequence[Array]) -> None:
-        self._keep(node.outputs, arrays)
 
     def _keep(self, values: Sequence[Value], arrays: Sequence[Array]) -> None:
         for value, array in zip(values, arrays, strict=True):
@@ -143,13 +140,14 @@ class Session:
         except (MemoryError, ValueError):
             raise RunError(f"{_named(value)} is too large to allocate at {list(shape)}") from None
 
-    @contextmanager
-    def _raising(self, kind: type[ConverterError]) -> Iterator[None]:
-        try:
-            yield
-        except ConverterError as error:
-            same = kind(error.cause, error.remedy, model=self._name, node=error.node, op=error.op)
-            raise same from error.__cause__
+
+@contextmanager
+def _raising(kind: type[ConverterError], model: str | None = None) -> Iterator[None]:
+    try:
+        yield
+    except ConverterError as error:
+        place = {"model": error.model or model, "node": error.node, "op": error.op}
+        raise kind(error.cause, error.remedy, **place) from error.__cause__
 
 
 def _named(value: Value) -> str:
@@ -164,10 +162,3 @@ def _mismatch(value: Value, array: Array, shape: tuple[int, ...]) -> BadValueErr
     given, expected = Type(array.dtype, array.shape), Type(value.dtype, shape)
     cause = f"cannot set {_named(value)}: {what} mismatch, got {given} but expected {expected}"
     return BadValueError(cause, remedy)
-
-
-def _as_tensor(data: object) -> Array:
-    array = np.asarray(data)
-    if array.dtype.kind in "OSU":
-        return as_strings(array)
-    return array.astype(array.dtype.newbyteorder("="), copy=False)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import graphlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,13 +11,13 @@ import numpy as np
 
 from converter._schema.tflite import ENUMS
 from converter.errors import ConverterError, located
-from converter.ir import Array, Constant, Graph, Node, Port, Program, Signature, Value
+from converter.ir import Constant, Graph, Node, Port, Program, Signature, Value
 from converter.ir.graph import CUSTOM
 from converter.limits import MAX_NESTING
 from converter.tflite import options
 from converter.tflite.decoder import Decoder, Table, damaged, pick
 from converter.tflite.encoder import IDENTIFIER, SCHEMA_VERSION
-from converter.tflite.source import opened
+from converter.tflite.mapping import Loader, mapped
 from converter.tflite.tensors import TensorReader
 
 # The key of the one signature that stands for the first subgraph of a file that has none.
@@ -35,7 +35,9 @@ class SignatureDef(NamedTuple):
 class ModelFile:
     """A file's program, and what else the file says."""
 
-    def __init__(self, size: int, description: str) -> None:
+    def __init__(self, name: str | None, size: int, description: str) -> None:
+        # Its path, unless it was read from memory.
+        self.name = name
         self.size = size
         self.description = description
         # It has a signature even where the file has none: MAIN, keyed by tensor names.
@@ -50,24 +52,24 @@ class ModelFile:
         self.metadata: dict[str, bytes] = {}
 
 
-def read(source: Path | bytes) -> ModelFile:
+def read(model: Path | bytes) -> ModelFile:
     """Weights are loaded only when they are asked for."""
-    name = None if isinstance(source, bytes) else str(source)
-    with located(model=name), opened(source) as (data, load):
+    name = None if isinstance(model, bytes) else str(model)
+    with located(model=name), mapped(model) as (data, load):
         if data[4:8] != IDENTIFIER:
             raise ConverterError(
                 f"this is not a TFLite file: it lacks the identifier {IDENTIFIER.decode()}",
                 "Give a file that a converter wrote.",
             )
-        return _Reader(Decoder(data), load, len(data)).read()
+        return _Reader(Decoder(data), load, name, len(data)).read()
 
 
 class _Reader:
-    def __init__(self, decoder: Decoder, load: Callable[[range], Array], size: int) -> None:
+    def __init__(self, decoder: Decoder, load: Loader, name: str | None, size: int) -> None:
         self._decoder = decoder
         self._model = decoder.root("Model")
         self._tensors = TensorReader(decoder, self._model, load)
-        self._file = ModelFile(size, self._model["description"])
+        self._file = ModelFile(name, size, self._model["description"])
 
     def read(self) -> ModelFile:
         file, model = self._file, self._model

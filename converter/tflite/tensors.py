@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from converter.tflite.elements import (
     unpack_int4,
     unpack_strings,
 )
+from converter.tflite.mapping import Loader
 from converter.tflite.sparse import stored_positions
 
 # Far more than any device holds in one tensor.
@@ -28,8 +29,7 @@ _MAX_ELEMENTS = 2**36
 
 
 class TensorReader:
-    def __init__(self, decoder: Decoder, model: Table, load: Callable[[range], Array]) -> None:
-        """`load` gives the bytes in a range of the file, also once the decoder's data is closed."""
+    def __init__(self, decoder: Decoder, model: Table, load: Loader) -> None:
         self._decoder = decoder
         self._load = load
         self.spans: list[range] = [

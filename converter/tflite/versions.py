@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from converter.ir import Node, Program
 from converter.ops import SPECS
-from converter.tflite.runtimes import FIRST_RELEASES
+from converter.tflite.first_releases import FIRST_RELEASES
 
 # The first release of all, which is what a custom op or an empty graph needs.
 _FIRST_RUNTIME = (1, 5, 0)

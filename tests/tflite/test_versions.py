@@ -6,7 +6,7 @@ from converter._schema.tflite import option_defaults
 from converter.ir import Node, Quantization, Type, Value
 from converter.ir.types import F16, F32, I8, I16, I32, I64, U8
 from converter.ops import SPECS
-from converter.tflite.runtimes import FIRST_RELEASES
+from converter.tflite.first_releases import FIRST_RELEASES
 from converter.tflite.versions import oldest_runtime, runtime_for, version_of
 from tests.support import small_programs as small
 from tests.support.single_ops import OPS, Sketch
