@@ -1,110 +1,140 @@
-"""Dimensions: an int, or a coefficient times symbols that stand for sizes known at run time."""
+"""Dimensions: an int, or a sum of products of symbols that stand for sizes known at run time."""
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
+import operator
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
 from converter.errors import ConverterError
 
+# A product of sums with more terms than this is not multiplied out.
+_MOST_TERMS = 256
 _serials = itertools.count()
 
 
-class _Symbol:
+class _Symbol(int):
     """One unknown size. It remembers what was derived from it, so equal formulas are equal."""
 
-    __slots__ = ("derived", "members", "serial")
-
-    def __init__(self) -> None:
-        self.serial = next(_serials)
+    def __init__(self, serial: int) -> None:
         self.derived: dict[object, Sym] = {}
         # The dimensions of which this one is the broadcast, if it is one.
         self.members: frozenset[Sym] = frozenset()
 
 
+# Symbols in ascending order, and their coefficient.
+_Term: TypeAlias = tuple[tuple[_Symbol, ...], int]
+
+
 class Sym:
-    """A size that is not negative. Two that compare unequal may still be equal at run time."""
+    """An integer that depends on sizes. Two that compare unequal may be equal at run time.
 
-    __slots__ = ("coefficient", "symbols")
+    A difference, such as an index computed from a size, may be negative: see `is_size`.
+    """
 
-    def __init__(self, coefficient: int = 1, symbols: Iterable[_Symbol] | None = None) -> None:
+    __slots__ = ("terms",)
+
+    def __init__(self, *terms: _Term) -> None:
         """Without arguments, a new size that nothing is known about."""
-        self.coefficient = coefficient
-        factors = [_Symbol()] if symbols is None else symbols
-        self.symbols = tuple(sorted(factors, key=lambda symbol: symbol.serial))
+        # Those of the highest degree come first.
+        self.terms = terms or (((_Symbol(next(_serials)),), 1),)
 
     def derive(self, *formula: object) -> Sym:
         """The size that a named function gives for this one: the same for the same formula."""
-        return self.symbols[0].derived.setdefault((self, *formula), Sym())
+        return _first_symbol(self).derived.setdefault((self, *formula), Sym())
 
-    def __mul__(self, other: Dim) -> Dim:
-        if isinstance(other, Sym):
-            return Sym(self.coefficient * other.coefficient, self.symbols + other.symbols)
-        return Sym(self.coefficient * int(other), self.symbols) if other else 0
+    def _opaque(self, op: str, other: Dim) -> Dim:
+        """A result that is no sum of products. Two sizes' difference stands for either sign."""
+        result = self.derive(op, other)
+        return result if is_size(self) and is_size(other) else result - result.derive("less")
 
     def __add__(self, other: Dim) -> Dim:
-        if isinstance(other, Sym) and other.symbols == self.symbols:
-            return Sym(self.coefficient + other.coefficient, self.symbols)
-        return self.derive("+", other) if other else self
+        return _sum([*self.terms, *_terms(other)])
 
-    __rmul__ = __mul__
+    def __mul__(self, other: Dim) -> Dim:
+        if isinstance(other, Sym) and (len(self.terms) - 1) * (len(other.terms) - 1) > _MOST_TERMS:
+            return self._opaque("*", other)
+        return _sum((x + y, m * n) for x, m in self.terms for y, n in _terms(other))
+
     __radd__ = __add__
+    __rmul__ = __mul__
 
     def __sub__(self, other: Dim) -> Dim:
-        if other == self:
-            return 0
-        return self.derive("-", other) if other else self
+        return self + other * -1
 
     def __rsub__(self, other: int) -> Dim:
-        return self.derive("from", other)
+        return self * -1 + other
 
     def __floordiv__(self, other: Dim) -> Dim:
         quotient = exact_quotient(self, other)
-        return self.derive("//", other) if quotient is None else quotient
+        return self._opaque("//", other) if quotient is None else quotient
 
     def __rfloordiv__(self, other: int) -> Dim:
-        return self.derive("into", other)
+        return self._opaque("into", other)
 
     def __eq__(self, other: object) -> bool:
-        return (
-            isinstance(other, Sym)
-            and self.coefficient == other.coefficient
-            and self.symbols == other.symbols
-        )
+        return isinstance(other, Sym) and self.terms == other.terms
 
     def __hash__(self) -> int:
-        return hash((self.coefficient, self.symbols))
+        return hash(self.terms)
 
-    def __repr__(self) -> str:
-        factors = [f"s{symbol.serial}" for symbol in self.symbols]
-        return "*".join(factors if self.coefficient == 1 else [str(self.coefficient), *factors])
+    def spelled(self, number: Callable[[int], int] = int) -> str:
+        """As text, with the symbols numbered anew."""
+        products = ("*".join([str(n), *(f"s{number(x)}" for x in xs)]) for xs, n in self.terms)
+        return "+".join(each.removeprefix("1*") for each in products).replace("+-", "-")
+
+    __repr__ = spelled
 
 
 Dim: TypeAlias = "int | Sym"
 Shape: TypeAlias = "tuple[Dim, ...]"
 
 
+def _terms(dim: Dim) -> tuple[_Term, ...]:
+    return dim.terms if isinstance(dim, Sym) else (((), int(dim)),)
+
+
+def _sum(terms: Iterable[_Term]) -> Dim:
+    totals: Counter[tuple[_Symbol, ...]] = Counter()
+    for symbols, coefficient in terms:
+        totals[tuple(sorted(symbols))] += coefficient
+    kept = sorted(((xs, n) for xs, n in totals.items() if n), key=lambda t: (-len(t[0]), t[0]))
+    return Sym(*kept) if kept and kept[0][0] else totals[()]
+
+
+def _first_symbol(dim: Sym) -> _Symbol:
+    return dim.terms[0][0][0]
+
+
+def is_size(dim: Dim) -> bool:
+    """Whether it is known not to be negative."""
+    return all(coefficient >= 0 for _, coefficient in _terms(dim))
+
+
+def products(dim: Sym) -> list[list[Dim]]:
+    """The factors of each term: its coefficient, then its plain symbols."""
+    return [[n, *(Sym(((symbol,), 1)) for symbol in symbols)] for symbols, n in dim.terms]
+
+
 def product(dims: Iterable[Dim]) -> Dim:
-    result: Dim = 1
-    for dim in dims:
-        result = result * dim
-    return result
+    return functools.reduce(operator.mul, dims, 1)
 
 
 def exact_quotient(dividend: Dim, divisor: Dim) -> Dim | None:
-    """The quotient, where the divisor is known to leave no remainder."""
-    (top, above), (bottom, below) = _factors(dividend), _factors(divisor)
-    if not bottom or top % bottom or below - above:
-        return None
-    rest = list((above - below).elements())
-    return Sym(top // bottom, rest) if rest else top // bottom
-
-
-def _factors(dim: Dim) -> tuple[int, Counter[_Symbol]]:
-    return (dim.coefficient, Counter(dim.symbols)) if isinstance(dim, Sym) else (dim, Counter())
+    """The quotient, where long division shows that the divisor leaves no remainder."""
+    quotient: Dim = 0
+    below, bottom = _terms(divisor)[0]
+    while bottom and dividend:
+        above, top = _terms(dividend)[0]
+        if top % bottom or Counter(below) - Counter(above):
+            return None
+        term = _sum([(tuple((Counter(above) - Counter(below)).elements()), top // bottom)])
+        quotient, dividend = quotient + term, dividend - term * divisor
+    return quotient if bottom else None
 
 
 def unify(first: Dim, second: Dim) -> Dim:
@@ -134,15 +164,14 @@ def _broadcast_dim(first: Dim, second: Dim) -> Dim:
     if not (isinstance(first, Sym) and isinstance(second, Sym)):
         return unify(first, second)
     members = _members(first) | _members(second)
-    oldest = min((member.symbols[0] for member in members), key=lambda symbol: symbol.serial)
-    result = oldest.derived.setdefault(members, Sym())
-    result.symbols[0].members = members
+    result = min(map(_first_symbol, members)).derived.setdefault(members, Sym())
+    _first_symbol(result).members = members
     return result
 
 
 def _members(dim: Sym) -> frozenset[Sym]:
-    is_plain = dim.coefficient == 1 and len(dim.symbols) == 1
-    return (is_plain and dim.symbols[0].members) or frozenset([dim])
+    symbol = _first_symbol(dim)
+    return (dim.terms == (((symbol,), 1),) and symbol.members) or frozenset([dim])
 
 
 def static_size(shape: Shape) -> int | None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from converter.errors import ConverterError
 from converter.ir.constant import Constant
-from converter.ir.dims import Shape
+from converter.ir.dims import Shape, is_size
 from converter.ir.types import Array, DType, Type
 
 # The op of the node that ends each graph and uses its outputs.
@@ -65,11 +65,17 @@ class Value:
         return [int(element) for element in self.array(role).flat]
 
     def elements(self) -> Array:
-        """Of an integer tensor such as a shape: each element as an int, a Sym or None."""
+        """Of an integer tensor such as a shape: each element as an int, a size or None.
+
+        A Sym that may be negative is None, since ops give -1 and the like meanings of their own.
+        """
         if self.constant:
             return self.array().astype(object)
         if self.contents is not None:
-            return self.contents
+            known = [
+                x if isinstance(x, int) or (x and is_size(x)) else None for x in self.contents.flat
+            ]
+            return np.array(known, object).reshape(self.contents.shape)
         if not self.type.is_static:
             raise ConverterError(
                 "the length of a list of sizes or axes is unknown",

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from converter.ir.dims import Sym
@@ -30,7 +32,7 @@ class _Printer:
     def __init__(self, program: Program) -> None:
         self.graphs = {graph: f"@{index}" for index, graph in enumerate(program.graphs)}
         self._values: dict[Value, int] = {}
-        self._unknowns: dict[object, int] = {}
+        self._unknowns: dict[int, int] = defaultdict(itertools.count().__next__)
 
     def lines(self, graph: Graph) -> Iterator[str]:
         yield f"graph {self.graphs[graph]} {graph.name}({self._definitions(graph.inputs)})"
@@ -65,7 +67,4 @@ class _Printer:
         return f"{dtype_name(value.dtype)}[{shape}]{quantized}"
 
     def _dim(self, dim: int | Sym) -> str:
-        if not isinstance(dim, Sym):
-            return str(dim)
-        names = [f"s{self._unknowns.setdefault(each, len(self._unknowns))}" for each in dim.symbols]
-        return "*".join(names if dim.coefficient == 1 else [str(dim.coefficient), *names])
+        return dim.spelled(self._unknowns.__getitem__) if isinstance(dim, Sym) else str(dim)

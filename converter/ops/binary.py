@@ -130,6 +130,7 @@ _binary(
 _binary(
     "SUB",
     np.subtract,
+    _SIZES,
     dtypes=FLOAT | INDEX,
     versions=_subtract_version,
     quant=_RESCALES,

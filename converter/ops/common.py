@@ -9,7 +9,7 @@ import numpy as np
 
 from converter.errors import ConverterError, listing
 from converter.ir import Dim, DType, Node, Shape, Sym, Type, Value
-from converter.ir.dims import unify
+from converter.ir.dims import is_size, unify
 from converter.ir.types import BOOL, F32, I8, I16, I32, I64, U8, dtype_name
 
 FLOAT = frozenset({F32})
@@ -99,6 +99,8 @@ def known_ints(operand: Value) -> list[int] | None:
 def as_dim(entry: Dim | None) -> Dim:
     if isinstance(entry, int) and entry < 0:
         raise ConverterError(f"a size must not be negative, but is {entry}")
+    if isinstance(entry, Sym) and not is_size(entry):
+        return entry.derive("size")
     return Sym() if entry is None else entry
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from converter.errors import ConverterError
 from converter.ir import Array, Dim, Node, Sym, Type, Value
+from converter.ir.dims import is_size
 from converter.ir.types import BOOL, F16, I8, I16, I64, STRING, U8, U32
 from converter.ops.common import (
     FIRST_TWO,
@@ -102,6 +103,12 @@ def _index(begin: Array, end: Array, strides: Array, node: Node) -> tuple[Any, .
     return tuple(item.position if isinstance(item, _Single) else item for item in items)
 
 
+def _within(dim: Dim, bound: Dim) -> Dim | None:
+    """A bound as counted from the front, where the axis is known to reach that far."""
+    position = dim + bound if isinstance(bound, int) and bound < 0 else bound
+    return position if is_size(position) and is_size(dim - position) else None
+
+
 def _strided_dim(dim: Dim, part: slice) -> Dim:
     start, stop, step = part.start, part.stop, part.step
     require(step != 0, "a stride must not be 0")
@@ -110,6 +117,10 @@ def _strided_dim(dim: Dim, part: slice) -> Dim:
         stop = None if stop == dim or (isinstance(stop, int) and stop >= _FAR) else stop
     if start is None and stop is None and step in (1, -1):
         return dim
+    if step == 1:
+        first, last = _within(dim, start or 0), dim if stop is None else _within(dim, stop)
+        if first is not None and last is not None and is_size(last - first):
+            return last - first
     for term in (dim, start, stop, step):
         if isinstance(term, Sym):
             return term.derive("slice", dim, start, stop, step)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from converter.ir import Array, Dim, Node, Shape, Sym
-from converter.ir.dims import exact_quotient
+from converter.ir.dims import exact_quotient, is_size
 from converter.ops.common import require
 from converter.ops.layout import pad
 
@@ -53,8 +53,8 @@ class Window(NamedTuple):
         if not isinstance(dim, Sym):
             return self._count(dim, extent, stride)
         reach = 1 if self.is_same else extent
-        whole = exact_quotient(dim, stride) if reach <= stride else None
-        return dim.derive("window", reach, stride) if whole is None else whole
+        whole = exact_quotient(dim - (reach - 1) // stride * stride, stride)
+        return dim.derive("window", reach, stride) if whole is None or not is_size(whole) else whole
 
     def paddings(self, spatial: Sequence[int]) -> list[tuple[int, int]]:
         """Before and after each spatial axis. An odd element goes after."""

@@ -5,9 +5,13 @@ A SHAPE of an intermediate tensor counts as its second user, and so would block 
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Hashable
 
+import numpy as np
+
 from converter.ir import Dim, Graph, Program, Sym, Value
+from converter.ir.dims import products
 from converter.ops import has_effect
 from converter.rewrite.builder import Builder, Size
 
@@ -54,7 +58,7 @@ class _Sizes:
         return all(dim is not None and self._knows(dim) for dim in contents.flat)
 
     def build(self, value: Value) -> Value:
-        dims = tuple(value.elements().flat)
+        dims = tuple(np.ravel(value.contents))
         key = (dims, value.type)
         if key not in self._tensors:
             built = self._vector(dims) if value.rank else self.b.const(self._scalar(dims[0]))
@@ -64,7 +68,10 @@ class _Sizes:
     def _knows(self, dim: Dim) -> bool:
         if not isinstance(dim, Sym):
             return abs(dim) < 2**31
-        return dim in self._origins or all(part in self._origins for part in _factors(dim))
+        return dim in self._origins or all(
+            self._knows(coefficient) and all(symbol in self._origins for symbol in symbols)
+            for coefficient, *symbols in products(dim)
+        )
 
     def _vector(self, dims: tuple[Dim, ...]) -> Value:
         for origin, _ in (self._origins[dim] for dim in dims if dim in self._origins):
@@ -79,10 +86,6 @@ class _Sizes:
             if dim in self._origins:
                 self._scalars[dim] = self.b.dim(*self._origins[dim])
             else:
-                parts = [self._scalar(part) for part in _factors(dim)]
-                self._scalars[dim] = self.b.product([dim.coefficient, *parts])
+                terms = [self.b.product([*map(self._scalar, each)]) for each in products(dim)]
+                self._scalars[dim] = functools.reduce(self.b.ADD, terms)
         return self._scalars[dim]
-
-
-def _factors(dim: Sym) -> list[Sym]:
-    return [Sym(1, [symbol]) for symbol in dim.symbols]

@@ -81,8 +81,8 @@ def follow_contents(spec: OpSpec, node: Node) -> list[Array] | None:
     arrays = []
     for position, value in enumerate(node.inputs):
         if value is not None and position in spec.data_positions(node) and _is_shape_like(value):
-            arrays.append(value.elements())
-            if not spec.has(Trait.MOVES_DATA) and not _are_dimensions(arrays[-1]):
+            arrays.append(value.elements() if value.contents is None else value.contents)
+            if not spec.has(Trait.MOVES_DATA) and None in arrays[-1].flat:
                 return None
         elif value is not None and value.constant and position not in spec.data_positions(node):
             arrays.append(value.array())
@@ -94,10 +94,6 @@ def follow_contents(spec: OpSpec, node: Node) -> list[Array] | None:
 def _is_shape_like(value: Value) -> bool:
     is_small = value.type.is_static and (value.type.size or 0) <= _MOST_CONTENTS
     return value.dtype in (I32, I64) and is_small
-
-
-def _are_dimensions(array: Array) -> bool:
-    return not any(item is None or (isinstance(item, int) and item < 0) for item in array.flat)
 
 
 def _evaluate(spec: OpSpec, node: Node, arrays: list[Array | None]) -> list[Array]:
