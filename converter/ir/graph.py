@@ -10,7 +10,7 @@ import numpy as np
 
 from converter.errors import ConverterError
 from converter.ir.constant import Constant
-from converter.ir.dims import Shape, is_size
+from converter.ir.dims import Shape, Sym, is_size
 from converter.ir.types import Array, DType, Type
 
 # The op of the node that ends each graph and uses its outputs.
@@ -72,9 +72,8 @@ class Value:
         if self.constant:
             return self.array().astype(object)
         if self.contents is not None:
-            known = [
-                x if isinstance(x, int) or (x and is_size(x)) else None for x in self.contents.flat
-            ]
+            flat = self.contents.flat
+            known = [None if isinstance(x, Sym) and not is_size(x) else x for x in flat]
             return np.array(known, object).reshape(self.contents.shape)
         if not self.type.is_static:
             raise ConverterError(

@@ -102,6 +102,11 @@ class Type(NamedTuple):
         pairs = zip(self.dims, dims, strict=True)
         return self.with_shape(mine if isinstance(dim, Sym) else dim for mine, dim in pairs)
 
+    def narrowed(self, sizes: Iterable[int | None] | None) -> Type:
+        """With what sizes as files state them add. Sizes that contradict it are misstated."""
+        stated = Type.declared(self.dtype, sizes)
+        return self.refined(stated.dims) if self.admits(stated) else self
+
     def admits(self, other: Type) -> bool:
         """Whether one tensor could have both types."""
         if self.dtype != other.dtype:

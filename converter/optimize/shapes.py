@@ -8,8 +8,6 @@ from __future__ import annotations
 import functools
 from collections.abc import Hashable
 
-import numpy as np
-
 from converter.ir import Dim, Graph, Program, Sym, Value
 from converter.ir.dims import products
 from converter.ops import has_effect
@@ -58,7 +56,8 @@ class _Sizes:
         return all(dim is not None and self._knows(dim) for dim in contents.flat)
 
     def build(self, value: Value) -> Value:
-        dims = tuple(np.ravel(value.contents))
+        assert value.contents is not None
+        dims = tuple(value.contents.flat)
         key = (dims, value.type)
         if key not in self._tensors:
             built = self._vector(dims) if value.rank else self.b.const(self._scalar(dims[0]))

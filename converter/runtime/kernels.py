@@ -14,7 +14,6 @@ from converter.ir.graph import CUSTOM
 from converter.ops import OpSpec, Trait, spec_of
 from converter.tflite import custom_options
 from converter.tflite.decoder import damaged
-from converter.tflite.options import UNSUPPORTED
 
 # From a node's input arrays to its output arrays. One that has its own copy of some constants
 # lists their positions in the attribute `packed`, and is then given None for them.
@@ -27,9 +26,9 @@ _MOST_UNCHECKED = 2**22
 
 def kernel_for(node: Node, custom_ops: CustomOps, context: Mapping[str, object]) -> Kernel:
     """`context` is the interpreter's state, and a function for each of the node's subgraphs."""
-    if UNSUPPORTED in node.options:
+    if node.unsupported:
         raise ConverterError(
-            f"the bundled interpreter cannot run it, since {node.options[UNSUPPORTED]}",
+            f"the bundled interpreter cannot run it, since {node.unsupported}",
             "Run the model on LiteRT, with --runtime litert.",
         )
     if node.op == CUSTOM:

@@ -12,8 +12,6 @@ from converter.tflite.elements import TYPE_CODES, dtype_of
 
 # The option in which a fully quantized LSTM holds the Types of its inner results.
 INTERMEDIATES = "intermediates"
-# The option that says why a node of another tool's file can be described here, but not computed.
-UNSUPPORTED = "unsupported"
 
 # For each table of options: the Operator's field that holds it, and its tag in that union.
 PLACES = {
@@ -40,11 +38,10 @@ def to_fields(node: Node, graph_numbers: Mapping[Graph, int]) -> dict[str, Any]:
 
 
 def from_fields(op: str, operator: Mapping[str, Any], graphs: Sequence[Graph]) -> dict[str, Any]:
-    """The options of a decoded Operator. As in LiteRT, another op's table counts as none."""
+    """The options of a decoded Operator."""
     if op not in OPTIONS:
         return {}
-    field, tag = PLACES[OPTIONS[op]]
-    stored = (operator[f"{field}_type"] == tag and operator[field]) or {}
+    stored = _stored(op, operator)
     options: dict[str, Any] = {}
     for name, (_, _, default, enum) in TABLES[OPTIONS[op]].items():
         value = stored.get(name, default)
@@ -55,11 +52,20 @@ def from_fields(op: str, operator: Mapping[str, Any], graphs: Sequence[Graph]) -
         elif name.endswith("_subgraph_index"):
             value = pick(graphs, value, "subgraph")
         options[name] = value
-    if IS_NEWER in stored:
-        options[UNSUPPORTED] = "it has options that are newer than liteconvert"
-    if options.get("weights_format", "DEFAULT") != "DEFAULT":
-        options[UNSUPPORTED] = "its weights are shuffled"
     return options
+
+
+def why_unsupported(op: str, operator: Mapping[str, Any]) -> str | None:
+    stored = _stored(op, operator) if op in OPTIONS else {}
+    if stored.get("weights_format"):
+        return "its weights are shuffled"
+    return "it has options that are newer than liteconvert" if IS_NEWER in stored else None
+
+
+def _stored(op: str, operator: Mapping[str, Any]) -> Mapping[str, Any]:
+    """As in LiteRT, another op's table counts as none."""
+    field, tag = PLACES[OPTIONS[op]]
+    return (operator[f"{field}_type"] == tag and operator[field]) or {}
 
 
 def fill_in_types(

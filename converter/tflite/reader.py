@@ -119,9 +119,8 @@ class _Reader:
             if inner := scope.values_at(operator["intermediates"]):
                 settings[options.INTERMEDIATES] = tuple(value.type for value in inner)
         node = Node(op, inputs, outputs, settings, source)
-        for value in (*node.operands, *outputs):
-            if value in self._tensors.unsupported:
-                settings[options.UNSUPPORTED] = self._tensors.unsupported[value]
+        reasons = map(self._tensors.unsupported.get, (*node.operands, *outputs))
+        node.unsupported = next(filter(None, reasons), options.why_unsupported(op, operator))
         self._file.versions[node] = code["version"]
         return node
 

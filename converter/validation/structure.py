@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from converter.errors import ConverterError, listing
 from converter.ir import Graph, Node, Value
 from converter.ops import SPECS, Quant
-from converter.tflite.options import UNSUPPORTED
 from converter.tflite.reader import ModelFile
 from converter.tflite.versions import version_of
 from converter.validation.report import ValidationReport
@@ -18,7 +17,7 @@ _RESCALING = (Quant.RESCALES, Quant.FIXED_SCALE)
 
 def check_structure(file: ModelFile, report: ValidationReport) -> None:
     nodes = [node for graph in file.graphs for node in graph.nodes]
-    known = [node for node in nodes if node.op in SPECS and UNSUPPORTED not in node.options]
+    known = [node for node in nodes if node.op in SPECS and not node.unsupported]
     # Other tools state versions that are too low, and runtimes take their files all the same.
     is_ours = "liteconvert" in file.description
     faults = [

@@ -36,7 +36,7 @@ def sizes(b, *dims):
         (lambda b: b.iota(b.dim(tensor(N), 0)), (N,)),
         (lambda b: b.TILE(tensor(1, N), sizes(b, M, 2)), (M, N * 2)),
         (lambda b: b.PAD(tensor(N, M), [[0, 0], [1, 2]]), (N, M + 3)),
-        (lambda b: b.SLICE(tensor(N, M, 9), [0, 1, 0], [-1, -1, 4]), (N, M - 1, 4)),
+        (lambda b: b.SLICE(tensor(N, M + 3, 9), [0, 1, 0], [-1, -1, 4]), (N, M + 2, 4)),
         (lambda b: b.slice(tensor(N, 4), 0, None, None, -1), (N, 4)),
         (lambda b: b.slice(tensor(N, 4), 0, 0, b.dim(tensor(N), 0)), (N, 4)),
         (lambda b: b.concat([tensor(N, M), tensor(N, M)], 1), (N, M * 2)),
