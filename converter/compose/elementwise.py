@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from converter.compose.layout import align_leading
 from converter.ir import DType, Value
 from converter.ir.types import F32, I32, STRING
 from converter.rewrite.builder import Builder
@@ -65,3 +66,10 @@ def round_to_bfloat16(b: Builder, x: Value, truncate: bool) -> Value:
         is_odd = b.FLOOR_MOD(b.RIGHT_SHIFT(bits, 16), 2)
         bits = b.ADD(bits, b.ADD(is_odd, 0x7FFF))
     return b.bitcast(b.MUL(b.RIGHT_SHIFT(bits, 16), 2**16), F32)
+
+
+def select_rows(b: Builder, condition: Value, if_true: Value, if_false: Value) -> Value:
+    """A vector of conditions matches the first axis, where `b.where` takes it for the last."""
+    if condition.rank == 1:
+        condition = align_leading(b, condition, if_true.rank)
+    return b.where(condition, if_true, if_false)

@@ -17,7 +17,7 @@ from converter.rewrite.builder import Builder, Size
 RowUpdate = Callable[[Builder, Value, Value, Value], Value]
 
 
-def as_indices(b: Builder, indices: Value) -> Value:
+def _as_indices(b: Builder, indices: Value) -> Value:
     return indices if indices.dtype == I64 else b.cast(indices, I32)
 
 
@@ -60,12 +60,12 @@ def are_in_range(b: Builder, indices: Value, sizes: list[Size]) -> Value:
 def gather(b: Builder, x: Value, indices: Value, axis: int = 0, batch_dims: int = 0) -> Value:
     batch_dims += indices.rank if batch_dims < 0 else 0
     along = axis if x.type.dims is None else normalize_axis(axis, x.rank)
-    return b.GATHER(x, as_indices(b, indices), axis=along, batch_dims=batch_dims)
+    return b.GATHER(x, _as_indices(b, indices), axis=along, batch_dims=batch_dims)
 
 
 def gather_nd(b: Builder, x: Value, indices: Value, *, is_lenient: bool = False) -> Value:
     """If it is lenient, an index that is out of range reads zeros."""
-    indices = as_indices(b, indices)
+    indices = _as_indices(b, indices)
     if indices.shape[-1] == 0:
         return b.broadcast_to(x, [*b.dims(indices)[:-1], *b.dims(x)])
     if not is_lenient:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
+from converter.compose.sizes import as_pairs, as_size, as_sizes
 from converter.ir import Value
 from converter.rewrite.builder import Builder, Size
 from converter.rewrite.emitter import Operand
@@ -57,3 +58,37 @@ def pad_axis(
 def split(b: Builder, x: Value, axis: int, count: int) -> list[Value]:
     """Equal parts."""
     return [x] if count == 1 else b.emit_all("SPLIT", axis % x.rank, x, num_splits=count)
+
+
+def space_to_batch(b: Builder, x: Value, blocks: Value, paddings: Value) -> Value:
+    """As a transpose between reshapes, which takes any rank."""
+    factors = as_sizes(b, blocks)
+    count = len(factors)
+    x = pad(b, x, [(0, 0), *as_pairs(b, paddings), *[(0, 0)] * (x.rank - 1 - count)])
+    batch, *space = b.dims(x)
+    rest = space[count:]
+    coarse = [b.FLOOR_DIV(size, factor) for size, factor in zip(space, factors, strict=False)]
+    split = [size for pair in zip(coarse, factors, strict=True) for size in pair]
+    x = b.reshape(x, [batch, *split, b.product(rest)])
+    order = [*range(2, 2 * count + 1, 2), 0, *range(1, 2 * count + 2, 2)]
+    return b.reshape(b.transpose(x, order), [b.product([batch, *factors]), *coarse, *rest])
+
+
+def batch_to_space(b: Builder, x: Value, blocks: Value, crops: Value) -> Value:
+    """As a transpose between reshapes, which takes any rank."""
+    factors = as_sizes(b, blocks)
+    count = len(factors)
+    stacked, *space = b.dims(x)
+    batch, coarse, rest = b.FLOOR_DIV(stacked, b.product(factors)), space[:count], space[count:]
+    x = b.reshape(x, [*factors, batch, *coarse, b.product(rest)])
+    interleaved = [axis for at in range(count) for axis in (count + 1 + at, at)]
+    fine = [b.product(pair) for pair in zip(coarse, factors, strict=True)]
+    x = b.reshape(b.transpose(x, [count, *interleaved, 2 * count + 1]), [batch, *fine, *rest])
+    for axis, (before, after) in enumerate(as_pairs(b, crops), 1):
+        x = b.slice(x, axis, before, as_size(b, b.SUB(b.dim(x, axis), after)))
+    return x
+
+
+def merge_axes(b: Builder, x: Value, groups: Iterable[Iterable[int]]) -> Value:
+    """With one axis for each group of neighbouring axes. An empty group gives an axis of size 1."""
+    return b.reshape(x, [b.product([b.dim(x, axis) for axis in group]) for group in groups])

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from converter.compose.layout import align_leading, flatten, pad
 from converter.compose.sizes import as_size
-from converter.ir import DType, Value
+from converter.ir import Value
 from converter.ir.types import I32
 from converter.rewrite.builder import Builder, Size
 
@@ -22,20 +22,17 @@ def segment_sizes(b: Builder, ids: Value, count: Size) -> Value:
     return segment_sum(b, b.fill_like(ids, 1), ids, count)
 
 
-def filled_if_empty(op: str, filler: Callable[[DType], int | None]) -> Reducer:
-    """A reduction that gives empty segments the filler for their type, where there is one."""
+def segment_reducer(op: str, if_empty: int | None = None) -> Reducer:
+    """A segment builtin. Without `if_empty`, an empty segment holds the op's neutral element."""
 
     def reduce(b: Builder, rows: Value, ids: Value, count: Size) -> Value:
-        result, element = b.emit(op, rows, ids, count), filler(rows.dtype)
-        if element is None:
+        result = b.emit(f"UNSORTED_SEGMENT_{op}", rows, ids, count)
+        if if_empty is None:
             return result
         is_empty = align_leading(b, b.EQUAL(segment_sizes(b, ids, count), 0), rows.rank)
-        return b.where(is_empty, element, result)
+        return b.where(is_empty, if_empty, result)
 
     return reduce
-
-
-max_or_zero = filled_if_empty("UNSORTED_SEGMENT_MAX", lambda _: 0)
 
 
 def count_into_bins(

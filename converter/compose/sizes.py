@@ -72,3 +72,8 @@ def known(size: Size, role: str) -> int:
             "Pin the input's shape with --input-shape or --batch-size.",
         )
     return size
+
+
+def as_pairs(b: Builder, table: Value) -> list[tuple[Size, Size]]:
+    sizes = as_sizes(b, table)
+    return list(zip(sizes[::2], sizes[1::2], strict=True))

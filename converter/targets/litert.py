@@ -16,8 +16,7 @@ from converter.targets.narrowing import saturated
 from converter.targets.repairs.dtypes import carry_exactly, carry_roughly, move_strings
 from converter.targets.repairs.fitting import ANY_OP, fitting, spell, unfuse
 from converter.targets.repairs.kernels import LITERT, has_size_from_data
-from converter.targets.repairs.ranks import rerank
-from converter.targets.repairs.slices import sliced_in_rank
+from converter.targets.repairs.ranks import rerank, sliced_in_rank
 from converter.targets.repairs.views import runs
 
 # XNNPACK claims nodes of any rank, and then fails on those above this one.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from converter.compose.layout import in_rank
+from converter.compose.slices import MASKS, positions_taken
 from converter.ir import Node
 from converter.ir.dims import broadcast
 from converter.ir.types import F32, I32
@@ -17,10 +18,7 @@ from converter.targets.gpu.support import MOST_AXES, OPS, is_static
 from converter.targets.repairs.fitting import ANY_OP, spell, unfuse
 from converter.targets.repairs.formulas import Spelling
 from converter.targets.repairs.ranks import flat_gather, rerank
-from converter.targets.repairs.slices import ranges_of
 from converter.targets.repairs.views import shaped_like
-
-_MASKS = ("begin_mask", "end_mask", "shrink_axis_mask")
 
 
 def _is_static_float(node: Node) -> bool:
@@ -56,10 +54,10 @@ def _strided_slice(b: Builder, node: Node) -> Rewrite:
     x, *bounds = node.operands
     if not all(bound.constant for bound in bounds):
         return None
-    spans = [range(1)] * (MOST_AXES - x.rank) + ranges_of(b, node)
+    spans = [range(1)] * (MOST_AXES - x.rank) + positions_taken(b, node)
     forward = [span if span.step > 0 else span[::-1] for span in spans]
     plain = np.array([(span[0], span[-1] + 1, span.step) for span in forward]).T.tolist()
-    if plain == [bound.ints() for bound in bounds] and not any(map(node.options.get, _MASKS)):
+    if plain == [bound.ints() for bound in bounds] and not any(map(node.options.get, MASKS)):
         return None
     result = in_rank(b, x, MOST_AXES)
     if list(result.shape) != [len(span) for span in spans]:

@@ -27,7 +27,7 @@ _MOST_MULTIPLICATIONS = 64
 Spelling = Callable[[Builder, Node], Rewrite]
 
 
-def _of_operands(formula: Callable[..., Rewrite]) -> Spelling:
+def of_operands(formula: Callable[..., Rewrite]) -> Spelling:
     return lambda b, node: formula(b, *node.operands)
 
 
@@ -36,7 +36,7 @@ def _clip(low: float, high: float | None = None) -> Spelling:
         x = x if x.dtype.kind == "u" else b.MAXIMUM(x, low)
         return x if high is None else b.MINIMUM(x, high)
 
-    return _of_operands(clip)
+    return of_operands(clip)
 
 
 def _gelu(b: Builder, node: Node) -> Value:
@@ -153,28 +153,28 @@ def _bucketize(b: Builder, node: Node) -> Value:
 
 
 FORMULAS: dict[str, Spelling] = {
-    "ABS": _of_operands(lambda b, x: x if x.dtype.kind == "u" else b.MAXIMUM(x, b.NEG(x))),
+    "ABS": of_operands(lambda b, x: x if x.dtype.kind == "u" else b.MAXIMUM(x, b.NEG(x))),
     "ADD_N": lambda b, node: functools.reduce(b.ADD, node.operands),
     "ARG_MAX": integers.position_of_extreme,
     "ARG_MIN": integers.position_of_extreme,
     "BATCH_MATMUL": _integer_matmul,
     "BITWISE_XOR": integers.xor,
     "BUCKETIZE": _bucketize,
-    "CEIL": _of_operands(lambda b, x: b.NEG(b.FLOOR(b.NEG(x)))),
+    "CEIL": of_operands(lambda b, x: b.NEG(b.FLOOR(b.NEG(x)))),
     "DIV": integers.truncating_div,
-    "ERF": _of_operands(special.erf),
-    "ERFC": _of_operands(special.erfc),
+    "ERF": of_operands(special.erf),
+    "ERFC": of_operands(special.erfc),
     "FLOOR_DIV": integers.floor_div,
     "FULLY_CONNECTED": _integer_dense,
     "GELU": _gelu,
-    "HARD_SWISH": _of_operands(lambda b, x: b.MUL(b.MUL(x, 1 / 6), b.RELU6(b.ADD(x, 3)))),
-    "L2_NORMALIZATION": _of_operands(_l2_normalize),
+    "HARD_SWISH": of_operands(lambda b, x: b.MUL(b.MUL(x, 1 / 6), b.RELU6(b.ADD(x, 3)))),
+    "L2_NORMALIZATION": of_operands(_l2_normalize),
     "LEAKY_RELU": lambda b, node: _leaky(b, node.operands[0], node.options["alpha"]),
-    "LOG_SOFTMAX": _of_operands(_log_softmax),
-    "NEG": _of_operands(_negate),
+    "LOG_SOFTMAX": of_operands(_log_softmax),
+    "NEG": of_operands(_negate),
     "ONE_HOT": _one_hot,
     "POW": _power,
-    "PRELU": _of_operands(_leaky),
+    "PRELU": of_operands(_leaky),
     "REDUCE_ALL": _reduce_all,
     "REDUCE_ANY": _reduce_any,
     "RELU": _clip(0),
@@ -182,8 +182,8 @@ FORMULAS: dict[str, Spelling] = {
     "RELU_0_TO_1": _clip(0, 1),
     "RELU_N1_TO_1": _clip(-1, 1),
     "RIGHT_SHIFT": integers.right_shift,
-    "ROUND": _of_operands(lambda b, x: _round(b, x) if x.dtype == F32 else x),
-    "SIGN": _of_operands(_sign),
-    "SQUARE": _of_operands(lambda b, x: b.MUL(x, x)),
-    "SQUARED_DIFFERENCE": _of_operands(_squared_difference),
+    "ROUND": of_operands(lambda b, x: _round(b, x) if x.dtype == F32 else x),
+    "SIGN": of_operands(_sign),
+    "SQUARE": of_operands(lambda b, x: b.MUL(x, x)),
+    "SQUARED_DIFFERENCE": of_operands(_squared_difference),
 }

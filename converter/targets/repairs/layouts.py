@@ -3,36 +3,20 @@
 from __future__ import annotations
 
 import functools
-import math
 
 import numpy as np
 
-from converter.compose.layout import in_rank
+from converter.compose.elementwise import select_rows, zero
+from converter.compose.layout import batch_to_space, in_rank, space_to_batch
+from converter.compose.sizes import as_sizes
 from converter.ir import Node, Value
 from converter.ir.dims import normalize_axis
-from converter.ir.types import I32, STRING
+from converter.ir.types import I32
 from converter.ops import SPECS
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import Rewrite
-from converter.targets.repairs.formulas import Spelling
-from converter.targets.repairs.slices import elements
+from converter.targets.repairs.formulas import Spelling, of_operands
 from converter.targets.repairs.views import shaped_like
-
-
-def _reshape(b: Builder, node: Node) -> Value:
-    return shaped_like(b, node.operands[0], node.out)
-
-
-def _select(b: Builder, node: Node) -> Value:
-    """SELECT matches a vector of conditions with the first axis, and SELECT_V2 with the last."""
-    condition, x, y = node.operands
-    if condition.rank == 1 and x.rank > 1:
-        condition = b.reshape(condition, [-1, *[1] * (x.rank - 1)])
-    return b.where(condition, x, y)
-
-
-def _zeros_like(b: Builder, node: Node) -> Value:
-    return b.fill_like(node.operands[0], b"" if node.out.dtype == STRING else 0)
 
 
 def _fill(b: Builder, node: Node) -> Rewrite:
@@ -115,8 +99,8 @@ def _product(b: Builder, node: Node) -> Rewrite:
 
 def _pad_with_value(b: Builder, node: Node) -> Value:
     x, paddings, *rest = node.operands
-    element = rest[0] if rest else b.const(b"" if x.dtype == STRING else 0, x.dtype)
-    amounts = elements(b, b.reshape(paddings, [-1]))
+    element = rest[0] if rest else b.const(zero(x.dtype), x.dtype)
+    amounts = as_sizes(b, paddings)
     for axis in range(x.rank):
         sizes = b.dims(x)
         before, after = (
@@ -131,7 +115,7 @@ def _update_slice(b: Builder, node: Node) -> Value:
     """Spread the update over the whole tensor, and select it where it belongs."""
     x, update, start = node.operands
     masks = []
-    for axis, wanted in enumerate(elements(b, start)):
+    for axis, wanted in enumerate(as_sizes(b, start)):
         if x.shape[axis] == update.shape[axis]:
             continue
         whole, part = (b.const(b.dim(each, axis)) for each in (x, update))
@@ -142,39 +126,10 @@ def _update_slice(b: Builder, node: Node) -> Value:
     return b.where(functools.reduce(b.LOGICAL_AND, masks), update, x) if masks else update
 
 
-def _space_to_batch(b: Builder, node: Node) -> Rewrite:
-    x, block, paddings = node.operands
-    if not (block.constant and paddings.constant and x.type.is_static):
-        return None
-    counts = block.ints()
-    rest = x.rank - 1 - len(counts)
-    x = b.PAD(x, [[0, 0], *paddings.array().tolist(), *[[0, 0]] * rest])
-    batch, *sizes = x.type.sizes or ()
-    pairs = [n for size, count in zip(sizes, counts, strict=False) for n in (size // count, count)]
-    order = [*range(2, len(pairs) + 1, 2), 0, *range(1, len(pairs) + 2, 2)]
-    return shaped_like(b, b.transpose(b.reshape(x, [batch, *pairs, -1]), order), node.out)
-
-
-def _batch_to_space(b: Builder, node: Node) -> Rewrite:
-    x, block, crops = node.operands
-    if not (block.constant and crops.constant and x.type.is_static):
-        return None
-    counts, sizes = block.ints(), (x.type.sizes or ())[1:]
-    axes = len(counts)
-    parts = b.reshape(x, [*counts, -1, *sizes[:axes], math.prod(sizes[axes:])])
-    order = [axes, *(n for axis in range(axes) for n in (axes + 1 + axis, axis)), 2 * axes + 1]
-    spread = [size * count for size, count in zip(sizes, counts, strict=False)]
-    x = b.reshape(b.transpose(parts, order), [-1, *spread, *sizes[axes:]])
-    for axis, (before, after) in enumerate(crops.array().tolist(), 1):
-        x = b.slice(x, axis, before, -after or None)
-    return x
-
-
 LAYOUTS: dict[str, Spelling] = {
-    "BATCH_TO_SPACE_ND": _batch_to_space,
+    "BATCH_TO_SPACE_ND": of_operands(batch_to_space),
     "BROADCAST_TO": _broadcast_to,
     "DYNAMIC_UPDATE_SLICE": _update_slice,
-    "EXPAND_DIMS": _reshape,
     "FILL": _fill,
     "GATHER_ND": _by_positions,
     "MIRROR_PAD": _mirror_pad,
@@ -184,10 +139,12 @@ LAYOUTS: dict[str, Spelling] = {
     "REDUCE_PROD": _product,
     "REVERSE_SEQUENCE": _by_positions,
     "REVERSE_V2": _reverse,
-    "SELECT": _select,
-    "SPACE_TO_BATCH_ND": _space_to_batch,
-    "SQUEEZE": _reshape,
+    "SELECT": of_operands(select_rows),
+    "SPACE_TO_BATCH_ND": of_operands(space_to_batch),
     "TILE": _tile,
     "UNPACK": _unpack,
-    "ZEROS_LIKE": _zeros_like,
+    "ZEROS_LIKE": of_operands(lambda b, x: b.fill_like(x, zero(x.dtype))),
+    **dict.fromkeys(
+        ["EXPAND_DIMS", "SQUEEZE"], lambda b, node: shaped_like(b, node.operands[0], node.out)
+    ),
 }

@@ -9,15 +9,17 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from converter.compose.layout import in_rank
+from converter.compose.indexing import row_numbers
+from converter.compose.layout import in_rank, merge_axes
+from converter.compose.sizes import as_sizes
+from converter.compose.slices import Range, parse_subscript, take
 from converter.ir import Dim, Node, Sym, Value
 from converter.ir.dims import normalize_axis
 from converter.ir.types import I32
 from converter.ops import SPECS, Trait
 from converter.rewrite.builder import Builder, Size
 from converter.rewrite.patterns import Rewrite
-from converter.targets.repairs.slices import elements, sliced_in_rank
-from converter.targets.repairs.views import Shown, along, around, merged, runs, shaped_like
+from converter.targets.repairs.views import Shown, along, around, runs, shaped_like
 
 Reranking: TypeAlias = Callable[[Builder, Node, int], Rewrite]
 
@@ -46,7 +48,7 @@ def _broadcasting(b: Builder, node: Node, rank: int, matrix_axes: int = 0) -> Va
         operands = [b.broadcast_to(x, [*sizes, *b.dims(x)[len(sizes) :]]) for x in operands]
         groups = [axes]
     groups += [[axis] for axis in range(len(leading), out.rank)]
-    result = b.like(node, *(merged(b, x, groups) for x in operands))
+    result = b.like(node, *(merge_axes(b, x, groups) for x in operands))
     return b.reshape(result, [*sizes, *b.dims(result)[result.rank - matrix_axes :]])
 
 
@@ -70,7 +72,7 @@ def _reduction(b: Builder, node: Node, rank: int) -> Value:
         # Integer means round, so a mean of means would differ.
         kept = [axis for axis in range(x.rank) if axis not in reduced]
         rows = b.transpose(x, kept + reduced)
-        rows = merged(b, rows, [range(len(kept)), range(len(kept), x.rank)])
+        rows = merge_axes(b, rows, [range(len(kept)), range(len(kept), x.rank)])
         return shaped_like(b, b.like(node, rows, [1]), node.out)
 
     def reduce(view: Value, shown: Shown) -> Value:
@@ -114,8 +116,24 @@ def _per_axis(*neutral: int | list[int]) -> Reranking:
     return reranking
 
 
+def sliced_in_rank(b: Builder, node: Node, rank: int) -> Value:
+    """The same elements from slices of this rank, without ellipsis, new or shrunk axes."""
+    x, *bounds = node.operands
+    ranges, new_axes = parse_subscript(b, node.options, x.rank, *bounds)
+    plain = [each.keeping_axis(b) for each in ranges]
+
+    def cut(view: Value, shown: Shown) -> Value:
+        return take(b, view, [Range() if axis is None else plain[axis] for axis in shown])
+
+    result = along(b, x, [axis for axis in range(x.rank) if not plain[axis].is_whole], rank, cut)
+    sizes = [b.dim(result, axis) for axis, each in enumerate(ranges) if not each.is_index]
+    for axis in new_axes:
+        sizes.insert(axis, 1)
+    return b.reshape(result, sizes)
+
+
 def _broadcast_to(b: Builder, node: Node, rank: int) -> Value:
-    x, sizes = in_rank(b, node.operands[0], node.out.rank), elements(b, node.operands[1])
+    x, sizes = in_rank(b, node.operands[0], node.out.rank), as_sizes(b, node.operands[1])
     axes = [axis for axis in range(x.rank) if x.shape[axis] != node.out.shape[axis]]
 
     def stretch(view: Value, shown: Shown) -> Value:
@@ -135,7 +153,7 @@ def _transpose(b: Builder, node: Node, rank: int) -> Value:
     wanted = [[moving[at] for at in run] for run in runs(offsets)]
     blocks = sorted(wanted)
     if len(blocks) <= rank:
-        result = b.transpose(merged(b, x, blocks), [blocks.index(block) for block in wanted])
+        result = b.transpose(merge_axes(b, x, blocks), [blocks.index(block) for block in wanted])
     else:
         result = x
         for done, block in enumerate(wanted):
@@ -171,14 +189,14 @@ def _axis_option(b: Builder, node: Node, rank: int) -> list[Value]:
 
 def _pack(b: Builder, node: Node, rank: int) -> list[Value]:
     axis = normalize_axis(node.options["axis"], node.out.rank)
-    views = [merged(b, x, [range(axis), [], range(axis, x.rank)]) for x in node.operands]
+    views = [merge_axes(b, x, [range(axis), [], range(axis, x.rank)]) for x in node.operands]
     return _restored(b, node, [b.concat(views, 1)])
 
 
 def _last_axis(b: Builder, node: Node, rank: int) -> list[Value]:
     x, *rest = node.inputs
     assert x
-    rows = merged(b, x, [range(x.rank - 1), [x.rank - 1]])
+    rows = merge_axes(b, x, [range(x.rank - 1), [x.rank - 1]])
     return _restored(b, node, b.emit_all(node.op, rows, *rest, **node.options))
 
 
@@ -191,11 +209,11 @@ def flat_gather(b: Builder, node: Node) -> Value:
         return shaped_like(b, picked, node.out)
     # Each batch's rows follow those of the one before, and its indices are shifted to match.
     shared += indices.rank if shared < 0 else 0
-    view = merged(b, x, [range(shared), range(shared, axis), [axis], range(axis + 1, x.rank)])
+    view = merge_axes(b, x, [range(shared), range(shared, axis), [axis], range(axis + 1, x.rank)])
     batch, between, size, after = b.dims(view)
-    lists = merged(b, b.cast(indices, I32), [range(shared), range(shared, indices.rank)])
+    lists = merge_axes(b, b.cast(indices, I32), [range(shared), range(shared, indices.rank)])
     places = b.ADD(lists, b.expand(b.MUL(b.iota(batch), size), 1))
-    rows = merged(b, b.move_axis(view, 0, 1), [[0], [1, 2], [3]])
+    rows = merge_axes(b, b.move_axis(view, 0, 1), [[0], [1, 2], [3]])
     picked = b.GATHER(rows, b.reshape(places, [-1]), axis=1)
     picked = b.reshape(picked, [between, batch, b.dim(lists, 1), after])
     return shaped_like(b, b.move_axis(picked, 0, 1), node.out)
@@ -203,10 +221,9 @@ def flat_gather(b: Builder, node: Node) -> Value:
 
 def _sparse_to_dense(b: Builder, node: Node, rank: int) -> Value:
     indices, sizes, *values = node.operands
-    dims = elements(b, sizes)
-    strides = b.vector([b.product(dims[axis + 1 :]) for axis in range(len(dims))])
-    places = b.SUM(b.MUL(indices, strides), [1])
-    return b.reshape(b.like(node, places, b.vector([b.product(dims)]), *values), sizes)
+    dims = as_sizes(b, sizes)
+    flat = b.like(node, row_numbers(b, indices, dims), b.vector([b.product(dims)]), *values)
+    return b.reshape(flat, sizes)
 
 
 def _restored(b: Builder, node: Node, results: Sequence[Value]) -> list[Value]:

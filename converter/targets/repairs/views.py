@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TypeAlias
 
+from converter.compose.layout import merge_axes
 from converter.ir import Dim, Sym, Value
 from converter.rewrite.builder import Builder, Size
 
@@ -19,14 +20,9 @@ def runs(keys: Iterable[Hashable]) -> list[list[int]]:
     return [[axis for axis, _ in group] for _, group in groups]
 
 
-def merged(b: Builder, x: Value, groups: Iterable[Iterable[int]]) -> Value:
-    """With one axis for each group of neighbouring axes. An empty group gives an axis of size 1."""
-    return b.reshape(x, [b.product([b.dim(x, axis) for axis in group]) for group in groups])
-
-
 def around(b: Builder, x: Value, axis: int) -> Value:
     """In rank 3, with this axis in the middle."""
-    return merged(b, x, [range(axis), [axis], range(axis + 1, x.rank)])
+    return merge_axes(b, x, [range(axis), [axis], range(axis + 1, x.rank)])
 
 
 def shaped_like(b: Builder, x: Value, original: Value) -> Value:
@@ -52,7 +48,7 @@ def along(
         shown: Shown = [group[0] if group[0] in batch else None for group in groups]
         spare = rank - len(groups)
         shown = [*[None] * spare, *shown]
-        result = apply(merged(b, x, [*[[]] * spare, *groups]), shown)
+        result = apply(merge_axes(b, x, [*[[]] * spare, *groups]), shown)
         sizes = [
             b.dim(result, shown.index(axis)) if axis in batch else b.dim(x, axis)
             for axis in range(x.rank)

@@ -42,7 +42,7 @@ def ops(b, result):
 def convolve(b, x, filters, **changes):
     attrs = {"strides": [1] * 4, "padding": "SAME", "data_format": "NHWC"} | changes
     node = TfNode("conv", "Conv2D", (), attrs=attrs)
-    return conv(b, x, filters, node=node, data_format=attrs["data_format"])
+    return conv(b, x, filters, node=node)
 
 
 @pytest.mark.parametrize("sizes", [(32, 64), (1, 32, 64)])

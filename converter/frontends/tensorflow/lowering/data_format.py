@@ -53,7 +53,7 @@ def other_axes(x: Value, data_format: str) -> list[int]:
     return channel_entry_last(range(x.rank), data_format)[:-1]
 
 
-def _format_of(node: TfNode) -> str:
+def format_of(node: TfNode) -> str:
     return str(node.attrs.get("data_format", "NHWC"))
 
 
@@ -61,7 +61,7 @@ def spatial(node: TfNode, entries: Sequence[int], rank: int, role: str) -> list[
     """Of an attribute with an entry for each axis, those of the `rank` spatial axes."""
     if len(entries) != rank + 2 or min(entries) < 1:
         raise ConverterError(f"the {role} must be {rank + 2} positive numbers, not {list(entries)}")
-    batch, *inner, channels = channel_entry_last(entries, _format_of(node))
+    batch, *inner, channels = channel_entry_last(entries, format_of(node))
     if batch != 1 or channels != 1:
         raise ConverterError(f"the {role} must be 1 for the batch and the channels")
     return inner
@@ -80,7 +80,7 @@ def window_of(node: TfNode, sizes: Sequence[Size], strides: Sequence[int] = ()) 
         spatial(node, strides or node.attrs["strides"], rank, "strides"),
         spatial(node, dilations, rank, "dilations"),
         padding,
-        channel_entry_last(pairs, _format_of(node))[1:-1],
+        channel_entry_last(pairs, format_of(node))[1:-1],
     )
 
 

@@ -115,10 +115,10 @@ def _overlooked(lowering: Lowering, definition: OpDef) -> list[str]:
     ]
 
 
-def builtin(op: str) -> Callable[..., Value]:
-    """The lowering of an op that is this builtin, operand for operand."""
+def lowers_to(builtin: str, *ops: str, limits: str = "", **options: str) -> None:
+    """Register ops that are this builtin, operand for operand. Each option names its attribute."""
 
-    def lower(b: Builder, *operands: Value) -> Value:
-        return b.emit(op, *operands)
-
-    return lower
+    @lowers(*ops, limits=limits, ignores=" ".join(options.values()))
+    def lower(b: Builder, *operands: Value, node: TfNode) -> Value:
+        given = {option: node.attrs[attribute] for option, attribute in options.items()}
+        return b.emit(builtin, *operands, **given)

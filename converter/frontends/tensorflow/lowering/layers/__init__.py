@@ -3,7 +3,6 @@
 from converter.frontends.tensorflow.lowering.layers import (  # noqa: F401
     activations,
     convolution,
-    ctc,
     fake_quant,
     fused,
     losses,

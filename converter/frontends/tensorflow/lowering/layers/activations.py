@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from converter.compose.elementwise import clip
-from converter.frontends.tensorflow.lowering.registry import lowers
+from converter.frontends.tensorflow.lowering.registry import lowers, lowers_to
 from converter.ir import Value
 from converter.rewrite.builder import Builder
 
@@ -11,24 +11,11 @@ _SELU_SCALE = 1.0507009873554805
 _SELU_SCALE_ALPHA = 1.7580993408473768
 
 
-@lowers("Relu")
-def relu(b: Builder, x: Value) -> Value:
-    return b.RELU(x) if x.dtype.kind == "f" else b.MAXIMUM(x, 0)
-
-
-@lowers("Relu6")
-def relu6(b: Builder, x: Value) -> Value:
-    return b.RELU6(x) if x.dtype.kind == "f" else b.MINIMUM(b.MAXIMUM(x, 0), 6)
-
-
-@lowers("LeakyRelu")
-def leaky_relu(b: Builder, x: Value, *, alpha: float) -> Value:
-    return b.LEAKY_RELU(x, alpha=alpha)
-
-
-@lowers("Elu")
-def elu(b: Builder, x: Value) -> Value:
-    return b.ELU(x)
+lowers_to("ELU", "Elu")
+lowers_to("LEAKY_RELU", "LeakyRelu", alpha="alpha")
+lowers_to("LOG_SOFTMAX", "LogSoftmax")
+lowers_to("RELU", "Relu")
+lowers_to("RELU6", "Relu6")
 
 
 @lowers("Selu")
@@ -54,11 +41,6 @@ def softsign(b: Builder, x: Value) -> Value:
 @lowers("Softmax")
 def softmax(b: Builder, x: Value) -> Value:
     return b.SOFTMAX(x, beta=1.0)
-
-
-@lowers("LogSoftmax")
-def log_softmax(b: Builder, x: Value) -> Value:
-    return b.LOG_SOFTMAX(x)
 
 
 @lowers("ReluGrad")

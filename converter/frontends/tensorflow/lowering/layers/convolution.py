@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from converter.compose.convolution import as_grouped, convolve, convolve_transposed, count_groups
+from converter.compose.layout import merge_leading
 from converter.compose.sizes import entries, known
 from converter.errors import ConverterError
 from converter.frontends.tensorflow.format import TfNode
@@ -10,6 +11,7 @@ from converter.frontends.tensorflow.lowering.data_format import (
     GEOMETRY,
     channel_entry_last,
     channels_last,
+    format_of,
     in_format,
     window_of,
 )
@@ -23,45 +25,25 @@ def _with_channels(b: Builder, x: Value, count: Size) -> Value:
     return b.reshape(x, [*b.dims(x)[:-1], count]) if isinstance(x.shape[-1], Sym) else x
 
 
-@lowers("Conv2D", "Conv3D", "DepthwiseConv2dNative", limits="Float operands.", ignores=GEOMETRY)
+@lowers(
+    "Conv", "Conv2D", "Conv3D", "DepthwiseConv2dNative", limits="Float operands.", ignores=GEOMETRY
+)
 def conv(
-    b: Builder,
-    x: Value,
-    filters: Value,
-    *,
-    node: TfNode,
-    data_format: str,
+    b: Builder, x: Value, filters: Value, *, node: TfNode, batch_dims: int = 1, groups: int = 1
 ) -> Value:
     *sizes, channels, _ = b.dims(filters)
-    window = window_of(node, sizes)
-    x = channels_last(b, x, data_format)
+    if len(sizes) not in (2, 3) or (node.op == "Conv" and x.rank != batch_dims + len(sizes) + 1):
+        raise ConverterError(f"a filter {filters.type} does not fit the input {x.type}")
+    if batch_dims != 1:
+        y = conv(b, merge_leading(b, x, batch_dims), filters, node=node, groups=groups)
+        return b.reshape(y, [*b.dims(x)[:batch_dims], *b.dims(y)[1:]])
+    window, x = window_of(node, sizes), channels_last(b, x, format_of(node))
     if "Depthwise" in node.op:
         x = _with_channels(b, x, known(channels, "the number of channels"))
         filters = as_grouped(b, filters)
-    return in_format(b, convolve(b, x, filters, window), data_format)
-
-
-@lowers("Conv", limits="Float operands.", ignores=GEOMETRY)
-def conv_of_any_rank(
-    b: Builder,
-    x: Value,
-    filters: Value,
-    *,
-    node: TfNode,
-    data_format: str,
-    batch_dims: int,
-    groups: int,
-) -> Value:
-    sizes = b.dims(filters)[:-2]
-    if len(sizes) not in (2, 3) or x.rank != batch_dims + len(sizes) + 1:
-        raise ConverterError(f"a filter {filters.type} does not fit the input {x.type}")
-    window = window_of(node, sizes)
-    batch, image = b.dims(x)[:batch_dims], b.dims(x)[batch_dims:]
-    x = channels_last(b, b.reshape(x, [b.product(batch), *image]), data_format)
-    if groups > 1:
-        x = _with_channels(b, x, b.product([b.dim(filters, -2), groups]))
-    y = in_format(b, convolve(b, x, filters, window), data_format)
-    return b.reshape(y, [*batch, *b.dims(y)[1:]])
+    elif groups > 1:
+        x = _with_channels(b, x, b.product([channels, groups]))
+    return in_format(b, convolve(b, x, filters, window), format_of(node))
 
 
 def _sizes(b: Builder, operand: Value, rank: int) -> list[Size]:
@@ -82,14 +64,9 @@ def _sizes(b: Builder, operand: Value, rank: int) -> list[Size]:
     ignores=GEOMETRY,
 )
 def conv_backprop_input(
-    b: Builder,
-    original: Value,
-    filters: Value,
-    dy: Value,
-    *,
-    node: TfNode,
-    data_format: str = "NHWC",
+    b: Builder, original: Value, filters: Value, dy: Value, *, node: TfNode
 ) -> Value:
+    data_format = format_of(node)
     *sizes, channels, _ = b.dims(filters)
     window = window_of(node, sizes)
     if original.shape == (2,):
@@ -114,18 +91,12 @@ def conv_backprop_input(
     ignores=GEOMETRY,
 )
 def conv_backprop_filter(
-    b: Builder,
-    x: Value,
-    original: Value,
-    dy: Value,
-    *,
-    node: TfNode,
-    data_format: str = "NHWC",
+    b: Builder, x: Value, original: Value, dy: Value, *, node: TfNode
 ) -> Value:
     """For each group, the product of its patches and its gradients over all places."""
     sizes = _sizes(b, original, x.rank)
     window = window_of(node, sizes[:-2])
-    x, dy = channels_last(b, x, data_format), channels_last(b, dy, data_format)
+    x, dy = (channels_last(b, each, format_of(node)) for each in (x, dy))
     if node.op.startswith("Depthwise"):
         groups, channels, outputs = sizes[-2], b.product([]), sizes[-1]
     else:

@@ -13,6 +13,8 @@ from converter.ir import Value
 from converter.ir.types import F32
 from converter.rewrite.builder import Builder
 
+_TIES = "A value halfway between two steps may round the other way."
+
 
 class _Grid(NamedTuple):
     """A trained range, moved so that zero is one of its points."""
@@ -44,11 +46,7 @@ class _Grid(NamedTuple):
         return b.MUL(b.FLOOR(b.ADD(b.SUB(steps, zero), 0.5)), self.step)
 
 
-@lowers(
-    "FakeQuantWithMinMaxVars",
-    "FakeQuantWithMinMaxVarsPerChannel",
-    limits="A value halfway between two steps may round the other way.",
-)
+@lowers("FakeQuantWithMinMaxVars", "FakeQuantWithMinMaxVarsPerChannel", limits=_TIES)
 def fake_quant(
     b: Builder, x: Value, low: Value, high: Value, *, num_bits: int, narrow_range: bool
 ) -> Value:
@@ -64,16 +62,6 @@ def fake_quant(
     return b.FAKE_QUANT(x, num_bits=num_bits, **limits)
 
 
-@lowers(
-    "FakeQuantWithMinMaxArgs", limits="A value halfway between two steps may round the other way."
-)
-def fake_quant_args(
-    b: Builder, x: Value, *, min: float, max: float, num_bits: int, narrow_range: bool
-) -> Value:
-    low, high = b.const(min, F32), b.const(max, F32)
-    return fake_quant(b, x, low, high, num_bits=num_bits, narrow_range=narrow_range)
-
-
 @lowers("FakeQuantWithMinMaxVarsGradient", "FakeQuantWithMinMaxVarsPerChannelGradient")
 def fake_quant_grad(
     b: Builder, dy: Value, x: Value, low: Value, high: Value, *, num_bits: int, narrow_range: bool
@@ -87,9 +75,12 @@ def fake_quant_grad(
     return [dx, *(b.SUM(end, axes) if axes else end for end in ends)]
 
 
+@lowers("FakeQuantWithMinMaxArgs", limits=_TIES)
 @lowers("FakeQuantWithMinMaxArgsGradient")
-def fake_quant_args_grad(
-    b: Builder, dy: Value, x: Value, *, min: float, max: float, num_bits: int, narrow_range: bool
+def with_stated_range(
+    b: Builder, *inputs: Value, min: float, max: float, num_bits: int, narrow_range: bool
 ) -> Value:
-    low, high = b.const(min, F32), b.const(max, F32)
-    return fake_quant_grad(b, dy, x, low, high, num_bits=num_bits, narrow_range=narrow_range)[0]
+    operands = *inputs, b.const(min, F32), b.const(max, F32)
+    if len(inputs) == 1:
+        return fake_quant(b, *operands, num_bits=num_bits, narrow_range=narrow_range)
+    return fake_quant_grad(b, *operands, num_bits=num_bits, narrow_range=narrow_range)[0]

@@ -12,6 +12,7 @@ from converter.frontends.tensorflow.lowering.data_format import (
     GEOMETRY,
     bias_add,
     channels_last,
+    format_of,
     in_format,
     normalize,
     window_of,
@@ -31,19 +32,14 @@ _ACTIVATIONS: dict[str, Callable[[Builder, Value], Value]] = {
     "GeluApproximate": lambda b, x: b.GELU(x, approximate=True),
 }
 _OPERAND_COUNTS = {"BiasAdd": 1, "Add": 1, "FusedBatchNorm": 4}
+# The attributes that `_finish` reads.
+_STEPS = "fused_ops epsilon leakyrelu_alpha"
 _REMEDY = "Export the graph before it is optimized."
 
 
-def _finish(
-    b: Builder,
-    y: Value,
-    operands: Sequence[Value],
-    steps: Sequence[str],
-    epsilon: float,
-    alpha: float,
-    data_format: str = "NHWC",
-) -> Value:
+def _finish(b: Builder, y: Value, operands: Sequence[Value], node: TfNode) -> Value:
     """Apply the ops that a fused layer lists after its product."""
+    steps, data_format = node.attrs["fused_ops"], format_of(node)
     if sum(_OPERAND_COUNTS.get(step, 0) for step in steps) != len(operands):
         raise ConverterError(f"the fused ops {steps} do not take {len(operands)} operands", _REMEDY)
     rest = iter(operands)
@@ -51,20 +47,20 @@ def _finish(
         if step in _ACTIVATIONS:
             y = _ACTIVATIONS[step](b, y)
         elif step == "LeakyRelu":
-            y = b.LEAKY_RELU(y, alpha=alpha)
+            y = b.LEAKY_RELU(y, alpha=node.attrs["leakyrelu_alpha"])
         elif step == "BiasAdd":
             y = bias_add(b, y, next(rest), data_format=data_format)
         elif step == "Add":
             y = b.ADD(y, next(rest))
         elif step == "FusedBatchNorm":
             scale, offset, mean, variance = (next(rest) for _ in range(4))
-            y = normalize(b, y, scale, offset, mean, variance, epsilon, data_format)
+            y = normalize(b, y, scale, offset, mean, variance, node.attrs["epsilon"], data_format)
         else:
             raise ConverterError(f"the fused op {step} is not supported", _REMEDY)
     return y
 
 
-@lowers("_FusedMatMul")
+@lowers("_FusedMatMul", ignores=_STEPS)
 def fused_mat_mul(
     b: Builder,
     x: Value,
@@ -72,29 +68,19 @@ def fused_mat_mul(
     *operands: Value,
     transpose_a: bool,
     transpose_b: bool,
-    fused_ops: Sequence[str],
-    epsilon: float,
-    leakyrelu_alpha: float,
+    node: TfNode,
 ) -> Value:
     product = matmul(b, x, y, transpose_a, transpose_b)
-    return _finish(b, product, operands, fused_ops, epsilon, leakyrelu_alpha)
+    return _finish(b, product, operands, node)
 
 
-@lowers("_FusedConv2D", limits="Float operands.", ignores=GEOMETRY)
+@lowers("_FusedConv2D", limits="Float operands.", ignores=f"{GEOMETRY} {_STEPS}")
 def fused_conv(
-    b: Builder,
-    x: Value,
-    filters: Value,
-    *operands: Value,
-    node: TfNode,
-    data_format: str,
-    fused_ops: Sequence[str],
-    epsilon: float,
-    leakyrelu_alpha: float,
+    b: Builder, x: Value, filters: Value, *operands: Value, node: TfNode, data_format: str
 ) -> Value:
     x, window = channels_last(b, x, data_format), window_of(node, b.dims(filters)[:2])
     y = in_format(b, convolve(b, x, filters, window), data_format)
-    return _finish(b, y, operands, fused_ops, epsilon, leakyrelu_alpha, data_format)
+    return _finish(b, y, operands, node)
 
 
 @lowers("FusedPadConv2D", ignores=GEOMETRY)

@@ -13,7 +13,7 @@ from converter.frontends.tensorflow.lowering.data_format import (
     other_axes,
     per_channel,
 )
-from converter.frontends.tensorflow.lowering.registry import lowers
+from converter.frontends.tensorflow.lowering.registry import lowers, lowers_to
 from converter.ir import Value
 from converter.rewrite.builder import Builder
 
@@ -105,11 +105,14 @@ def batch_norm_with_global_normalization(
     return normalize(b, x, scale, offset, mean, variance, variance_epsilon)
 
 
-@lowers("LRN")
-def lrn(
-    b: Builder, x: Value, *, depth_radius: int, bias: float, alpha: float, beta: float
-) -> Value:
-    return b.LOCAL_RESPONSE_NORMALIZATION(x, radius=depth_radius, bias=bias, alpha=alpha, beta=beta)
+lowers_to(
+    "LOCAL_RESPONSE_NORMALIZATION",
+    "LRN",
+    radius="depth_radius",
+    bias="bias",
+    alpha="alpha",
+    beta="beta",
+)
 
 
 @lowers("LRNGrad")

@@ -118,13 +118,7 @@ def avg_pool_grad(b: Builder, shape: Value, dy: Value, *, node: TfNode, data_for
 
 
 @lowers("ExtractImagePatches", "ExtractVolumePatches", ignores=GEOMETRY)
-def extract_patches(
-    b: Builder,
-    x: Value,
-    *,
-    node: TfNode,
-    ksizes: Sequence[int],
-) -> Value:
+def extract_patches(b: Builder, x: Value, *, node: TfNode, ksizes: Sequence[int]) -> Value:
     sizes = spatial(node, ksizes, x.rank - 2, "window's sizes")
     window = window_of(node, sizes)
     if node.op == "ExtractVolumePatches" and window.padding == "SAME":
@@ -134,13 +128,7 @@ def extract_patches(
 
 
 @lowers("Dilation2D", ignores=GEOMETRY)
-def dilation(
-    b: Builder,
-    x: Value,
-    filters: Value,
-    *,
-    node: TfNode,
-) -> Value:
+def dilation(b: Builder, x: Value, filters: Value, *, node: TfNode) -> Value:
     window = window_of(node, b.dims(filters)[:2])
     sums = b.ADD(window.patches(b, x, None), merge_leading(b, filters, 2))
     if window.padding == "SAME":

@@ -9,6 +9,7 @@ import numpy as np
 from converter.compose.elementwise import clip, round_half_away
 from converter.compose.layout import align_leading
 from converter.errors import ConverterError
+from converter.frontends.tensorflow.format import TfNode
 from converter.frontends.tensorflow.lowering.registry import lowers
 from converter.ir import DType, Value
 from converter.ir.types import F32
@@ -36,20 +37,26 @@ def _symmetric_scale(b: Builder, low: Value, high: Value, first: int, last: int)
     return b.MINIMUM(*sides)
 
 
+@lowers("QuantizeAndDequantize", ignores="input_min input_max")
 @lowers("QuantizeAndDequantizeV2", "QuantizeAndDequantizeV4")
+@lowers("QuantizeAndDequantizeV3", limits="`num_bits` must be constant.")
 def quantize_and_dequantize(
     b: Builder,
     x: Value,
-    low: Value,
-    high: Value,
-    *,
+    *operands: Value,
+    node: TfNode,
     signed_input: bool,
-    num_bits: int,
+    num_bits: int = 0,
     range_given: bool,
     round_mode: str = "HALF_TO_EVEN",
     narrow_range: bool = False,
     axis: int = -1,
 ) -> Value:
+    """The first form has its range as attributes, and the third its bits as an operand."""
+    low, high, *bits = operands or (
+        b.const(node.attrs[end], x.dtype) for end in ("input_min", "input_max")
+    )
+    num_bits = bits[0].ints("num_bits")[0] if bits else num_bits
     if not 0 < num_bits < 63:
         raise ConverterError(f"num_bits must be from 1 to 62, not {num_bits}")
     if not range_given:
@@ -62,38 +69,6 @@ def quantize_and_dequantize(
     if range_given:
         steps = clip(b, steps, first, last)
     return b.DIV(_ROUNDINGS[round_mode](b, steps), scale)
-
-
-@lowers("QuantizeAndDequantizeV3", limits="`num_bits` must be constant.")
-def quantize_and_dequantize_v3(
-    b: Builder, *inputs: Value, signed_input: bool, range_given: bool, narrow_range: bool, axis: int
-) -> Value:
-    return quantize_and_dequantize(
-        b,
-        *inputs[:3],
-        signed_input=signed_input,
-        num_bits=inputs[3].ints("num_bits")[0],
-        range_given=range_given,
-        narrow_range=narrow_range,
-        axis=axis,
-    )
-
-
-@lowers("QuantizeAndDequantize")
-def quantize_and_dequantize_v1(
-    b: Builder,
-    x: Value,
-    *,
-    signed_input: bool,
-    num_bits: int,
-    range_given: bool,
-    input_min: float,
-    input_max: float,
-) -> Value:
-    low, high = b.const(input_min, x.dtype), b.const(input_max, x.dtype)
-    return quantize_and_dequantize(
-        b, x, low, high, signed_input=signed_input, num_bits=num_bits, range_given=range_given
-    )
 
 
 @lowers("QuantizeV2", limits="To 8 or 16 bits.")

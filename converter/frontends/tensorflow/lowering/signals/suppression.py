@@ -12,6 +12,7 @@ from converter.compose.elementwise import clip
 from converter.compose.layout import merge_leading, pad_axis
 from converter.compose.loops import repeat
 from converter.compose.sizes import as_float, as_size
+from converter.frontends.tensorflow.format import TfNode
 from converter.frontends.tensorflow.lowering.registry import lowers
 from converter.ir import Value
 from converter.ir.types import F32, I32
@@ -145,37 +146,28 @@ def _soft_decay(b: Builder, boxes: Value, overlap: Value, sigma: Value) -> _Deca
     return decay
 
 
-@lowers("NonMaxSuppressionV5")
-def suppress(b: Builder, *inputs: Value, pad_to_max_output_size: bool = False) -> _Selection:
-    limit, dtype = inputs[2], inputs[1].dtype
-    boxes, scores, overlap, least, sigma = (b.cast(x, F32) for x in (*inputs[:2], *inputs[3:]))
+@lowers("NonMaxSuppression", *(f"NonMaxSuppressionV{n}" for n in range(2, 6)))
+def suppress(
+    b: Builder,
+    boxes: Value,
+    scores: Value,
+    limit: Value,
+    *thresholds: Value,
+    node: TfNode,
+    iou_threshold: float = 0,
+    pad_to_max_output_size: bool = False,
+) -> list[Value]:
+    """Each version makes an operand of one more threshold, or has one more result."""
+    dtype, defaults = scores.dtype, (iou_threshold, np.finfo(F32).min, 0)
+    operands = boxes, scores, *thresholds, *defaults[len(thresholds) :]
+    boxes, scores, overlap, least, sigma = (b.cast(b.const(x, F32), F32) for x in operands)
     if sigma.constant and sigma.array() == 0:
         selection = _hard(b, boxes, scores, limit, overlap, least)
     else:
         selection = _greedy(b, scores, limit, least, _soft_decay(b, boxes, overlap, sigma))
-    selection = selection.finish(b, limit if pad_to_max_output_size else None)
-    return selection._replace(scores=b.cast(selection.scores, dtype))
-
-
-@lowers("NonMaxSuppressionV4")
-def suppress_v4(b: Builder, *inputs: Value, pad_to_max_output_size: bool) -> list[Value]:
-    selection = suppress(b, *inputs, b.const(0.0), pad_to_max_output_size=pad_to_max_output_size)
-    return [selection.indices, selection.valid]
-
-
-@lowers("NonMaxSuppressionV3")
-def suppress_v3(b: Builder, *inputs: Value) -> Value:
-    return suppress(b, *inputs, b.const(0.0)).indices
-
-
-@lowers("NonMaxSuppressionV2")
-def suppress_v2(b: Builder, *inputs: Value) -> Value:
-    return suppress_v3(b, *inputs, b.const(np.finfo(F32).min))
-
-
-@lowers("NonMaxSuppression")
-def suppress_v1(b: Builder, *inputs: Value, iou_threshold: float) -> Value:
-    return suppress_v2(b, *inputs, b.const(iou_threshold, F32))
+    indices, scores, valid = selection.finish(b, limit if pad_to_max_output_size else None)
+    more = {"V4": [valid], "V5": [b.cast(scores, dtype), valid]}
+    return [indices, *more.get(node.op[-2:], [])]
 
 
 @lowers("NonMaxSuppressionWithOverlaps")

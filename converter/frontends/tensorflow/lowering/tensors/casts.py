@@ -7,7 +7,7 @@ from converter.compose.elementwise import round_to_bfloat16
 from converter.compose.layout import broadcast_together
 from converter.errors import ConverterError
 from converter.frontends.tensorflow.format import TfNode
-from converter.frontends.tensorflow.lowering.registry import builtin, lowers
+from converter.frontends.tensorflow.lowering.registry import lowers, lowers_to
 from converter.ir import DType, Value
 from converter.ir.types import BOOL, F32
 from converter.rewrite.builder import Builder
@@ -48,7 +48,7 @@ def angle(b: Builder, x: Value) -> Value:
     return b.ATAN2(b.IMAG(x), b.REAL(x))
 
 
-lowers("Real")(builtin("REAL"))
-lowers("Imag")(builtin("IMAG"))
-lowers("ComplexAbs")(builtin("COMPLEX_ABS"))
+lowers_to("REAL", "Real")
+lowers_to("IMAG", "Imag")
+lowers_to("COMPLEX_ABS", "ComplexAbs")
 lowers("Conj")(conjugate)

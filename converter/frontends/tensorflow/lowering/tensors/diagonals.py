@@ -12,6 +12,7 @@ from converter.errors import ConverterError
 from converter.frontends.tensorflow.lowering.registry import lowers
 from converter.ir import Value
 from converter.rewrite.builder import Builder, Size
+from converter.rewrite.emitter import Operand
 
 _CONSTANT_K = "`k` must be constant."
 
@@ -45,7 +46,7 @@ class _Band(NamedTuple):
         above, below = (slack if side == "RIGHT" else 0 for side in self.align.split("_"))
         return b.where(b.GREATER(diagonals, 0), b.const(above), below)
 
-    def unpack(self, b: Builder, packed: Value, rows: Size, columns: Size, rest: Value) -> Value:
+    def unpack(self, b: Builder, packed: Value, rows: Size, columns: Size, rest: Operand) -> Value:
         """Matrices with these diagonals, and `rest` elsewhere."""
         longest, diagonals = b.dim(packed, -1), diagonal_of_cells(b, rows, columns)
         along = b.SUB(b.iota(columns), b.MAXIMUM(diagonals, 0))
@@ -66,12 +67,8 @@ def _merge_last_two(b: Builder, x: Value) -> Value:
     return b.reshape(x, [*b.dims(x)[:-2], b.product(b.dims(x)[-2:])])
 
 
-def _pick(b: Builder, x: Value, indices: Value, is_wanted: Value, rest: Value) -> Value:
+def _pick(b: Builder, x: Value, indices: Value, is_wanted: Value, rest: Operand) -> Value:
     return b.where(is_wanted, b.GATHER(x, b.where(is_wanted, indices, 0), axis=x.rank - 1), rest)
-
-
-def _zero_like(b: Builder, x: Value) -> Value:
-    return b.const(zero(x.dtype), x.dtype)
 
 
 @lowers("MatrixDiag", "MatrixDiagV2", "MatrixDiagV3", limits=_CONSTANT_K)
@@ -93,7 +90,7 @@ def matrix_diag(
         as_size(b, b.where(is_square, b.MAXIMUM(*fewest), b.MAXIMUM(size, least)))
         for size, least in zip(stated, fewest, strict=True)
     )
-    return band.unpack(b, packed, height, width, padding or _zero_like(b, packed))
+    return band.unpack(b, packed, height, width, padding or zero(packed.dtype))
 
 
 @lowers("MatrixSetDiag", "MatrixSetDiagV2", "MatrixSetDiagV3", limits=_CONSTANT_K)
@@ -122,7 +119,7 @@ def matrix_diag_part(
     if band.width == 1:
         return b.GATHER(flat, cells, axis=flat.rank - 1)
     is_cell = is_within(b, along, _length(b, diagonals, rows, columns))
-    return _pick(b, flat, cells, is_cell, padding or _zero_like(b, x))
+    return _pick(b, flat, cells, is_cell, padding or zero(x.dtype))
 
 
 @lowers("Diag")

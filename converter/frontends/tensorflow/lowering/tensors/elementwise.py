@@ -10,13 +10,13 @@ from converter.compose.elementwise import (
     clip,
     floor_div,
     is_finite,
+    select_rows,
     truncate_div,
     truncate_mod,
     zero_where_zero,
 )
-from converter.compose.layout import align_leading
 from converter.errors import ConverterError
-from converter.frontends.tensorflow.lowering.registry import builtin, lowers
+from converter.frontends.tensorflow.lowering.registry import lowers, lowers_to
 from converter.ir import Value
 from converter.ir.types import STRING
 from converter.rewrite.builder import Builder
@@ -50,14 +50,14 @@ _BUILTINS = {
     "TANH": "Tanh",
 }
 for _builtin, _op in _BUILTINS.items():
-    lowers(_op)(builtin(_builtin))
+    lowers_to(_builtin, _op)
 
 _NAN_LIMIT = "Where one operand is NaN, LiteRT may return the other."
-lowers("Maximum", limits=_NAN_LIMIT)(builtin("MAXIMUM"))
-lowers("Minimum", limits=_NAN_LIMIT)(builtin("MINIMUM"))
+lowers_to("MAXIMUM", "Maximum", limits=_NAN_LIMIT)
+lowers_to("MINIMUM", "Minimum", limits=_NAN_LIMIT)
 lowers("ClipByValue", limits=_NAN_LIMIT)(clip)
-lowers("Rsqrt", limits="Of 0, XNNPACK gives NaN rather than infinity.")(builtin("RSQRT"))
-lowers("Div", "RealDiv")(builtin("DIV"))
+lowers_to("RSQRT", "Rsqrt", limits="Of 0, XNNPACK gives NaN rather than infinity.")
+lowers_to("DIV", "Div", "RealDiv")
 lowers("FloorDiv")(floor_div)
 lowers("TruncateDiv")(truncate_div)
 lowers("Mod", "TruncateMod")(truncate_mod)
@@ -148,11 +148,7 @@ def is_inf(b: Builder, x: Value) -> Value:
     return b.EQUAL(b.ABS(x), float("inf"))
 
 
-@lowers("Select")
-def select(b: Builder, condition: Value, if_true: Value, if_false: Value) -> Value:
-    if condition.rank == 1:
-        condition = align_leading(b, condition, if_true.rank)
-    return b.where(condition, if_true, if_false)
+lowers("Select")(select_rows)
 
 
 @lowers("TanhGrad")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from converter.compose import bitwise, elementary, special
-from converter.frontends.tensorflow.lowering.registry import builtin, lowers
+from converter.frontends.tensorflow.lowering.registry import lowers, lowers_to
 from converter.ir import Value
 
 _REAL_FUNCTIONS: dict[str, Callable[..., Value]] = {
@@ -40,12 +40,12 @@ for _op, _formula in _REAL_FUNCTIONS.items():
     lowers(_op, limits=_limits)(elementary.real_function(_formula))
 
 # These two stay whole until GELUs are fused.
-lowers("Erf", limits="To float32 accuracy.")(builtin("ERF"))
-lowers("Erfc", limits="To float32 accuracy.")(builtin("ERFC"))
+lowers_to("ERF", "Erf", limits="To float32 accuracy.")
+lowers_to("ERFC", "Erfc", limits="To float32 accuracy.")
 
 lowers("BitwiseAnd")(bitwise.bitwise_and)
 lowers("BitwiseOr")(bitwise.bitwise_or)
-lowers("BitwiseXor")(builtin("BITWISE_XOR"))
+lowers_to("BITWISE_XOR", "BitwiseXor")
 lowers("Invert")(bitwise.invert)
 lowers("LeftShift")(bitwise.left_shift)
 lowers("PopulationCount")(bitwise.population_count)

@@ -8,7 +8,6 @@ from converter.compose.indexing import (
     ROW_UPDATES,
     RowUpdate,
     are_in_range,
-    as_indices,
     extent,
     gather,
     gather_nd,
@@ -20,7 +19,7 @@ from converter.compose.indexing import (
 )
 from converter.compose.layout import flatten, merge_leading
 from converter.compose.sizes import as_sizes
-from converter.frontends.tensorflow.lowering.registry import lowers
+from converter.frontends.tensorflow.lowering.registry import lowers, lowers_to
 from converter.ir import Value
 from converter.ir.types import I32
 from converter.rewrite.builder import Builder, Size
@@ -93,11 +92,6 @@ def scatter_nd(
     return b.reshape(b.SCATTER_ND(b.expand(rows, 1), updates, table), sizes)
 
 
-@lowers("OneHot")
-def one_hot(b: Builder, indices: Value, depth: Value, on: Value, off: Value, *, axis: int) -> Value:
-    return b.ONE_HOT(as_indices(b, indices), depth, on, off, axis=axis)
-
-
 @lowers("Where")
 def where(b: Builder, condition: Value) -> Value:
     return b.WHERE(condition if condition.dtype.kind == "b" else b.NOT_EQUAL(condition, 0))
@@ -118,3 +112,6 @@ def dynamic_stitch(b: Builder, *operands: Value) -> Value:
     latest = b.UNSORTED_SEGMENT_MAX(b.iota(b.dim(rows, 0)), rows, extent(b, rows))
     # TensorFlow leaves a row that no index names undefined.
     return b.GATHER(data, b.MAXIMUM(latest, 0))
+
+
+lowers_to("ONE_HOT", "OneHot", axis="axis")

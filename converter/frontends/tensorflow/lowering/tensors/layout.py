@@ -4,19 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from converter.compose.layout import pad
-from converter.compose.sizes import as_size, as_sizes
+from converter.compose.layout import batch_to_space, space_to_batch
+from converter.compose.sizes import as_pairs, as_size, as_sizes
 from converter.errors import ConverterError
-from converter.frontends.tensorflow.lowering.registry import lowers
+from converter.frontends.tensorflow.format import TfNode
+from converter.frontends.tensorflow.lowering.registry import lowers, lowers_to
 from converter.ir import Value
 from converter.ir.dims import normalize_axis
-from converter.ir.types import I32, STRING
-from converter.rewrite.builder import Builder, Size
-
-
-def _pairs(b: Builder, table: Value) -> list[tuple[Size, Size]]:
-    sizes = as_sizes(b, table)
-    return list(zip(sizes[::2], sizes[1::2], strict=True))
+from converter.ir.types import BOOL, I32, STRING
+from converter.rewrite.builder import Builder
 
 
 def _adds_nothing(paddings: Value) -> bool:
@@ -39,7 +35,7 @@ def mirror_pad(b: Builder, x: Value, paddings: Value, *, mode: str) -> Value:
 
 @lowers("MirrorPadGrad")
 def mirror_pad_grad(b: Builder, dy: Value, paddings: Value, *, mode: str) -> Value:
-    for axis, widths in enumerate(_pairs(b, paddings)):
+    for axis, widths in enumerate(as_pairs(b, paddings)):
         if widths != (0, 0):
             size = as_size(b, b.SUB(b.dim(dy, axis), b.ADD(*widths)))
             sources = b.MIRROR_PAD(b.iota(size), b.reshape(b.vector(widths), [1, 2]), mode=mode)
@@ -48,22 +44,15 @@ def mirror_pad_grad(b: Builder, dy: Value, paddings: Value, *, mode: str) -> Val
     return dy
 
 
-@lowers("ReverseV2", limits="The axes must be constant.")
-def reverse_v2(b: Builder, x: Value, axes: Value) -> Value:
+@lowers("Reverse", "ReverseV2", limits="The axes must be constant.")
+def reverse(b: Builder, x: Value, axes: Value) -> Value:
+    if axes.dtype == BOOL:
+        axes = b.const(axes.array("the list of axes").nonzero()[0])
     listed = sorted(normalize_axis(axis, x.rank) for axis in axes.ints("the list of axes"))
     return b.REVERSE_V2(x, listed) if listed else x
 
 
-@lowers("Reverse", limits="The axes must be constant.")
-def reverse(b: Builder, x: Value, flags: Value) -> Value:
-    return reverse_v2(b, x, b.const(flags.array("the list of axes").nonzero()[0]))
-
-
-@lowers("ReverseSequence")
-def reverse_sequence(
-    b: Builder, x: Value, lengths: Value, *, seq_dim: int, batch_dim: int
-) -> Value:
-    return b.REVERSE_SEQUENCE(x, b.cast(lengths, I32), seq_dim=seq_dim, batch_dim=batch_dim)
+lowers_to("REVERSE_SEQUENCE", "ReverseSequence", seq_dim="seq_dim", batch_dim="batch_dim")
 
 
 @lowers("Roll", limits="The axes must be constant.")
@@ -96,48 +85,12 @@ lowers("SpaceToDepth", limits="Not NCHW_VECT_C.")(_between_space_and_depth("SPAC
 lowers("DepthToSpace", limits="Not NCHW_VECT_C.")(_between_space_and_depth("DEPTH_TO_SPACE"))
 
 
-def _suits_builtin(x: Value, blocks: Value) -> bool:
-    return x.rank in (3, 4) and blocks.shape == (x.rank - 2,)
-
-
-@lowers("SpaceToBatchND")
-def space_to_batch_nd(b: Builder, x: Value, blocks: Value, paddings: Value) -> Value:
-    if _suits_builtin(x, blocks):
-        return b.SPACE_TO_BATCH_ND(x, b.vector(blocks), b.cast(paddings, I32))
-    factors = as_sizes(b, blocks)
-    count = len(factors)
-    x = pad(b, x, [(0, 0), *_pairs(b, paddings), *[(0, 0)] * (x.rank - 1 - count)])
-    batch, *space = b.dims(x)
-    rest = space[count:]
-    coarse = [b.FLOOR_DIV(size, factor) for size, factor in zip(space, factors, strict=False)]
-    split = [size for pair in zip(coarse, factors, strict=True) for size in pair]
-    x = b.reshape(x, [batch, *split, b.product(rest)])
-    order = [*range(2, 2 * count + 1, 2), 0, *range(1, 2 * count + 2, 2)]
-    return b.reshape(b.transpose(x, order), [b.product([batch, *factors]), *coarse, *rest])
-
-
-@lowers("BatchToSpaceND")
-def batch_to_space_nd(b: Builder, x: Value, blocks: Value, crops: Value) -> Value:
-    if _suits_builtin(x, blocks):
-        return b.BATCH_TO_SPACE_ND(x, b.vector(blocks), b.cast(crops, I32))
-    factors = as_sizes(b, blocks)
-    count = len(factors)
-    stacked, *space = b.dims(x)
-    batch, coarse, rest = b.FLOOR_DIV(stacked, b.product(factors)), space[:count], space[count:]
-    x = b.reshape(x, [*factors, batch, *coarse, b.product(rest)])
-    interleaved = [axis for at in range(count) for axis in (count + 1 + at, at)]
-    fine = [b.product(pair) for pair in zip(coarse, factors, strict=True)]
-    x = b.reshape(b.transpose(x, [count, *interleaved, 2 * count + 1]), [batch, *fine, *rest])
-    for axis, (before, after) in enumerate(_pairs(b, crops), 1):
-        x = b.slice(x, axis, before, as_size(b, b.SUB(b.dim(x, axis), after)))
-    return x
-
-
-@lowers("SpaceToBatch")
-def space_to_batch(b: Builder, x: Value, paddings: Value, *, block_size: int) -> Value:
-    return space_to_batch_nd(b, x, b.const([block_size] * 2), paddings)
-
-
-@lowers("BatchToSpace")
-def batch_to_space(b: Builder, x: Value, crops: Value, *, block_size: int) -> Value:
-    return batch_to_space_nd(b, x, b.const([block_size] * 2), crops)
+@lowers("SpaceToBatch", "SpaceToBatchND", "BatchToSpace", "BatchToSpaceND")
+def move_blocks(b: Builder, x: Value, *operands: Value, node: TfNode, block_size: int = 0) -> Value:
+    """The margins are paddings on the way to the batch, and crops on the way back."""
+    blocks, margins = (b.const([block_size] * 2), *operands)[-2:]
+    is_to_batch = node.op.startswith("Space")
+    if x.rank in (3, 4) and blocks.shape == (x.rank - 2,):
+        op = "SPACE_TO_BATCH_ND" if is_to_batch else "BATCH_TO_SPACE_ND"
+        return b.emit(op, x, b.vector(blocks), b.cast(margins, I32))
+    return (space_to_batch if is_to_batch else batch_to_space)(b, x, blocks, margins)

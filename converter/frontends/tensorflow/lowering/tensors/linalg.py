@@ -11,12 +11,9 @@ from converter.ir import DType, Value
 from converter.rewrite.builder import Builder
 
 
-@lowers("MatMul", ignores="grad_a grad_b")
+@lowers("MatMul", "SparseMatMul", ignores="grad_a grad_b a_is_sparse b_is_sparse")
 def mat_mul(b: Builder, x: Value, y: Value, *, transpose_a: bool, transpose_b: bool) -> Value:
     return matmul(b, x, y, transpose_a, transpose_b)
-
-
-lowers("SparseMatMul", ignores="a_is_sparse b_is_sparse")(mat_mul)
 
 
 @lowers("BatchMatMul", "BatchMatMulV2", "BatchMatMulV3", ignores="grad_x grad_y")

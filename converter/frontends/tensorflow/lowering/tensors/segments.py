@@ -10,15 +10,14 @@ from converter.compose.layout import align_leading, flatten, merge_leading
 from converter.compose.segments import (
     Reducer,
     count_into_bins,
-    filled_if_empty,
-    max_or_zero,
+    segment_reducer,
     segment_sizes,
     segment_sum,
 )
 from converter.compose.sizes import as_size
 from converter.frontends.tensorflow.lowering.registry import lowers
 from converter.ir import DType, Value
-from converter.ir.types import I32, I64
+from converter.ir.types import I32
 from converter.rewrite.builder import Builder, Size
 
 
@@ -33,16 +32,6 @@ def _mean(b: Builder, rows: Value, ids: Value, count: Size) -> Value:
 
 def _sum_over_root(b: Builder, rows: Value, ids: Value, count: Size) -> Value:
     return b.DIV(segment_sum(b, rows, ids, count), b.SQRT(_divisors(b, rows, ids, count)))
-
-
-def _product(b: Builder, rows: Value, ids: Value, count: Size) -> Value:
-    return b.UNSORTED_SEGMENT_PROD(rows, ids, count)
-
-
-_min_or_zero = filled_if_empty("UNSORTED_SEGMENT_MIN", lambda _: 0)
-# LiteRT reduces int64 as int32, whose extremes differ.
-_max = filled_if_empty("UNSORTED_SEGMENT_MAX", {I64: -(2**63)}.get)
-_min = filled_if_empty("UNSORTED_SEGMENT_MIN", {I64: 2**63 - 1}.get)
 
 
 def _unsorted(reducer: Reducer) -> Callable[..., Value]:
@@ -82,13 +71,10 @@ def _sparse_gradient(power: float) -> Callable[..., Value]:
     return lower
 
 
-for _name, _reducer in {"Sum": segment_sum, "Prod": _product, "Max": _max, "Min": _min}.items():
-    lowers(f"UnsortedSegment{_name}")(_unsorted(_reducer))
-lowers("SegmentSum")(_sorted(segment_sum))
+for _name, _if_empty in {"Sum": None, "Prod": None, "Max": 0, "Min": 0}.items():
+    lowers(f"UnsortedSegment{_name}")(_unsorted(segment_reducer(_name.upper())))
+    lowers(f"Segment{_name}")(_sorted(segment_reducer(_name.upper(), _if_empty)))
 lowers("SegmentMean")(_sorted(_mean))
-lowers("SegmentProd")(_sorted(_product))
-lowers("SegmentMax")(_sorted(max_or_zero))
-lowers("SegmentMin")(_sorted(_min_or_zero))
 for _op, _reducer, _power in (
     ("SparseSegmentSum", segment_sum, 0.0),
     ("SparseSegmentMean", _mean, 1.0),

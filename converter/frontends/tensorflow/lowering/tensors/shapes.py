@@ -7,22 +7,20 @@ from converter.compose.elementwise import zero
 from converter.compose.indexing import true_positions
 from converter.compose.layout import flatten, pad
 from converter.compose.sizes import as_size, element_count, length
-from converter.frontends.tensorflow.lowering.registry import builtin, lowers
+from converter.frontends.tensorflow.lowering.registry import lowers, lowers_to
 from converter.ir import Dim, DType, Sym, Value
 from converter.ir.types import I32
 from converter.rewrite.builder import Builder
 
-lowers("Range")(builtin("RANGE"))
-
-
-@lowers("Shape")
-def shape(b: Builder, x: Value, *, out_type: DType) -> Value:
-    return b.SHAPE(x, out_type=out_type)
+lowers_to("BROADCAST_ARGS", "BroadcastArgs")
+lowers_to("RANGE", "Range")
+lowers_to("SHAPE", "Shape", out_type="out_type")
+lowers("BroadcastTo")(Builder.broadcast_to)
 
 
 @lowers("ShapeN")
 def shape_n(b: Builder, *tensors: Value, out_type: DType) -> list[Value]:
-    return [shape(b, x, out_type=out_type) for x in tensors]
+    return [b.SHAPE(x, out_type=out_type) for x in tensors]
 
 
 @lowers("Size")
@@ -62,11 +60,6 @@ def conjugate_transpose(b: Builder, x: Value, order: Value) -> Value:
     return transpose(b, conjugate(b, x), order)
 
 
-@lowers("BroadcastTo")
-def broadcast_to(b: Builder, x: Value, sizes: Value) -> Value:
-    return b.broadcast_to(x, sizes)
-
-
 @lowers("Tile")
 def tile(b: Builder, x: Value, multiples: Value) -> Value:
     if multiples.constant and set(multiples.ints()) <= {1}:
@@ -101,11 +94,6 @@ def lin_space(b: Builder, start: Value, stop: Value, count: Value) -> Value:
     stride = b.DIV(b.SUB(stop, start), b.cast(last, start.dtype))
     points = b.ADD(start, b.MUL(b.cast(steps, start.dtype), stride))
     return b.where(b.EQUAL(steps, last), stop, points)
-
-
-@lowers("BroadcastArgs")
-def broadcast_args(b: Builder, first: Value, second: Value) -> Value:
-    return b.BROADCAST_ARGS(first, second)
 
 
 @lowers(

@@ -2,71 +2,18 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from converter.compose.elementwise import clip
 from converter.compose.indexing import overwrite_rows
 from converter.compose.layout import flatten
-from converter.compose.sizes import as_size, as_sizes, element_count, length
-from converter.errors import ConverterError
+from converter.compose.sizes import element_count, length
+from converter.compose.slices import MASKS, Range, parse_subscript, take
 from converter.frontends.tensorflow.format import TfNode
 from converter.frontends.tensorflow.lowering.registry import lowers
 from converter.ir import Value
 from converter.ir.types import I32
-from converter.rewrite.builder import Builder, Size
+from converter.rewrite.builder import Builder
 
-_MASKS = "begin_mask end_mask ellipsis_mask new_axis_mask shrink_axis_mask"
-_CONSTANT_AXIS = "The axis must be constant."
-
-
-class _Range(NamedTuple):
-    """What a subscript takes of one axis. An index drops the axis."""
-
-    start: Size | None = None
-    stop: Size | None = None
-    step: Size = 1
-    is_index: bool = False
-
-
-def _subscript(
-    b: Builder, node: TfNode, rank: int, *bounds: Value
-) -> tuple[list[_Range], list[int]]:
-    """One range for each axis of the operand, and the positions of the result's new axes."""
-    entries = list(zip(*(as_sizes(b, vector) for vector in bounds), strict=True))
-    open_start, open_stop, ellipsis, new, index = (
-        {at for at in range(len(entries)) if node.attrs[mask] >> at & 1} for mask in _MASKS.split()
-    )
-    unnamed = rank - len(entries) + len(ellipsis | new)
-    if unnamed < 0 or len(ellipsis) > 1:
-        raise ConverterError(f"its subscript does not fit a tensor of rank {rank}")
-    ranges: list[_Range] = []
-    new_axes: list[int] = []
-    for at, (start, stop, step) in enumerate(entries):
-        if at in ellipsis:
-            ranges += [_Range()] * unnamed
-        elif at in new:
-            new_axes.append(sum(not each.is_index for each in ranges) + len(new_axes))
-        elif at in index:
-            ranges.append(_Range(start, as_size(b, b.ADD(start, 1)), is_index=True))
-        else:
-            ranges.append(
-                _Range(None if at in open_start else start, None if at in open_stop else stop, step)
-            )
-    return ranges + [_Range()] * (rank - len(ranges)), new_axes
-
-
-def _take(b: Builder, x: Value, ranges: list[_Range]) -> Value:
-    if all(each in (_Range(), _Range(0)) for each in ranges):
-        return x
-    return b.STRIDED_SLICE(
-        x,
-        b.vector([each.start or 0 for each in ranges]),
-        b.vector([each.stop or 0 for each in ranges]),
-        b.vector([each.step for each in ranges]),
-        begin_mask=sum((each.start is None) << at for at, each in enumerate(ranges)),
-        end_mask=sum((each.stop is None) << at for at, each in enumerate(ranges)),
-        shrink_axis_mask=sum(each.is_index << at for at, each in enumerate(ranges)),
-    )
+_MASKS = " ".join(MASKS)
 
 
 def _with_new_axes(b: Builder, x: Value, new_axes: list[int]) -> Value:
@@ -80,15 +27,15 @@ def strided_slice(b: Builder, x: Value, *bounds: Value, node: TfNode) -> Value:
     # Without an ellipsis, a subscript means the same whatever axes follow those that it names.
     is_open = x.type.dims is None and not node.attrs["ellipsis_mask"]
     rank = length(bounds[0]) - node.attrs["new_axis_mask"].bit_count() if is_open else x.rank
-    ranges, new_axes = _subscript(b, node, rank, *bounds)
-    return _with_new_axes(b, _take(b, x, ranges), new_axes)
+    ranges, new_axes = parse_subscript(b, node.attrs, rank, *bounds)
+    return _with_new_axes(b, take(b, x, ranges), new_axes)
 
 
-def _is_block(ranges: list[_Range]) -> bool:
+def _is_block(ranges: list[Range]) -> bool:
     return bool(ranges) and all(each.step == 1 for each in ranges)
 
 
-def _as_block(b: Builder, part: Value, ranges: list[_Range], sizes: Value) -> tuple[Value, Value]:
+def _as_block(b: Builder, part: Value, ranges: list[Range], sizes: Value) -> tuple[Value, Value]:
     """A part that these ranges took, with the axes that they dropped, and where it starts."""
     kept = iter(b.dims(part))
     block = b.reshape(part, [1 if each.is_index else next(kept) for each in ranges])
@@ -98,10 +45,10 @@ def _as_block(b: Builder, part: Value, ranges: list[_Range], sizes: Value) -> tu
     return block, starts
 
 
-def _overwrite(b: Builder, x: Value, ranges: list[_Range], part: Value) -> Value:
+def _overwrite(b: Builder, x: Value, ranges: list[Range], part: Value) -> Value:
     if _is_block(ranges):
         return b.DYNAMIC_UPDATE_SLICE(x, *_as_block(b, part, ranges, b.shape(x)))
-    positions = _take(b, b.reshape(b.iota(element_count(b, x)), b.dims(x)), ranges)
+    positions = take(b, b.reshape(b.iota(element_count(b, x)), b.dims(x)), ranges)
     written = overwrite_rows(b, flatten(b, x), flatten(b, positions), flatten(b, part))
     return b.reshape(written, b.dims(x))
 
@@ -110,8 +57,8 @@ def _overwrite(b: Builder, x: Value, ranges: list[_Range], part: Value) -> Value
 def strided_slice_update(
     b: Builder, x: Value, begin: Value, end: Value, strides: Value, update: Value, *, node: TfNode
 ) -> Value:
-    ranges, new_axes = _subscript(b, node, x.rank, begin, end, strides)
-    update = b.broadcast_to(update, b.dims(_with_new_axes(b, _take(b, x, ranges), new_axes)))
+    ranges, new_axes = parse_subscript(b, node.attrs, x.rank, begin, end, strides)
+    update = b.broadcast_to(update, b.dims(_with_new_axes(b, take(b, x, ranges), new_axes)))
     return _overwrite(b, x, ranges, b.squeeze(update, *new_axes))
 
 
@@ -119,7 +66,7 @@ def strided_slice_update(
 def strided_slice_grad(
     b: Builder, sizes: Value, begin: Value, end: Value, strides: Value, dy: Value, *, node: TfNode
 ) -> Value:
-    ranges, new_axes = _subscript(b, node, length(sizes), begin, end, strides)
+    ranges, new_axes = parse_subscript(b, node.attrs, length(sizes), begin, end, strides)
     dy, sizes = b.squeeze(dy, *new_axes), b.vector(sizes)
     if not _is_block(ranges):
         return _overwrite(b, b.fill(sizes, 0, dy.dtype), ranges, dy)
@@ -145,18 +92,13 @@ def xla_dynamic_update_slice(b: Builder, x: Value, update: Value, begin: Value) 
     return b.DYNAMIC_UPDATE_SLICE(x, update, b.vector(begin))
 
 
-@lowers("ConcatV2", limits=_CONSTANT_AXIS)
-def concat_v2(b: Builder, *operands: Value) -> Value:
-    *parts, axis = operands
+@lowers("Concat", "ConcatV2", limits="The axis must be constant.")
+def concat(b: Builder, *operands: Value, node: TfNode) -> Value:
+    axis, *parts = operands if node.op == "Concat" else (operands[-1], *operands[:-1])
     along = axis.ints("the axis")[0]
     if any(part.type.dims is None for part in parts):
         return b.CONCATENATION(*parts, axis=along)
     return b.concat(parts, along)
-
-
-@lowers("Concat", limits=_CONSTANT_AXIS)
-def concat(b: Builder, axis: Value, *parts: Value) -> Value:
-    return concat_v2(b, *parts, axis)
 
 
 @lowers("ParallelConcat", ignores="shape")

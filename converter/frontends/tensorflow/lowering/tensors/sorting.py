@@ -9,6 +9,7 @@ from converter.compose.indexing import extent, true_positions
 from converter.compose.loops import doubling
 from converter.compose.segments import segment_sizes
 from converter.errors import ConverterError
+from converter.frontends.tensorflow.format import TfNode
 from converter.frontends.tensorflow.lowering.registry import lowers
 from converter.ir import DType, Value
 from converter.ir.types import I32
@@ -41,18 +42,13 @@ def nth_element(b: Builder, x: Value, n: Value, *, reverse: bool) -> Value:
     return b.index(b.TOPK_V2(x, count), -1, -1)
 
 
-@lowers("InTopKV2")
-def in_top_k_v2(b: Builder, scores: Value, targets: Value, k: Value) -> Value:
+@lowers("InTopK", "InTopKV2")
+def in_top_k(b: Builder, scores: Value, targets: Value, *operands: Value, k: int = 0) -> Value:
     is_class = is_within(b, targets, b.cast(b.const(b.dim(scores, 1)), targets.dtype))
     own = b.GATHER(scores, b.expand(b.where(is_class, targets, 0), 1), axis=1, batch_dims=1)
     better = b.SUM(b.cast(b.GREATER(scores, own), I32), [1])
     is_sound = b.LOGICAL_AND(is_class, b.REDUCE_ALL(is_finite(b, scores), [1]))
-    return b.LOGICAL_AND(is_sound, b.LESS(better, b.cast(k, I32)))
-
-
-@lowers("InTopK")
-def in_top_k(b: Builder, scores: Value, targets: Value, *, k: int) -> Value:
-    return in_top_k_v2(b, scores, targets, b.const(k))
+    return b.LOGICAL_AND(is_sound, b.LESS(better, b.cast(operands[0], I32) if operands else k))
 
 
 def _bisection(precedes: str) -> Callable[..., Value]:
@@ -94,17 +90,11 @@ def _distinct(b: Builder, x: Value) -> list[Value]:
     return b.emit_all("UNIQUE", x, idx_out_type=I32)
 
 
-@lowers("Unique", "UniqueV2", limits="Only of vectors.")
-def unique(b: Builder, x: Value, *_axis: Value, out_idx: DType) -> list[Value]:
+@lowers("Unique", "UniqueV2", "UniqueWithCounts", "UniqueWithCountsV2", limits="Only of vectors.")
+def unique(b: Builder, x: Value, *_axis: Value, node: TfNode, out_idx: DType) -> list[Value]:
     values, places = _distinct(b, x)
-    return [values, b.cast(places, out_idx)]
-
-
-@lowers("UniqueWithCounts", "UniqueWithCountsV2", limits="Only of vectors.")
-def unique_with_counts(b: Builder, x: Value, *_axis: Value, out_idx: DType) -> list[Value]:
-    values, places = _distinct(b, x)
-    counts = segment_sizes(b, places, b.dim(values, 0))
-    return [values, b.cast(places, out_idx), b.cast(counts, out_idx)]
+    counts = [segment_sizes(b, places, b.dim(values, 0))] if "Counts" in node.op else []
+    return [values, *(b.cast(each, out_idx) for each in (places, *counts))]
 
 
 @lowers("ListDiff")

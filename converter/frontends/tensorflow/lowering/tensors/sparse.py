@@ -14,11 +14,11 @@ from converter.compose.indexing import (
     true_positions,
     unravel_index,
 )
-from converter.compose.layout import flatten, pad
+from converter.compose.layout import flatten, in_rank, pad
 from converter.compose.segments import (
     Reducer,
     count_into_bins,
-    max_or_zero,
+    segment_reducer,
     segment_sizes,
     segment_sum,
 )
@@ -78,7 +78,7 @@ def sparse_dense_matmul(
 
 def _with_dense(op: str) -> Callable[..., Value]:
     def lower(b: Builder, indices: Value, values: Value, shape: Value, x: Value) -> Value:
-        x = b.reshape(x, [*[1] * (length(shape) - x.rank), *b.dims(x)])
+        x = in_rank(b, x, length(shape))
         broadcast = b.MINIMUM(b.cast(indices, I32), b.SUB(b.shape(x), 1))
         return b.emit(op, values, b.GATHER_ND(x, broadcast))
 
@@ -106,7 +106,7 @@ def _reduction(reducer: Reducer) -> Callable[..., Value]:
 
 _CONSTANT_AXES = "The axes must be constant."
 lowers("SparseReduceSum", limits=_CONSTANT_AXES)(_reduction(segment_sum))
-lowers("SparseReduceMax", limits=_CONSTANT_AXES)(_reduction(max_or_zero))
+lowers("SparseReduceMax", limits=_CONSTANT_AXES)(_reduction(segment_reducer("MAX", if_empty=0)))
 
 
 @lowers("SparseReorder")
