@@ -4,7 +4,9 @@ A case is a function `(d: Draw) -> tensor or list of tensors`. It runs inside a 
 and the tensors that it gets from `d` become the model's inputs or constants.
 """
 
+import functools
 import importlib
+import math
 import zlib
 from collections.abc import Callable
 from typing import NamedTuple
@@ -14,12 +16,23 @@ import numpy as np
 CASES = {}
 # Ops that no case can draw, each with the test file that covers it.
 TESTED_ELSEWHERE = {}
+# What each of these twists mixes into floats that may have any value.
+EDGES = {
+    "zeros": (0.0, -0.0),
+    "infinite": (np.inf, -np.inf),
+    "nan": (np.nan,),
+    "huge": (-1e9, -1e30, 3e29),
+}
+# Sizes just off those by which kernels pack and tile their data.
+WIDTHS = (5, 7, 9, 15, 17, 25, 31, 32, 33, 64, 65, 129, 257)
 
 
 class Case(NamedTuple):
     # The name of its file.
     family: str
     build: Callable
+    # Who runs `build`, saves the model and gives the answers: see judges.py. None is TensorFlow.
+    judge: Callable | None
 
 
 class _Deferred:
@@ -36,26 +49,29 @@ tf = _Deferred(lambda module: module)
 raw = _Deferred(lambda module: module.raw_ops)
 
 
-def case(function):
+def case(function=None, *, judge=None):
     """Register a case under its function's name."""
-    _register(function.__name__, function)
+    if function is None:
+        return functools.partial(case, judge=judge)
+    _register(function.__name__, judge, function)
     return function
 
 
-def cases(names):
+def cases(names, *, judge=None):
     """Register `function(d, name)` once for each of these names, which have spaces between them."""
 
     def register(function):
         for name in names.split():
-            _register(name, function, name)
+            _register(name, judge, function, name)
         return function
 
     return register
 
 
-def _register(name, function, *arguments):
+def _register(name, judge, function, *arguments):
     assert name not in CASES, f"two cases are called {name}"
-    CASES[name] = Case(function.__module__.rpartition(".")[2], lambda d: function(d, *arguments))
+    family = function.__module__.rpartition(".")[2]
+    CASES[name] = Case(family, lambda d: function(d, *arguments), judge)
 
 
 def call(op, *inputs, **attributes):
@@ -68,10 +84,16 @@ class Draw:
 
     Each method that makes a tensor takes `constant` and `dynamic`: True, False, or by default a
     draw. `dynamic` may also list the axes that are allowed to be unknown to the converter.
+
+    `twists` bend the shapes and values beyond what the case asks for. `replayed` takes the place of
+    the choices, which is how a finding is shrunk: 0 is always the simplest one.
     """
 
-    def __init__(self, name, seed, attempt):
+    def __init__(self, name, seed, attempt, twists=(), replayed=None):
         self.rng = np.random.default_rng([zlib.crc32(name.encode()), seed, attempt])
+        self.twists = twists
+        self.choices = []
+        self._replayed = None if replayed is None else iter(replayed)
         # Each placeholder, with the function that draws its value for a call.
         self.inputs = {}
         self.calls = 2
@@ -84,17 +106,26 @@ class Draw:
         self.has_strings = False
         # Keywords for `converter.convert`.
         self.options = {}
-        self._hides_sizes = self.chance(0.4)
+        # The SQNR in dB that a quantized file must reach, whatever its report says.
+        self.least_sqnr = -np.inf
+        # If set, a draw whose answers hang on the last bits of its inputs is replaced by another.
+        self.may_be_unstable = "wide" in twists
+        self._hides_sizes = self.chance(0.4) or "resized" in twists or "emptied" in twists
+
+    def _choose(self, drawn, most):
+        chosen = int(drawn) if self._replayed is None else min(next(self._replayed, 0), most)
+        self.choices.append(chosen)
+        return chosen
 
     def chance(self, probability=0.5):
-        return bool(self.rng.random() < probability)
+        return bool(self._choose(self.rng.random() < probability, int(probability > 0)))
 
     def choice(self, *options):
-        return options[self.rng.integers(len(options))]
+        return options[self.integer(0, len(options) - 1)]
 
     def integer(self, low, high):
         """Both ends included."""
-        return int(self.rng.integers(low, high + 1))
+        return int(low + self._choose(self.rng.integers(low, high + 1) - low, high - low))
 
     def dtype(self, names):
         """One of these names, the first as often as all others together."""
@@ -105,7 +136,9 @@ class Draw:
         """`rank` is a number or a range. `empty` is the chance that one dimension is 0."""
         rank = rank if isinstance(rank, int) else self.integer(*rank)
         sizes = [self.integer(low, high) for _ in range(rank)]
-        if sizes and self.chance(empty):
+        if sizes and "wide" in self.twists and math.prod(sizes) < 100 and self.chance():
+            sizes[self.axis(rank)] = self.choice(*WIDTHS)
+        if sizes and self.chance(0.5 if "empty" in self.twists and low == 1 else empty):
             sizes[self.integer(0, rank - 1)] = 0
         return sizes
 
@@ -156,16 +189,22 @@ class Draw:
 
     def floats(self, shape, low=-2.0, high=2.0, dtype="float32", *, special=(), **how):
         """Uniform values, about a third of which are replaced by `special` ones."""
+        if low < 0 and dtype == np.dtype("float32"):
+            special = [*special, *(x for twist in self.twists for x in EDGES.get(twist, ()))]
 
         def sample():
             values = self.rng.uniform(low, high, shape)
             if np.dtype(dtype).kind == "c":
                 values = values + 1j * self.rng.uniform(low, high, shape)
-            if not len(special):
-                return values
-            return np.where(self.rng.random(shape) < 0.3, self.rng.choice(special, shape), values)
+            return self._mixed(values, special)
 
         return self.tensor(sample, dtype, **how)
+
+    def _mixed(self, values, special):
+        if not len(special):
+            return values
+        shape = np.shape(values)
+        return np.where(self.rng.random(shape) < 0.3, self.rng.choice(special, shape), values)
 
     def ints(self, shape, low=-9, high=9, dtype="int32", **how):
         """Both ends included."""
@@ -183,4 +222,13 @@ class Draw:
             return self.tensor(lambda: self.rng.choice(words, shape), object, **how)
         if kind == "b":
             return self.bools(shape, **how)
+        if kind in "iu" and "extreme" in self.twists:
+            return self.tensor(lambda: self._extreme_ints(shape, dtype), dtype, **how)
         return (self.ints if kind in "iu" else self.floats)(shape, dtype=dtype, **how)
+
+    def _extreme_ints(self, shape, dtype):
+        """Among them are those that a narrower integer, or a float, would take for another."""
+        limits = np.iinfo(dtype)
+        marks = limits.min, limits.min + 1, limits.max - 1, limits.max, 2**24 + 1, 2**32 + 1
+        extremes = np.array([mark for mark in marks if mark <= limits.max], dtype)
+        return self._mixed(self.rng.integers(max(limits.min, -9), 10, shape, dtype), extremes)

@@ -1,17 +1,25 @@
-"""One trial: draw a case, ask TensorFlow, save, convert, and compare on both runtimes."""
+"""One trial: draw a case, ask its judge, convert, and compare on every runtime."""
 
 import importlib
 import re
+import shutil
+import traceback
+import warnings
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 import converter
-from tests.differential.draw import CASES, Draw, tf
-from tests.differential.runtimes import on_bundled, on_litert
+from tests.differential import judges
+from tests.differential.comparison import broken_promise, wrong_answer
+from tests.differential.draw import CASES, Draw
+from tests.differential.excuses import unexcused
+from tests.differential.isolation import run_isolated
+from tests.differential.runtimes import runtimes_for
+from tests.differential.twists import options_of
 
-# A draw that TensorFlow itself rejects, say for want of a kernel, is replaced by another.
+# A draw that the judge itself rejects, say for want of a kernel, is replaced by another.
 _MOST_ATTEMPTS = 8
 # By case and seed, so that asking which ops are tested repeats no trial's work.
 _drawn_ops = {}
@@ -23,132 +31,146 @@ def all_cases():
     return list(CASES)
 
 
-class Model(NamedTuple):
-    draw: Draw
-    graph: object
-    outputs: dict
+class Trial(NamedTuple):
+    case: str
+    seed: int
+    twists: tuple[str, ...] = ()
+    # With `choices`, this is the only attempt.
+    attempt: int = 0
+    choices: tuple[int, ...] | None = None
 
-    @property
-    def ops(self):
-        definition = self.graph.as_graph_def()
-        bodies = [definition.node, *(each.node_def for each in definition.library.function)]
-        return {node.op for body in bodies for node in body}
+    def __str__(self):
+        parts = [self.case, self.seed, "+".join(self.twists)]
+        if self.choices is not None:
+            parts += [self.attempt, ",".join(map(str, self.choices))]
+        return "/".join(map(str, parts))
 
-
-def _build(name, seed, attempt):
-    draw = Draw(name, seed, attempt)
-    with tf.Graph().as_default() as graph:
-        results = tf.nest.flatten(CASES[name].build(draw))
-        outputs = {f"y{at}": tf.convert_to_tensor(each) for at, each in enumerate(results)}
-    return Model(draw, graph, outputs)
-
-
-def _session_config():
-    config = tf.compat.v1.ConfigProto(inter_op_parallelism_threads=-1)
-    config.graph_options.rewrite_options.disable_meta_optimizer = True
-    config.graph_options.optimizer_options.opt_level = -1
-    return config
+    @classmethod
+    def parse(cls, text):
+        case, seed, twists, *replay = text.split("/")
+        trial = cls(case, int(seed), tuple(filter(None, twists.split("+"))))
+        if not replay:
+            return trial
+        choices = tuple(map(int, filter(None, replay[1].split(","))))
+        return trial._replace(attempt=int(replay[0]), choices=choices)
 
 
-def _record(model, folder):
-    """Save the model, and return its calls and TensorFlow's answers."""
-    v1 = tf.compat.v1
-    inputs = {tensor.op.name: tensor for tensor in model.draw.inputs}
-    calls = [
-        {tensor.op.name: sample() for tensor, sample in model.draw.inputs.items()}
-        for _ in range(model.draw.calls)
-    ]
-    with model.graph.as_default(), v1.Session(config=_session_config()) as session:
-        tables = v1.tables_initializer() if v1.get_collection("table_initializer") else None
-        if v1.global_variables() or tables:
-            session.run([v1.global_variables_initializer(), tables or []])
-        describe = v1.saved_model.build_tensor_info
-        signature = v1.saved_model.build_signature_def(
-            {key: describe(tensor) for key, tensor in inputs.items()},
-            {key: describe(tensor) for key, tensor in model.outputs.items()},
-        )
-        builder = v1.saved_model.Builder(str(folder))
-        builder.add_meta_graph_and_variables(
-            session,
-            ["serve"],
-            {"serving_default": signature},
-            main_op=tables,
-            strip_default_attrs=True,
-        )
-        builder.save()
-        feeds = [{inputs[key]: value for key, value in call.items()} for call in calls]
-        return calls, [session.run(model.outputs, feed) for feed in feeds]
+class Outcome(NamedTuple):
+    # With the choices that it made.
+    trial: Trial
+    # "right", "wrong", "excused", "refused", or "rejected" where the judge had no answer.
+    verdict: str
+    # By runtime, or under "convert".
+    faults: dict[str, str]
+    # The model in a line, or why there is no file.
+    note: str
 
 
-def _draw_valid(name, seed, folder):
-    tf.get_logger().setLevel("ERROR")
-    for attempt in range(_MOST_ATTEMPTS):
-        saved = folder / f"saved_model_{attempt}"
-        try:
-            model = _build(name, seed, attempt)
-            calls, answers = _record(model, saved)
-        except (tf.errors.OpError, TypeError, ValueError) as error:
-            rejection = error
-        else:
-            _drawn_ops[name, seed] = model.ops
-            return model, saved, calls, answers
-    raise rejection
-
-
-def drawn_ops(name, seed, folder):
-    """The TensorFlow ops in the model that a trial converts."""
-    if (name, seed) not in _drawn_ops:
-        _draw_valid(name, seed, folder)
-    return _drawn_ops[name, seed]
-
-
-def mismatch(got, want, draw):
-    """Why `got` is not `want`, or None."""
-    got, want = (np.asarray(x, object if isinstance(x, bytes) else None) for x in (got, want))
-    if want.dtype == object:
-        got = got.astype(object)
-    if (got.dtype, got.shape) != (want.dtype, want.shape):
-        return f"{got.dtype}{list(got.shape)}, expected {want.dtype}{list(want.shape)}"
-    if want.dtype.kind in "fc":
-        sizes = np.abs(want[np.isfinite(want)]).astype(np.float64)
-        # The extremes mark empty segments and masks, and would hide every error.
-        sizes = sizes[sizes < np.finfo(want.dtype).max]
-        rms = np.sqrt(np.mean(sizes**2)) if sizes.size else 0.0
-        slack = draw.tolerance * (rms if draw.floor is None else draw.floor)
-        wrong = ~np.isclose(got, want, draw.tolerance, slack, equal_nan=True)
-    else:
-        wrong = np.asarray(got != want)
-    if not wrong.any():
-        return None
-    return f"{wrong.sum()} of {wrong.size} differ: {got[wrong][:3]}, expected {want[wrong][:3]}"
-
-
-def _compare(run, path, calls, answers, draw):
+def run(trial, folder):
+    """`folder` keeps the files."""
     try:
-        results = run(path, calls)
-    except Exception as error:
-        return f"{type(error).__name__}: {error}"
-    for index, (got, want) in enumerate(zip(results, answers, strict=True)):
-        for key in want:
-            if why := mismatch(got[key], want[key], draw):
-                return f"call {index}, {key}: {why}"
-    return None
+        draw, model, trial = _draw_valid(trial, folder)
+    except judges.Rejected as error:
+        return Outcome(trial, "rejected", {}, str(error))
+    path, model = folder / "model.tflite", _fitted(model, draw.options)
+    inputs = ", ".join(f"{x.dtype.name}{x.shape}" for x in draw.inputs)
+    try:
+        report = _convert(model, path, draw.options)
+    except converter.ConverterError as error:
+        why = f"{error.op}: {error.cause}"
+        if _may_refuse(draw, error):
+            return Outcome(trial, "refused", {}, why)
+        return Outcome(trial, "wrong", {"convert": f"refused: {why}"}, inputs)
+    except Exception:
+        return Outcome(trial, "wrong", {"convert": traceback.format_exc(limit=-3)}, inputs)
+    note = f"{inputs} -> {' '.join(report.ops)}"
+    if draw.refusal and not draw.twists:
+        return Outcome(trial, "wrong", {"convert": f"should refuse with {draw.refusal!r}"}, note)
+    faults = dict(_faults(model, path, draw, report))
+    findings = unexcused(faults, path, model.calls)
+    return Outcome(trial, "wrong" if findings else "excused" if faults else "right", findings, note)
 
 
 def trial(name, seed, folder):
-    """The faults of one case under one seed, as lines of text. `folder` keeps the files."""
-    model, saved, calls, answers = _draw_valid(name, seed, folder)
-    draw, path = model.draw, folder / "model.tflite"
-    try:
-        converter.convert(saved, path, **draw.options)
-    except converter.ConverterError as error:
-        pattern = draw.refusal or (draw.has_strings and "no kernel .* string")
-        is_expected = pattern and re.search(pattern, str(error))
-        faults = [] if is_expected else [f"refused: {error.op}: {error.cause}"]
-    else:
-        faults = [f"converted, but should be refused with {draw.refusal!r}"] if draw.refusal else []
-        for runtime, run in (("LiteRT", on_litert), ("bundled", on_bundled)):
-            if why := _compare(run, path, calls, answers, draw):
-                faults.append(f"{runtime}: {why}")
-    inputs = ", ".join(f"{x.dtype.name}{x.shape}" for x in draw.inputs)
-    return [f"{fault} <- {inputs}" for fault in faults]
+    """The faults of one case under one seed and no twist, as lines of text."""
+    _, verdict, faults, note = run(Trial(name, seed), folder)
+    if verdict == "rejected":
+        return [f"the judge rejects every draw: {note}"]
+    return [f"{where}: {why} <- {note}" for where, why in faults.items()]
+
+
+def drawn_ops(name, seed, folder):
+    """The ops in the model that a trial converts."""
+    if Trial(name, seed) not in _drawn_ops:
+        _draw_valid(Trial(name, seed), folder)
+    return _drawn_ops[Trial(name, seed)]
+
+
+def _draw_valid(trial, folder):
+    _, build, judge = CASES[trial.case]
+
+    def build_twisted(d):
+        results = build(d)
+        d.options |= options_of(trial.twists)
+        return results
+
+    for attempt in range(_MOST_ATTEMPTS) if trial.choices is None else [trial.attempt]:
+        draw = Draw(trial.case, trial.seed, attempt, trial.twists, trial.choices)
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True)
+        try:
+            model = (judge or judges.tensorflow)(build_twisted, draw, folder)
+        except judges.Rejected as error:
+            rejection = error
+        else:
+            _drawn_ops[trial] = model.ops
+            return draw, model, trial._replace(attempt=attempt, choices=tuple(draw.choices))
+    raise rejection
+
+
+def _shapes(call):
+    return {key: array.shape for key, array in call.items()}
+
+
+def _fitted(model, options):
+    """Only the calls that a file with fixed shapes takes, and for Micro without int64."""
+    if "target" not in options:
+        return model
+    kept = [at for at, call in enumerate(model.calls) if _shapes(call) == _shapes(model.calls[0])]
+    calls, answers = ([each[at] for at in kept] for each in (model.calls, model.answers))
+    if options["target"] == "micro":
+        calls, answers = ([_without_int64(x) for x in each] for each in (calls, answers))
+    return model._replace(calls=calls, answers=answers)
+
+
+def _without_int64(arrays):
+    wide = {key: x for key, x in arrays.items() if np.asarray(x).dtype == np.int64}
+    return arrays | {key: x.astype(np.int32) for key, x in wide.items()}
+
+
+def _convert(model, path, options):
+    if "target" in options:
+        options = {"input_shape": _shapes(model.calls[0])} | options
+    if "quantize" in options:
+        options = {"calibration": lambda: model.calls} | options
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)
+        return converter.convert(model.path, path, **options)
+
+
+def _may_refuse(draw, error):
+    """A case must convert as it is written. A twist may take it beyond a target's limits."""
+    pattern = draw.refusal or (draw.has_strings and "no kernel .* string")
+    return bool(draw.twists or (pattern and re.search(pattern, str(error))))
+
+
+def _faults(model, path, draw, report):
+    for name, results in run_isolated(runtimes_for(draw.options), path, model.calls).items():
+        if not isinstance(results, list):
+            why = results
+        elif report.quantization:
+            why = broken_promise(results, model.answers, draw, report.quantization)
+        else:
+            why = wrong_answer(results, model.answers, draw)
+        if why:
+            yield name, why

@@ -1,66 +1,137 @@
-"""Running a converted model's calls. LiteRT gets its own process, which it may abort."""
+"""The runtimes that a file must be right on. Each is a function `(path, calls) -> results`.
 
-import functools
-import multiprocessing
-import os
-import signal
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
+It returns None for a file that it has no way to call.
+"""
+
+import math
 
 import numpy as np
+from ai_edge_litert.compiled_model import CompiledModel
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-_MOST_SECONDS = 60
+import converter
+
+_BUFFER_TYPES = {"float32", "float16", "int64", "int32", "int8", "uint8", "bool"}
+_ARENA_BYTES = 2**25
+
+
+def on_xnnpack(path, calls):
+    return _on_interpreter(Interpreter(model_path=str(path)), calls)
+
+
+def on_builtin_kernels(path, calls):
+    return _on_interpreter(_without_xnnpack(path), calls)
 
 
 def on_bundled(path, calls):
-    from converter import Interpreter
-
-    runner = Interpreter(model_path=str(path)).get_signature_runner()
-    return [runner(**inputs) for inputs in calls]
+    return _on_interpreter(converter.Interpreter(model_path=str(path)), calls)
 
 
-def on_litert(path, calls):
-    try:
-        return _worker().submit(_in_worker, path, calls).result()
-    except BrokenProcessPool:
-        _worker.cache_clear()
-        raise RuntimeError("LiteRT aborted or hung") from None
+def on_compiled_model(path, calls):
+    """Its buffers are made ahead of a call, so it takes only outputs whose shapes are fixed."""
+    inputs, outputs = _ports(path)
+    ports = [*inputs.values(), *outputs.values()]
+    if not all(np.dtype(port["dtype"]).name in _BUFFER_TYPES for port in ports):
+        return None
+    if not all((port["shape_signature"] > 0).all() for port in ports):
+        return None
+    model = CompiledModel.from_file(str(path))
+    (key,) = model.get_signature_list()
+
+    def run(**arrays):
+        given = {name: model.create_input_buffer_by_name(key, name) for name in inputs}
+        taken = {name: model.create_output_buffer_by_name(key, name) for name in outputs}
+        for name, array in arrays.items():
+            given[name].write(array)
+        model.run_by_name(key, given, taken)
+        return {
+            name: taken[name].read(math.prod(port["shape"]), port["dtype"]).reshape(port["shape"])
+            for name, port in outputs.items()
+        }
+
+    return _in_real_numbers(run, inputs, outputs, calls)
 
 
-@functools.cache
-def _worker():
-    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _silence)
+def on_micro(path, calls):
+    from tflite_micro.python.tflite_micro import runtime
+
+    interpreter = runtime.Interpreter.from_file(str(path), arena_size=_ARENA_BYTES)
+    inputs, outputs = _ports(path)
+    by_position = converter.Interpreter(model_path=str(path))
+    given = [port["index"] for port in by_position.get_input_details()]
+    taken = [port["index"] for port in by_position.get_output_details()]
+
+    def run(**arrays):
+        for name, array in arrays.items():
+            interpreter.set_input(array, given.index(inputs[name]["index"]))
+        interpreter.invoke()
+        return {
+            name: interpreter.get_output(taken.index(port["index"])).copy()
+            for name, port in outputs.items()
+        }
+
+    return _in_real_numbers(run, inputs, outputs, calls)
 
 
-def _silence():
-    # LiteRT logs each delegate that it creates.
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+_EVERYWHERE = {
+    "XNNPACK": on_xnnpack,
+    "builtin kernels": on_builtin_kernels,
+    "bundled": on_bundled,
+}
 
 
-def _in_worker(path, calls):
-    from ai_edge_litert.interpreter import Interpreter
-
-    signal.alarm(_MOST_SECONDS)
-    try:
-        interpreter = Interpreter(model_path=str(path))
-        runner = interpreter.get_signature_runner()
-        return [_call(interpreter, runner, inputs) for inputs in calls]
-    finally:
-        signal.alarm(0)
+def runtimes_for(options):
+    """By name, for a file that was converted with these options."""
+    return _EVERYWHERE | ({"Micro": on_micro} if options.get("target") == "micro" else {})
 
 
-def _call(interpreter, runner, inputs):
-    # The Python binding misreads a scalar of dtype object.
-    inputs = {key: x.astype("S") if x.dtype == object else x for key, x in inputs.items()}
-    try:
-        return runner(**inputs)
-    except ValueError as error:
-        if "Invalid tensor size" not in str(error):
-            raise
-    # The model ran, but the Python binding cannot return a tensor that was resized to be empty.
-    return {
-        key: interpreter.get_tensor(tensor["index"])
-        if tensor["shape"].all()
-        else np.empty(tensor["shape"], object if tensor["dtype"] is np.bytes_ else tensor["dtype"])
-        for key, tensor in runner.get_output_details().items()
-    }
+def _without_xnnpack(path):
+    resolver = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+    return Interpreter(model_path=str(path), experimental_op_resolver_type=resolver)
+
+
+def _ports(path):
+    runner = _without_xnnpack(path).get_signature_runner()
+    return runner.get_input_details(), runner.get_output_details()
+
+
+def _on_interpreter(interpreter, calls):
+    runner = interpreter.get_signature_runner()
+
+    def run(**arrays):
+        # LiteRT's binding misreads a scalar of dtype object.
+        arrays = {key: x.astype("S") if x.dtype == object else x for key, x in arrays.items()}
+        try:
+            return runner(**arrays)
+        except ValueError as error:
+            if "Invalid tensor size" not in str(error):
+                raise
+        # The model ran, but the binding cannot return a tensor that was resized to be empty.
+        return {key: _output(interpreter, x) for key, x in runner.get_output_details().items()}
+
+    return _in_real_numbers(run, runner.get_input_details(), runner.get_output_details(), calls)
+
+
+def _output(interpreter, port):
+    if port["shape"].all():
+        return interpreter.get_tensor(port["index"])
+    return np.empty(port["shape"], object if port["dtype"] is np.bytes_ else port["dtype"])
+
+
+def _in_real_numbers(run, inputs, outputs, calls):
+    results = (run(**{key: _stored(x, inputs[key]) for key, x in call.items()}) for call in calls)
+    return [{key: _real(x, outputs[key]) for key, x in result.items()} for result in results]
+
+
+def _stored(array, port):
+    scale, zero_point = port["quantization"]
+    if not scale:
+        return array
+    limits = np.iinfo(port["dtype"])
+    stored = np.clip(np.rint(array / scale) + zero_point, limits.min, limits.max)
+    return np.asarray(stored, port["dtype"])
+
+
+def _real(array, port):
+    scale, zero_point = port["quantization"]
+    return (array.astype(np.float32) - zero_point) * np.float32(scale) if scale else array

@@ -1,0 +1,81 @@
+"""Whether a file's answers are the judge's."""
+
+import numpy as np
+
+# Kernels round in their own ways, so one may make four times the noise of another.
+_SPARE_DB = 6
+# A report above this is luck in rounding, which no other kernel owes.
+_BEST_DB = {"int8": 30, "dynamic": 30, "weights-int4": 30}
+_BEST_DB_OTHERWISE = 50
+_LEAST_MASK = 1e8
+
+
+def _misfit(got, want):
+    if (got.dtype, got.shape) == (want.dtype, want.shape):
+        return None
+    return f"{got.dtype}{list(got.shape)}, expected {want.dtype}{list(want.shape)}"
+
+
+def _arrays(got, want):
+    got, want = (np.asarray(x, object if isinstance(x, bytes) else None) for x in (got, want))
+    return got.astype(object) if want.dtype == object else got, want
+
+
+def mismatch(got, want, draw):
+    """Why `got` is not `want`, or None."""
+    got, want = _arrays(got, want)
+    if why := _misfit(got, want):
+        return why
+    if want.dtype.kind in "fc":
+        sizes = np.abs(want[np.isfinite(want)]).astype(np.float64)
+        # The extremes mark empty segments and masks, and would hide every error.
+        sizes = sizes[sizes < (_LEAST_MASK if "huge" in draw.twists else np.finfo(want.dtype).max)]
+        rms = np.sqrt(np.mean(sizes**2)) if sizes.size else 0.0
+        slack = draw.tolerance * (rms if draw.floor is None else draw.floor)
+        wrong = ~np.isclose(got, want, draw.tolerance, slack, equal_nan=True)
+    else:
+        wrong = np.asarray(got != want)
+    if not wrong.any():
+        return None
+    return f"{wrong.sum()} of {wrong.size} differ: {got[wrong][:3]}, expected {want[wrong][:3]}"
+
+
+def wrong_answer(results, answers, draw):
+    """The first output of a float file that is wrong, and why."""
+    for index, (got, want) in enumerate(zip(results, answers, strict=True)):
+        for key in want:
+            if why := mismatch(got[key], want[key], draw):
+                return f"call {index}, {key}: {why}"
+    return None
+
+
+def broken_promise(results, answers, draw, report):
+    """The first output of a quantized file that is worse than its report or its case says."""
+    reported = {output.name: output.sqnr_db for output in report.outputs}
+    best = _BEST_DB.get(report.mode, _BEST_DB_OTHERWISE)
+    for key in answers[0]:
+        pairs = [_arrays(got[key], want[key]) for got, want in zip(results, answers, strict=True)]
+        if not any(mismatch(got, want, draw) for got, want in pairs):
+            continue
+        said = reported.get(key, np.inf)
+        least = max(min(said, best) - _SPARE_DB, draw.least_sqnr)
+        if not (measured := sqnr(pairs)) >= least:
+            return f"noise in {key}: {measured:.1f} dB, not {least:.1f}; reported: {said}"
+    return None
+
+
+def sqnr(pairs):
+    """In dB, as docs/quantization.md defines it. An element that is no number is right or lost."""
+    signal = noise = 0.0
+    for got, want in pairs:
+        if _misfit(got, want):
+            return -np.inf
+        if want.dtype.kind in "fc":
+            got, want = (x.astype(np.result_type(x, np.float64)) for x in (got, want))
+            differs = (got != want) & ~(np.isnan(got) & np.isnan(want))
+            signal += np.sum(np.abs(want[np.isfinite(want)]) ** 2)
+            noise += np.sum(np.abs(got[differs] - want[differs]) ** 2)
+        else:
+            signal, noise = signal + want.size, noise + np.sum(got != want)
+    with np.errstate(all="ignore"):
+        return float(np.nan_to_num(10 * np.log10(signal / noise), nan=-np.inf, neginf=-np.inf))

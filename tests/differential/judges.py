@@ -1,0 +1,128 @@
+"""Who says what the right answers are.
+
+A judge is a function `(build, draw, folder) -> Model`. It runs the case, and saves the model in the
+folder once it has all the answers. It raises `Rejected` for a draw that it has no answer to.
+"""
+
+import contextlib
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from tests.differential.comparison import mismatch
+from tests.differential.draw import tf
+
+# A quantized file's noise is a statistic, which needs more than the usual two calls.
+_CALIBRATION_CALLS = 8
+# The relative error of a few float32 ops in a row.
+_ROUNDING = 2e-6
+
+
+class Model(NamedTuple):
+    path: Path
+    # Inputs and outputs by name, of each call in order.
+    calls: list[dict]
+    answers: list[dict]
+    # The names of the ops in it.
+    ops: set[str]
+
+
+class Rejected(Exception):
+    pass
+
+
+def tensorflow(build, draw, folder):
+    tf.get_logger().setLevel("ERROR")
+    try:
+        with tf.Graph().as_default() as graph:
+            results = tf.nest.flatten(build(draw))
+            outputs = {f"y{at}": tf.convert_to_tensor(each) for at, each in enumerate(results)}
+            with tf.compat.v1.Session(config=_session_config()) as session:
+                builder = _builder(session, draw.inputs, outputs, folder / "saved_model")
+                feeds, answers = _ask(session, outputs, draw)
+    except (tf.errors.OpError, TypeError, ValueError) as error:
+        raise Rejected(error) from error
+    builder.save()
+    calls = [{tensor.op.name: value for tensor, value in feed.items()} for feed in feeds]
+    return Model(folder / "saved_model", calls, answers, _ops(graph))
+
+
+def _session_config():
+    config = tf.compat.v1.ConfigProto(inter_op_parallelism_threads=-1)
+    config.graph_options.rewrite_options.disable_meta_optimizer = True
+    config.graph_options.optimizer_options.opt_level = -1
+    return config
+
+
+def _builder(session, inputs, outputs, path):
+    """It holds the variables as they are ahead of the first call."""
+    v1 = tf.compat.v1
+    tables = v1.tables_initializer() if v1.get_collection("table_initializer") else None
+    if v1.global_variables() or tables:
+        session.run([v1.global_variables_initializer(), tables or []])
+    describe = v1.saved_model.build_tensor_info
+    signature = v1.saved_model.build_signature_def(
+        {tensor.op.name: describe(tensor) for tensor in inputs},
+        {key: describe(tensor) for key, tensor in outputs.items()},
+    )
+    builder = v1.saved_model.Builder(str(path))
+    builder.add_meta_graph_and_variables(
+        session, ["serve"], {"serving_default": signature}, main_op=tables, strip_default_attrs=True
+    )
+    return builder
+
+
+def _ask(session, outputs, draw):
+    def sample():
+        return {tensor: each() for tensor, each in draw.inputs.items()}
+
+    count = max(draw.calls, _CALIBRATION_CALLS * ("quantize" in draw.options))
+    feeds = [sample() for _ in range(count)]
+    answers = [session.run(outputs, feed) for feed in feeds]
+    # A call that fails half way, or one that the file does not get, would leave other state behind.
+    if tf.compat.v1.global_variables():
+        return feeds, answers
+    for size in _other_sizes(draw):
+        feed, place = _resized(sample(), size, draw), draw.choice(0, -1)
+        with contextlib.suppress(tf.errors.OpError, ValueError):
+            answers.insert(place, session.run(outputs, feed))
+            feeds.insert(place, feed)
+    if draw.may_be_unstable and "quantize" not in draw.options:
+        for feed, answer in zip(feeds * 2, answers * 2, strict=True):
+            nearby = session.run(outputs, {x: _nudged(value, draw) for x, value in feed.items()})
+            if any(mismatch(nearby[key], answer[key], draw) for key in answer):
+                raise Rejected("rounding decides the answer")
+    return feeds, answers
+
+
+def _other_sizes(draw):
+    return [1, 3, 6] * ("resized" in draw.twists) + [0, 0] * ("emptied" in draw.twists)
+
+
+def _resized(feed, new, draw):
+    """The feed with `new` for one of its dynamic sizes, wherever that occurs."""
+    dynamic = [
+        (tensor, axis, value.shape[axis])
+        for tensor, value in feed.items()
+        for axis in range(tensor.shape.rank or 0)
+        if tensor.shape[axis] is None and value.shape[axis]
+    ]
+    old = dynamic and draw.choice(*dynamic)[-1]
+    for tensor, axis, size in dynamic:
+        if size == old:
+            # What was sorted stays so.
+            feed[tensor] = feed[tensor].take(np.arange(new) * old // max(new, 1), axis)
+    return feed
+
+
+def _nudged(value, draw):
+    if value.dtype.kind != "f":
+        return value
+    return (value * (1 + _ROUNDING * draw.rng.choice([-1, 1], value.shape))).astype(value.dtype)
+
+
+def _ops(graph):
+    definition = graph.as_graph_def()
+    bodies = [definition.node, *(each.node_def for each in definition.library.function)]
+    return {node.op for body in bodies for node in body}
