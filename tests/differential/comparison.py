@@ -55,24 +55,26 @@ def broken_promise(results, answers, draw, report):
     best = _BEST_DB.get(report.mode, _BEST_DB_OTHERWISE)
     for key in answers[0]:
         pairs = [_arrays(got[key], want[key]) for got, want in zip(results, answers, strict=True)]
-        if not any(mismatch(got, want, draw) for got, want in pairs):
+        examples = [why for got, want in pairs if (why := mismatch(got, want, draw))]
+        if not examples:
             continue
         said = reported.get(key, np.inf)
         least = max(min(said, best) - _SPARE_DB, draw.least_sqnr)
         if not (measured := sqnr(pairs)) >= least:
-            return f"noise in {key}: {measured:.1f} dB, not {least:.1f}; reported: {said}"
+            figures = f"{measured:.1f} dB, not {least:.1f}, and {said} in the report"
+            return f"noise in {key}: {figures}; {examples[0]}"
     return None
 
 
 def sqnr(pairs):
-    """In dB, as docs/quantization.md defines it. An element that is no number is right or lost."""
+    """In dB, as docs/quantization.md defines it. An infinity is either kept or lost."""
     signal = noise = 0.0
     for got, want in pairs:
         if _misfit(got, want):
             return -np.inf
         if want.dtype.kind in "fc":
             got, want = (x.astype(np.result_type(x, np.float64)) for x in (got, want))
-            differs = (got != want) & ~(np.isnan(got) & np.isnan(want))
+            differs = (got != want) & ~np.isnan(want)
             signal += np.sum(np.abs(want[np.isfinite(want)]) ** 2)
             noise += np.sum(np.abs(got[differs] - want[differs]) ** 2)
         else:

@@ -107,22 +107,24 @@ def graph_with_flow(d):
     return _outputs(d, chain(d, _input(d), steps, going_on=0.5, most=4))
 
 
-def _fake_quantized(d, x):
+def _fake_quantized(d, x, steps):
     """Training may leave a range that is far too narrow or too wide, or all on one side."""
     low, high = d.choice((-2, 2), (0, 6), (-1, 3), (-6, 0), (-0.008, 0.008), (-300, 300))
-    how = {"num_bits": d.choice(8, 8, 8, 4), "narrow_range": d.chance(0.2)}
-    return tf.quantization.fake_quant_with_min_max_vars(x, float(low), float(high), **how)
+    bits, is_narrow = d.choice(8, 8, 8, 4), d.chance(0.2)
+    steps.append((high - low) / (2**bits - 1 - is_narrow))
+    return tf.quantization.fake_quant_with_min_max_vars(x, float(low), float(high), bits, is_narrow)
 
 
 @case
 def trained_with_ranges(d):
-    made = [_fake_quantized(d, _input(d))]
+    steps = []
+    made = [_fake_quantized(d, _input(d), [])]
     while len(made) == 1 or d.chance(0.6):
-        steps = [graph_layers.with_earlier] * 8 + POINTWISE + LAYERS + MOVES
-        y = chain(d, made[-1], steps, made[:-1], going_on=0.1, most=2)[-1]
-        made.append(_fake_quantized(d, y))
-    # A float file's values are right to within which side of a step they fall on.
-    d.options = {"quantize": "int8"}
+        kinds = [graph_layers.with_earlier] * 8 + POINTWISE + LAYERS + MOVES
+        y = chain(d, made[-1], kinds, made[:-1], going_on=0.1, most=2)[-1]
+        made.append(_fake_quantized(d, y, steps))
+    # Sums of rounded values often fall midway between two steps, and kernels may take either.
+    d.options, d.floor = {"quantize": "int8"}, max(steps) / d.tolerance * 1.001
     return made[-1]
 
 
