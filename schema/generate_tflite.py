@@ -48,10 +48,12 @@ TABLES: dict[str, dict[str, tuple[int, str, Any, str]]] = {{
 {tables}
 }}
 
-# The table of each op that has options.
-OPTIONS: dict[str, str] = {{
-{options}
+# Each op's table of options, and the releases that first ran its version 1, 2 and so on.
+_OPERATORS = {{
+{operators}
 }}
+OPTIONS = {{op: table for op, (table, _) in _OPERATORS.items() if table}}
+FIRST_RELEASES = {{op: since.split() for op, (_, since) in _OPERATORS.items() if since}}
 
 
 @functools.cache
@@ -87,7 +89,8 @@ class Schema:
             name: {table: int(tag) for table, tag in re.findall(r"(\w+) = (\d+)", body)}
             for name, body in re.findall(r"union (\w+) \{(.*?)\}", text, re.DOTALL)
         }
-        self.options = dict(re.findall(r'(\w+) = \d+ \(options: "(\w+)"\)', text))
+        facts = r'(\w+) = \d+ \((?:options: "(\w+)")?(?:, )?(?:since: "(.*)")?\)'
+        self.operators = {op: (table, since) for op, table, since in re.findall(facts, text)}
         self.tables = {
             name: dict(self._fields(body))
             for name, body in re.findall(r"table (\w+) \{(.*?)\}", text, re.DOTALL)
@@ -120,7 +123,7 @@ def render() -> str:
     schema = Schema(SOURCE.read_text())
     parts = {
         part: "\n".join(f"    {key!r}: {value!r}," for key, value in getattr(schema, part).items())
-        for part in ("enums", "unions", "tables", "options")
+        for part in ("enums", "unions", "tables", "operators")
     }
     return MODULE.format(**parts)
 

@@ -6,25 +6,9 @@ import numpy as np
 
 from converter.ir import Array, Node, Value
 from converter.ir.dims import broadcast
-from converter.optimize.queries import (
-    WIDENS,
-    float_rule,
-    has_type_of,
-    is_float,
-    is_rounded_soon,
-    is_within,
-)
+from converter.optimize.queries import WIDENS, float_rule, has_type_of, is_rounded_soon, is_within
 from converter.rewrite.builder import Builder
-from converter.rewrite.patterns import (
-    ACTIVATION,
-    Const,
-    Decline,
-    Number,
-    Op,
-    Rewrite,
-    rule,
-    scalar_of,
-)
+from converter.rewrite.patterns import ACTIVATION, Const, Decline, Number, Op, Rewrite, scalar_of
 
 # Adding a larger number rounds away digits, which a model may do on purpose.
 LARGEST_REGROUPED_TERM = 1024.0
@@ -35,8 +19,8 @@ _OUT_OF_RANGE = Decline("the new constant would overflow or lose precision")
 _MOST_ELEMENTS = 2**16
 
 
-def _is_small_float(constant: Value) -> bool:
-    return is_float(constant) and (constant.type.size or 0) <= _MOST_ELEMENTS
+def _is_small(constant: Value) -> bool:
+    return (constant.type.size or 0) <= _MOST_ELEMENTS
 
 
 def _is_normal(array: Array) -> bool:
@@ -45,16 +29,16 @@ def _is_normal(array: Array) -> bool:
     return bool(np.all((sizes == 0) | ((sizes >= limits.tiny) & (sizes <= limits.max))))
 
 
-@rule(Op("SUB", "x", Const("term"), activated=True))
+@float_rule(Op("SUB", "x", Const("term"), activated=True))
 def subtract_by_adding(b: Builder, node: Node, x: Value, term: Value) -> Rewrite:
-    if not _is_small_float(term):
+    if not _is_small(term):
         return None
     return b.ADD(x, b.NEG(term), fused_activation_function=node.options[ACTIVATION])
 
 
-@rule(Op("DIV", "x", Const("divisor")))
+@float_rule(Op("DIV", "x", Const("divisor")))
 def divide_by_multiplying(b: Builder, node: Node, x: Value, divisor: Value) -> Rewrite:
-    if not _is_small_float(divisor):
+    if not _is_small(divisor):
         return None
     data = divisor.array().astype(np.float64)
     if not (data.all() and _is_normal(1 / data)):
@@ -93,13 +77,13 @@ def reciprocal_square_root(b: Builder, node: Node, x: Value) -> Rewrite:
     return b.RSQRT(x) if has_type_of(node.out, x) else WIDENS
 
 
-@rule(
+@float_rule(
     Op("MUL", Op("MUL", "x", Const("first"), sole_use=True), Const("second")),
     Op("ADD", Op("ADD", "x", Const("first"), sole_use=True), Const("second")),
 )
 def merge_constants(b: Builder, node: Node, x: Value, first: Value, second: Value) -> Rewrite:
     """(x * a) * b is x * (a * b), and likewise for sums."""
-    if not (_is_small_float(first) and _is_small_float(second)):
+    if not (_is_small(first) and _is_small(second)):
         return None
     if broadcast(first.shape, second.shape) not in (first.shape, second.shape):
         return Decline("the merged constant would be larger than both")

@@ -59,10 +59,6 @@ def all_users_agree(layer: Node, surroundings: Callable[[Node], object]) -> bool
     return all(user.op == layer.op and surroundings(user) == mine for user in others)
 
 
-def _flat(b: Builder, constant: Value) -> Value:
-    return constant if constant.rank == 1 else b.reshape(constant, [-1])
-
-
 def _rebuilt(b: Builder, layer: Node, first: Value, weights: Value, bias: Value | None) -> Value:
     between = layer.inputs[2 : _BIAS_AT[layer.op]]
     b.source = layer.source
@@ -79,7 +75,7 @@ def fold_shift_into_bias(b: Builder, node: Node, layer: Node, shift: Value) -> R
         return _NOT_PER_CHANNEL
     if bias and not is_within(shift, LARGEST_REGROUPED_TERM):
         return _TOO_LARGE
-    vector = _flat(b, shift)
+    vector = b.reshape(shift, [-1])
     if vector.shape != (channels,):
         vector = b.const(vector.array().repeat(channels))
     first, weights = layer.operands[:2]
@@ -100,7 +96,7 @@ def fold_scale_into_weights(b: Builder, node: Node, layer: Node, factor: Value) 
         return SHARED
     along = [-1 if axis == SPECS[layer.op].channel_axis else 1 for axis in range(weights.rank)]
     bias = bias_of(layer)
-    scaled_bias = bias and b.MUL(bias, _flat(b, factor))
+    scaled_bias = bias and b.MUL(bias, b.reshape(factor, [-1]))
     return _rebuilt(b, layer, first, b.MUL(weights, b.reshape(factor, along)), scaled_bias)
 
 
@@ -116,17 +112,6 @@ def _scales_after(layer: Node) -> list[Value]:
             scales.append(other)
         node = user
     return scales
-
-
-def _before_layer(op: str) -> Op:
-    operation = Op(op, "x", Const("constant"), sole_use=True)
-    return Op(_INPUT_CHANNELS_LAST, operation, Const("weights"), activated=True)
-
-
-def _scaling_refusal(layer: Node, factor: Value) -> Decline | None:
-    if not is_within(factor, _LARGEST_FACTOR):
-        return _TOO_LARGE
-    return None if all_users_agree(layer, _steps_before) else SHARED
 
 
 def _steps_before(layer: Node) -> list[object]:
@@ -155,32 +140,27 @@ def _input_refusal(layer: Node, x: Value, constant: Value) -> Decline | None:
     return None
 
 
-@float_rule(_before_layer("MUL"))
-def fold_input_scale(b: Builder, layer: Node, x: Value, constant: Value, weights: Value) -> Rewrite:
-    if refusal := _input_refusal(layer, x, constant) or _scaling_refusal(layer, constant):
-        return refusal
-    return _rebuilt(b, layer, x, b.MUL(weights, _flat(b, constant)), bias_of(layer))
+_SHIFTED = Op("ADD", "x", Const("shift"), sole_use=True)
+_SCALED = Op("MUL", "x", Const("factor"), sole_use=True)
 
 
-@float_rule(_before_layer("ADD"))
-def fold_input_shift(b: Builder, layer: Node, x: Value, constant: Value, weights: Value) -> Rewrite:
+@float_rule(Op(_INPUT_CHANNELS_LAST, _SHIFTED, Const("weights"), activated=True))
+def fold_input_shift(b: Builder, layer: Node, x: Value, shift: Value, weights: Value) -> Rewrite:
     """The layer's response to the shift alone joins its bias."""
-    if refusal := _input_refusal(layer, x, constant):
+    if refusal := _input_refusal(layer, x, shift):
         return refusal
     if layer.options.get("padding") == "SAME" and weights.shape[1:3] != (1, 1):
         return Decline("the padding would be shifted too")
-    if not is_within(constant, _LARGEST_INPUT_SHIFT):
+    if not is_within(shift, _LARGEST_INPUT_SHIFT):
         return _TOO_LARGE
     channel_axis = SPECS[layer.op].channel_axis
     others = [axis for axis in range(weights.rank) if axis != channel_axis]
-    response = b.SUM(b.MUL(weights, _flat(b, constant)), others, keep_dims=False)
+    response = b.SUM(b.MUL(weights, b.reshape(shift, [-1])), others, keep_dims=False)
     bias = bias_of(layer)
     return _rebuilt(b, layer, x, weights, b.ADD(bias, response) if bias else response)
 
 
-_STANDARDIZED = Op(
-    "MUL", Op("ADD", "x", Const("shift"), sole_use=True), Const("factor"), sole_use=True
-)
+_STANDARDIZED = Op("MUL", _SHIFTED, Const("factor"), sole_use=True)
 
 
 @float_rule(Op(_INPUT_CHANNELS_LAST, _STANDARDIZED, activated=True))
@@ -194,39 +174,33 @@ def shift_after_scaling(b: Builder, layer: Node, x: Value, shift: Value, factor:
     return b.like(layer, b.ADD(b.MUL(x, factor), scaled_shift), *layer.inputs[1:])
 
 
-_NORMALIZED = Op(
-    "ADD", Op("MUL", "x", Const("factor"), sole_use=True), Const("shift"), sole_use=True
+_NORMALIZED = Op("ADD", _SCALED, Const("shift"), sole_use=True)
+_RECTIFIED = Op("RELU", _NORMALIZED, sole_use=True)
+
+
+@float_rule(
+    Op(_INPUT_CHANNELS_LAST, _SCALED, activated=True),
+    Op(_INPUT_CHANNELS_LAST, Either(_NORMALIZED, _RECTIFIED)),
 )
-_RECTIFIED = Op("RELU", _NORMALIZED, bind="relu", sole_use=True)
-
-
-@float_rule(Op(_INPUT_CHANNELS_LAST, Either(_NORMALIZED, _RECTIFIED), Const("weights")))
-def fold_input_scale_past_shift(
-    b: Builder,
-    layer: Node,
-    x: Value,
-    factor: Value,
-    shift: Value,
-    weights: Value,
-    relu: Node | None = None,
+def fold_input_scale(
+    b: Builder, layer: Node, x: Value, factor: Value, shift: Value | None = None
 ) -> Rewrite:
     """x f + s is (x + s / f) f, and a positive f passes a ReLU too, as in pre-activation blocks."""
-    if not is_per_channel(shift, x):
-        return None
-    if refusal := _input_refusal(layer, x, factor) or _scaling_refusal(layer, factor):
+    if refusal := _input_refusal(layer, x, factor):
         return refusal
-    if not np.all(factor.array() >= 1 / _LARGEST_FACTOR):
-        return Decline("a factor is not positive")
-    if not is_within(shift, _LARGEST_FACTOR):
+    if not all(is_within(constant, _LARGEST_FACTOR) for constant in (factor, shift or factor)):
         return _TOO_LARGE
-    shifted = b.ADD(x, b.DIV(shift, factor))
-    scaled = b.MUL(weights, _flat(b, factor))
-    return _rebuilt(b, layer, b.RELU(shifted) if relu else shifted, scaled, bias_of(layer))
+    if not all_users_agree(layer, _steps_before):
+        return SHARED
+    operand, weights = layer.operands[:2]
+    if shift:
+        if not (is_per_channel(shift, x) and np.all(factor.array() >= 1 / _LARGEST_FACTOR)):
+            return Decline("a factor is not positive, or the shift is not one value per channel")
+        x = b.ADD(x, b.DIV(shift, factor))
+        x = b.RELU(x) if operand.producer and operand.producer.op == "RELU" else x
+    return _rebuilt(b, layer, x, b.MUL(weights, b.reshape(factor, [-1])), bias_of(layer))
 
 
 OUTPUT_RULES = [fold_shift_into_bias, fold_scale_into_weights]
 # In separate phases, or a layer's shift would be gone while its twins still have theirs.
-INPUT_PHASES = [
-    [shift_after_scaling, fold_input_shift],
-    [fold_input_scale, fold_input_scale_past_shift],
-]
+INPUT_PHASES = [[shift_after_scaling, fold_input_shift], [fold_input_scale]]

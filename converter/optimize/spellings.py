@@ -35,7 +35,7 @@ def expand_unit_clamp(b: Builder, node: Node, x: Value) -> Rewrite:
 
 @float_rule(Op("LOG_SOFTMAX", "x"))
 def expand_log_softmax(b: Builder, node: Node, x: Value) -> Rewrite:
-    if not (_is_large(x)):
+    if not _is_large(x):
         return _TOO_SMALL
     shifted = b.SUB(x, b.REDUCE_MAX(x, [x.rank - 1], keep_dims=True))
     return b.SUB(shifted, b.LOG(b.SUM(b.EXP(shifted), [x.rank - 1], keep_dims=True)))
@@ -43,7 +43,7 @@ def expand_log_softmax(b: Builder, node: Node, x: Value) -> Rewrite:
 
 @float_rule(Op("L2_NORMALIZATION", "x"))
 def expand_l2_normalization(b: Builder, node: Node, x: Value) -> Rewrite:
-    if not (_is_large(x)):
+    if not _is_large(x):
         return _TOO_SMALL
     squared_norm = b.SUM(b.SQUARE(x), [x.rank - 1], keep_dims=True)
     return b.MUL(x, b.RSQRT(b.MAXIMUM(squared_norm, L2_EPSILON)))

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from converter._schema.tflite import FIRST_RELEASES
 from converter.ir import Node, Program
 from converter.ops import SPECS
-from converter.tflite.first_releases import FIRST_RELEASES
 
 # The first release of all, which is what a custom op or an empty graph needs.
 _FIRST_RUNTIME = (1, 5, 0)
@@ -23,7 +23,7 @@ def runtime_for(op: str, version: int) -> tuple[int, ...]:
     """
     if op not in FIRST_RELEASES:
         return _FIRST_RUNTIME
-    release = FIRST_RELEASES[op].split()[: max(version, 1)][-1]
+    release = FIRST_RELEASES[op][: max(version, 1)][-1]
     return (*map(int, release.split(".")), 0)[:3]
 
 

@@ -298,9 +298,9 @@ def preactivated(low):
     return lambda b: b.conv(b.RELU(b.ADD(b.MUL(image(b), [low, 1, 2, 3]), b.weights(4))))
 
 
-fires("fold_input_scale_past_shift", preactivated(0.1))
-fires("fold_input_scale_past_shift", lambda b: b.conv(b.SUB(b.DIV(image(b), 127.5), 1)))
-declines("fold_input_scale_past_shift", preactivated(0), preactivated(-1))
+fires("fold_input_scale", preactivated(0.1))
+fires("fold_input_scale", lambda b: b.conv(b.SUB(b.DIV(image(b), 127.5), 1)))
+declines("fold_input_scale", preactivated(0), preactivated(-1))
 
 # Windows
 

@@ -2,11 +2,10 @@
 
 import pytest
 
-from converter._schema.tflite import option_defaults
+from converter._schema.tflite import FIRST_RELEASES, option_defaults
 from converter.ir import Node, Quantization, Type, Value
 from converter.ir.types import F16, F32, I8, I16, I32, I64, U8
 from converter.ops import SPECS
-from converter.tflite.first_releases import FIRST_RELEASES
 from converter.tflite.versions import oldest_runtime, runtime_for, version_of
 from tests.support import small_programs as small
 from tests.support.single_ops import OPS, Sketch
@@ -47,7 +46,7 @@ def test_versions_for_int8_and_int16(op, expected):
     for dtype, wanted in zip((I8, I16), expected, strict=True):
         for value in floats:
             value.type = Type(dtype, value.type.dims, SCALE)
-        assert version_of(node) == wanted <= len(FIRST_RELEASES[op].split())
+        assert version_of(node) == wanted <= len(FIRST_RELEASES[op])
 
 
 @pytest.mark.parametrize(("op", "expected"), [("ADD", 3), ("SUB", 5)])
