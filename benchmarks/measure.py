@@ -20,7 +20,6 @@ import numpy as np
 
 from benchmarks import RSS_PER_MB
 from benchmarks.zoo import SIGNATURE
-from converter.threads import ONE_THREAD
 
 Result = TypeVar("Result")
 # By contender, then by measure. A contender that fails has no entry.
@@ -35,7 +34,7 @@ _LEAST_ROUNDS = 5
 def isolated(function: Callable[[], Result]) -> Result:
     """Call in a new process, since a child's peak memory starts at that of its parent."""
     with (
-        patch.dict(os.environ, ONE_THREAD),
+        patch.dict(os.environ, OPENBLAS_NUM_THREADS="1"),
         ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool,
     ):
         return pool.submit(function).result()

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from converter.errors import UsageError
-from converter.option_parsing import PARSERS, file_path, parse_options, parse_values
+from converter.options import FLAGS, parse_options
+from converter.parsers import file_path, parse_values
 
 if TYPE_CHECKING:
     from converter.report.conversion import ConversionReport
@@ -57,7 +58,7 @@ def inspect(
     """Describe a SavedModel or a flatbuffer. The options are `tags`, and `html` for a page."""
     from converter.report.inspection import describe
 
-    parsed = parse_values(_effective(options), {"html": file_path, "tags": PARSERS["tags"]})
+    parsed = parse_values(_effective(options), {"html": file_path, "tags": FLAGS["tags"].parse})
     return describe(_path(path), **parsed)
 
 

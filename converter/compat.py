@@ -14,8 +14,8 @@ from typing import Any, NoReturn, TypeVar
 
 from converter.api import convert
 from converter.errors import ConverterError, listing
-from converter.option_parsing import type_name
 from converter.options import AUTOMATIC_MODE
+from converter.parsers import type_name
 
 Member = TypeVar("Member", bound=enum.Enum)
 

@@ -7,15 +7,20 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
+from threadpoolctl import threadpool_limits
+
+from converter.artifacts import side_files
 from converter.errors import located
-from converter.files import check_outputs, model_files, sample_files, staged
-from converter.frontends.tensorflow.format import load
+from converter.files import check_outputs, sample_files, staged
+from converter.frontends import open_source
+from converter.frontends.source import Source
 from converter.ir import Program
 from converter.options import Options
 from converter.pipeline import build
 from converter.progress import Progress, silent
 from converter.report.conversion import Arena, ConversionReport
 from converter.report.summary import custom_ops, op_counts, signatures_of
+from converter.targets import target_of
 from converter.tflite.versions import oldest_runtime, release_text
 from converter.tflite.writer import write
 
@@ -25,10 +30,11 @@ def run_conversion(
 ) -> ConversionReport:
     """No file is put in place until all of them are written and the model has passed."""
     start = time.perf_counter()
-    with located(model=str(saved_model)), ExitStack() as files:
-        model = load(saved_model, options.tags)
-        _check_outputs(model.path, out, options)
-        program, quantization = build(model, options, progress)
+    # On one thread, the rounding of a sum does not depend on the number of cores.
+    with located(model=str(saved_model)), threadpool_limits(1, "blas"), ExitStack() as files:
+        source = open_source(saved_model, options.tags)
+        _check_outputs(source, out, options)
+        program, quantization = build(source, options, progress)
         draft = files.enter_context(staged(out))
         with draft.open("wb") as file:
             write(program, file, strip_names=options.strip_names)
@@ -39,31 +45,26 @@ def run_conversion(
         if options.validate:
             from converter.validation.driver import validate_draft
 
-            report.validation = validate_draft(draft, out, model, options, progress)
+            report.validation = validate_draft(draft, out, source, options, progress)
             report.warnings += report.validation.warnings
-        if options.target == "micro":
+        if target_of(options).has_arena:
             from converter.artifacts.arena import arena_size
 
             report.arena = Arena(*arena_size(draft, program))
-        for path, text in _side_files(report, draft, program, options):
+        for path, text in _side_texts(report, draft, program, options):
             files.enter_context(staged(path)).write_bytes(text.encode(errors="backslashreplace"))
     report.seconds = time.perf_counter() - start
     return report
 
 
-def _check_outputs(model: Path, out: Path, options: Options) -> None:
-    outputs = [out, options.report, options.write_recipe]
-    if options.c_array:
-        from converter.artifacts.c_array import header_path
-
-        outputs += [options.c_array, header_path(options.c_array)]
+def _check_outputs(source: Source, out: Path, options: Options) -> None:
     # A recipe may be updated in place.
     recipe = None if options.recipe == options.write_recipe else options.recipe
     samples = sample_files(options.calibration.values())
-    check_outputs(outputs, [*model_files(model), *samples, recipe, options.against])
+    check_outputs([out, *side_files(options)], [*source.files, *samples, recipe, options.against])
 
 
-def _side_files(
+def _side_texts(
     report: ConversionReport, model: Path, program: Program, options: Options
 ) -> Iterator[tuple[Path, str]]:
     if options.c_array:

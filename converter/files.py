@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from converter.errors import ConverterError, UsageError
@@ -22,8 +22,8 @@ def staged(destination: Path) -> Iterator[Path]:
             )
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
-            with _draft_of(hidden) as draft:
-                yield draft
+            hidden.touch(exist_ok=False)
+            yield hidden
             hidden.replace(target)
         finally:
             hidden.unlink(missing_ok=True)
@@ -32,27 +32,6 @@ def staged(destination: Path) -> Iterator[Path]:
             f"cannot write {destination}: {error.strerror or error}",
             "Check that its folder can be written and has room.",
         ) from error
-
-
-@contextmanager
-def _draft_of(path: Path) -> Iterator[Path]:
-    """Where Linux allows it, the file gets its name only when whole, so a kill leaves nothing."""
-    descriptor = None
-    if hasattr(os, "O_TMPFILE") and Path("/proc/self/fd").is_dir():
-        with suppress(OSError):
-            descriptor = os.open(path.parent, os.O_TMPFILE | os.O_WRONLY, 0o666)
-    if descriptor is None:
-        path.touch(exist_ok=False)
-        yield path
-        return
-    try:
-        # Resolved, so that a child process finds the file too.
-        unnamed = Path("/proc/self/fd").resolve() / str(descriptor)
-        yield unnamed
-        # Python follows the link in /proc only if it is given a descriptor, which goes unused.
-        os.link(unnamed, path, src_dir_fd=descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def write_text(destination: Path, text: str) -> None:

@@ -1,57 +1,202 @@
-"""The options of a conversion, as every way of asking for one hands them to the pipeline."""
+"""The options of a conversion. The flag, keyword and manifest key of each follow from its field."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple
 
+from converter import parsers
+from converter.errors import UsageError
+from converter.parsers import Choice, Parser, Samples, file_path, flag, parse_values, switch
+
+# Each is a module of `targets`.
 TARGETS = ("cpu", "gpu", "micro")
-RNN_STYLES = ("loop", "unroll", "fused")
 QUANTIZE_MODES = ("float16", "dynamic", "int8", "int16x8", "weights-int8", "weights-int4")
 BOUNDARY_TYPES = ("float32", "int8", "uint8", "int16")
 # What tf.lite.Optimize.DEFAULT means: int8 with samples or trained ranges, and otherwise dynamic.
 AUTOMATIC_MODE = "default"
 
-# A path, or a function that yields calls: arrays by input name or by position.
-Samples: TypeAlias = "Path | Callable[[], Iterable[Any]]"
+_WHAT, _PORTS, _WHERE = "What to convert", "Inputs and outputs", "Where it runs"
+_QUANTIZING, _OTHER = "Quantization", "Checks and other files"
+
+
+class Flag(NamedTuple):
+    """How an option is given, and what it bears on."""
+
+    group: str
+    parse: Parser
+    help: str
+    metavar: str | None = None
+    is_repeatable: bool = False
+    # It says what a file holds of its source, so `validate` takes it too.
+    selects: bool = False
+    # It names a file or folder that the conversion writes.
+    writes: bool = False
+    # It has no effect without this other option.
+    needs: str | None = None
+
+
+def _option(*flag: Any, default: Any = None, **facts: Any) -> Any:
+    return field(default_factory=lambda: default, metadata={"flag": Flag(*flag, **facts)})
+
+
+def _switch(group: str, help: str, **facts: Any) -> Any:
+    return _option(group, switch, help, default=False, **facts)
+
+
+def _selection(group: str, parse: Parser, help: str, metavar: str, default: Any = ()) -> Any:
+    help = f"{help} Repeatable."
+    return _option(group, parse, help, metavar, default=default, is_repeatable=True, selects=True)
+
+
+def _side_file(help: str, metavar: str = "FILE", group: str = _OTHER, **facts: Any) -> Any:
+    return _option(group, file_path, help, metavar, writes=True, **facts)
+
+
+def _boundary_type(help: str) -> Any:
+    parse = Choice(BOUNDARY_TYPES, spell=parsers.type_name)
+    return _option(_QUANTIZING, parse, help, "TYPE", default="float32", needs="quantize")
 
 
 @dataclass(frozen=True)
 class Options:
     """Each field is the flag of the same name, already parsed."""
 
-    signature: tuple[str, ...] = ()
-    exported_name: tuple[str, ...] = ()
-    tags: tuple[str, ...] | None = None
-    # -1 leaves a dimension dynamic.
-    input_shape: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
-    batch_size: int | None = None
-    input_order: tuple[str, ...] = ()
-    output_order: tuple[str, ...] = ()
-    input_tensor: tuple[str, ...] = ()
-    output_tensor: tuple[str, ...] = ()
-    target: str = "cpu"
-    runtime_version: tuple[int, ...] | None = None
-    rnn: str = "loop"
-    allow_custom_ops: bool = False
-    allow_flex: bool = False
-    no_optimize: bool = False
-    quantize: str | None = None
+    signature: tuple[str, ...] = _selection(
+        _WHAT, parsers.texts, "A signature to export. Default: all.", "KEY"
+    )
+    exported_name: tuple[str, ...] = _selection(
+        _WHAT, parsers.texts, "A function saved on the object.", "NAME[@N]"
+    )
+    tags: tuple[str, ...] | None = _option(
+        _WHAT,
+        parsers.names,
+        "The meta graph. Default: the only one, else serve.",
+        "A,B",
+        selects=True,
+    )
+    input_tensor: tuple[str, ...] = _selection(
+        _WHAT, parsers.texts, "Start at this tensor.", "[NAME=]NODE[:N]"
+    )
+    output_tensor: tuple[str, ...] = _selection(
+        _WHAT, parsers.texts, "End at this tensor.", "[NAME=]NODE[:N]"
+    )
+
+    input_shape: Mapping[str, tuple[int, ...]] = _selection(
+        _PORTS, parsers.shapes, "Pin sizes; -1 or ? stays dynamic.", "NAME=1,224,224,3", {}
+    )
+    batch_size: int | None = _option(
+        _PORTS, parsers.size, "Pin every dynamic first dimension.", "N", selects=True
+    )
+    input_order: tuple[str, ...] = _option(
+        _PORTS, parsers.names, "The inputs' positions in the file.", "A,B", default=()
+    )
+    output_order: tuple[str, ...] = _option(
+        _PORTS, parsers.names, "The outputs' positions in the file.", "A,B", default=()
+    )
+
+    target: str = _option(
+        _WHERE, Choice(TARGETS), "Whose kernels the model must fit. Default: cpu.", default="cpu"
+    )
+    runtime_version: tuple[int, ...] | None = _option(
+        _WHERE, parsers.version, "The oldest runtime that must load the model.", "X.Y"
+    )
+    rnn: str = _option(
+        _WHERE,
+        Choice(("loop", "unroll", "fused")),
+        "How recurrent layers are emitted. Default: loop.",
+        default="loop",
+        selects=True,
+    )
+    allow_custom_ops: bool = _switch(_WHERE, "Emit what has no builtin as a custom op.")
+    allow_flex: bool = _switch(_WHERE, "Emit what has no builtin as a Select TF op.")
+    no_optimize: bool = _switch(_WHERE, "Plain lowering, no fusion.")
+
+    quantize: str | None = _option(
+        _QUANTIZING,
+        Choice(QUANTIZE_MODES, hidden=(AUTOMATIC_MODE,)),
+        f"{', '.join(QUANTIZE_MODES)}.",
+        "MODE",
+    )
     # By signature key, or under None where no key was given.
-    calibration: Mapping[str | None, Samples] = field(default_factory=dict)
-    input_type: str = "float32"
-    output_type: str = "float32"
-    per_tensor: bool = False
-    keep_float: tuple[str, ...] = ()
-    recipe: Path | None = None
-    min_sqnr: float | None = None
-    write_recipe: Path | None = None
-    c_array: Path | None = None
-    strip_names: bool = False
-    validate: bool = False
-    # "tensorflow", "unoptimized" or a recording.
-    against: str | Path | None = None
-    report: Path | None = None
-    dump: Path | None = None
+    calibration: Mapping[str | None, Samples] = _option(
+        _QUANTIZING,
+        parsers.samples_by_key,
+        "Samples, as .npz or .npy. One for each signature.",
+        "[KEY=]PATH",
+        default={},
+        is_repeatable=True,
+    )
+    input_type: str = _boundary_type(f"{', '.join(BOUNDARY_TYPES)}.")
+    output_type: str = _boundary_type("Likewise.")
+    per_tensor: bool = _switch(
+        _QUANTIZING, "One scale for each weight tensor, not each channel.", needs="quantize"
+    )
+    keep_float: tuple[str, ...] = _option(
+        _QUANTIZING,
+        parsers.texts,
+        "Leave ops of this name in float. Repeatable.",
+        "GLOB",
+        default=(),
+        is_repeatable=True,
+        needs="quantize",
+    )
+    recipe: Path | None = _option(
+        _QUANTIZING, file_path, "A TOML file that sets modes by op type or name.", "FILE"
+    )
+    min_sqnr: float | None = _option(
+        _QUANTIZING,
+        parsers.number,
+        "Raise ops' precision until outputs are this accurate.",
+        "DB",
+        needs="quantize",
+    )
+    write_recipe: Path | None = _side_file(
+        "Store the recipe that was used or found.", group=_QUANTIZING, needs="quantize"
+    )
+
+    validate: bool = _switch(_OTHER, "Validate before the file is put in place.")
+    against: str | Path | None = _option(
+        _OTHER,
+        parsers.word_or_path("tensorflow", "unoptimized"),
+        "tensorflow (the default, if installed), unoptimized or FILE.npz.",
+        "REFERENCE",
+        needs="validate",
+    )
+    report: Path | None = _side_file("Also write an HTML report.")
+    c_array: Path | None = _side_file("Also write a C array and its header.")
+    strip_names: bool = _switch(_OTHER, "Drop tensor names.")
+    dump: Path | None = _side_file(
+        "Write the graph after each stage, and which rules fired.", "DIR"
+    )
+
+    @property
+    def is_quantized(self) -> bool:
+        return bool(self.quantize or self.recipe)
+
+
+FLAGS: dict[str, Flag] = {each.name: each.metadata["flag"] for each in fields(Options)}
+
+
+def parse_options(given: Mapping[str, Any], base: Path = Path()) -> Options:
+    """Names may be spelled with dashes or underscores. Paths are relative to `base`."""
+    parsed = parse_values(given, {name: each.parse for name, each in FLAGS.items()})
+    options = Options(**{name: _rebased(value, base) for name, value in parsed.items()})
+    defaults = Options()
+    for name in parsed:
+        needed = FLAGS[name].needs
+        if not needed or getattr(options, name) == getattr(defaults, name):
+            continue
+        if needed == "quantize" and not options.is_quantized:
+            raise UsageError(f"{flag(name)} applies to a quantized model", "Add --quantize MODE.")
+        if needed != "quantize" and not getattr(options, needed):
+            raise UsageError(f"{flag(name)} applies to {flag(needed)}", f"Add {flag(needed)}.")
+    return options
+
+
+def _rebased(value: Any, base: Path) -> Any:
+    if isinstance(value, dict):
+        return {key: _rebased(item, base) for key, item in value.items()}
+    return base / value if isinstance(value, Path) else value

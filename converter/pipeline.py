@@ -1,20 +1,20 @@
-"""The stages that take a SavedModel to a program that is ready to be written."""
+"""The stages that take a model to a program that is ready to be written. None calls another."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
 from typing import TYPE_CHECKING, NamedTuple
 
 from converter.files import write_text
-from converter.frontends.tensorflow.format import SavedModel
-from converter.frontends.tensorflow.lowering import legalize
+from converter.frontends.source import Source
 from converter.ir import Program
 from converter.optimize import optimize
-from converter.optimize.loops import optimize_loops
 from converter.options import Options
 from converter.progress import Progress, silent
 from converter.rewrite.driver import RuleLog
-from converter.targets import check_target, conform, narrow_floats
+from converter.targets import check, conform, finish, narrow_floats, target_of
 
 if TYPE_CHECKING:
     from converter.quantize.report import QuantizationReport
@@ -25,35 +25,36 @@ class Built(NamedTuple):
     quantization: QuantizationReport | None
 
 
-def build(model: SavedModel, options: Options, progress: Progress = silent) -> Built:
-    program = legalize(model, options)
-    log = RuleLog()
-    quantization = None
+def build(source: Source, options: Options, progress: Progress = silent) -> Built:
+    target = target_of(options)
+    options = target.settled(options)
+    log, numbers, quantization = RuleLog(), count(1), None
 
-    def run_optimizer() -> None:
-        optimize_loops(program, options)
-        if not options.no_optimize:
-            optimize(program, options, log)
-
-    def run_quantizer() -> None:
-        nonlocal quantization
-        if options.quantize or options.recipe:
-            from converter.quantize import quantize
-
-            quantization = quantize(program, options, progress)
-
-    stages: list[tuple[str, Callable[[], None]]] = [
-        ("legalize", lambda: narrow_floats(program)),
-        ("optimize", run_optimizer),
-        ("conform", lambda: conform(program, options)),
-        ("quantize", run_quantizer),
-    ]
-    for number, (name, stage) in enumerate(stages, 1):
-        stage()
+    @contextmanager
+    def stage(name: str) -> Iterator[None]:
+        yield
         if options.dump:
             from converter.ir.text import dump
+            from converter.ir.verify import verify
 
-            write_text(options.dump / f"{number}-{name}.txt", dump(program))
+            write_text(options.dump / f"{next(numbers)}-{name}.txt", dump(program))
             write_text(options.dump / "rules.txt", str(log))
-    check_target(program, options)
+            verify(program)
+
+    with stage("lower"):
+        program = source.lower(options)
+    with stage("narrow"):
+        narrow_floats(program)
+    with stage("optimize"):
+        optimize(program, options, target.speed_rules, log)
+    with stage("conform"):
+        conform(program, target, options)
+    with stage("quantize"):
+        if options.is_quantized:
+            from converter.quantize.driver import quantize
+
+            quantization = quantize(program, target, options, progress)
+    with stage("finish"):
+        finish(program, target)
+    check(program, target)
     return Built(program, quantization)

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from converter.artifacts import side_files
 from converter.errors import ConverterError, UsageError
 from converter.frontends.tensorflow.format.folder import GRAPH_FILES
-from converter.option_parsing import parse_options
-from converter.options import Options
+from converter.options import Options, parse_options
 
 # The folder in the output that holds what a rerun needs to know, and files being written.
 STATE_FOLDER = ".liteconvert"
@@ -44,13 +44,7 @@ class Job:
     @property
     def side_files(self) -> list[Path]:
         """What the options ask to be written besides the model."""
-        options = self.options
-        paths = [options.c_array, options.write_recipe, options.report, options.dump]
-        if options.c_array:
-            from converter.artifacts.c_array import header_path
-
-            paths.append(header_path(options.c_array))
-        return [path for path in paths if path]
+        return side_files(self.options)
 
 
 def is_inside(path: Path, folder: Path) -> bool:

@@ -5,16 +5,14 @@ from __future__ import annotations
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from converter.batch.jobs import Job, is_inside
 from converter.errors import ConverterError, UsageError, nearest
-from converter.option_parsing import parse_options
-from converter.options import Options
+from converter.options import FLAGS, parse_options
 
-_OPTION_KEYS = [field.name.replace("_", "-") for field in fields(Options)]
+_OPTION_KEYS = [name.replace("_", "-") for name in FLAGS]
 _MODEL_KEYS = ["name", "saved-model", "expect-failure", *_OPTION_KEYS]
 _EXAMPLE = 'List each model as [[model]], followed by a line such as saved-model = "exports/net".'
 

@@ -6,7 +6,6 @@ hangs, and cannot be started from a Dask worker.
 
 from __future__ import annotations
 
-import os
 import pickle
 import signal
 import subprocess
@@ -17,7 +16,6 @@ from contextlib import suppress
 
 from converter.batch.worker import Order, Reply, send
 from converter.errors import ConverterError
-from converter.threads import ONE_THREAD
 
 _START = "import sys; sys.path[:] = sys.argv[1:]; from converter.batch.worker import serve; serve()"
 # A worker is then replaced, since TensorFlow keeps a part of each model that it has loaded.
@@ -35,7 +33,6 @@ class _Worker:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
-            env=os.environ | ONE_THREAD,
             start_new_session=True,
         )
 

@@ -26,8 +26,6 @@ from converter.files import check_outputs, write_text
 
 _PATH = click.Path(path_type=Path, readable=False)
 _AMOUNT = click.FloatRange(min=0)
-# Each names one file, which every model would overwrite.
-_SIDE_FILES = ("--report", "--c-array", "--write-recipe", "--dump")
 
 
 def _shard(text: str) -> slice:
@@ -62,7 +60,8 @@ def _shard(text: str) -> slice:
 )
 @click.option("--size-margin", type=_AMOUNT, default=5, metavar="PERCENT", help="Default: 5.")
 @click.option("--sqnr-margin", type=_AMOUNT, default=3, metavar="DB", help="Default: 3.")
-@conversion_flags(without=_SIDE_FILES)
+# A side file has one name, which every model would overwrite.
+@conversion_flags(lambda flag: not flag.writes)
 @with_output
 def batch(
     output: Output,

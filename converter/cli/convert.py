@@ -13,7 +13,7 @@ from converter._version import VERSION
 from converter.cli.output import Output, with_output
 from converter.cli.params import GroupedHelp, conversion_flags
 from converter.errors import ConverterError
-from converter.threads import ONE_THREAD
+from converter.options import parse_options
 
 # Each is the command of that name in the module of that name, imported when it is asked for.
 _COMMANDS = ("run", "validate", "inspect", "batch")
@@ -81,9 +81,9 @@ def convert(output: Output, **flags: Any) -> None:
     if not saved_model or not out:
         raise click.UsageError(f"Missing option '{'--out' if saved_model else '--saved-model'}'.")
 
-    os.environ.update(ONE_THREAD)
+    # NumPy would spend time on starting threads that a conversion does not use.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from converter.conversion import run_conversion
-    from converter.option_parsing import parse_options
 
     report = run_conversion(Path(saved_model), Path(out), parse_options(flags), output.progress)
     for warning in report.warnings:

@@ -9,13 +9,11 @@ from typing import Any, get_args
 import click
 
 from converter.cli.output import FAILED, Output, with_output
-from converter.cli.params import GROUPS, GroupedHelp, conversion_flags
-from converter.option_parsing import flag
+from converter.cli.params import GroupedHelp, conversion_flags
 from converter.runtime.engines import Runtime
-from converter.validation.request import SELECTION, parse_request
+from converter.validation.request import parse_request
 
 _PATH = click.Path(path_type=Path, readable=False)
-_OTHER_FLAGS = {name for group in GROUPS.values() for name in group} - {*map(flag, SELECTION)}
 
 
 @click.command(cls=GroupedHelp)
@@ -51,7 +49,7 @@ _OTHER_FLAGS = {name for group in GROUPS.values() for name in group} - {*map(fla
     help="Judge outputs by their noise instead, as is the default for a quantized file.",
 )
 @click.option("--by-layer", is_flag=True, help="Also give each op's error, in the JSON.")
-@conversion_flags(without=_OTHER_FLAGS)
+@conversion_flags(lambda flag: flag.selects)
 @with_output
 def validate(output: Output, model: Path, saved_model: Path | None, **flags: Any) -> None:
     """Check a flatbuffer's structure, and then its values."""

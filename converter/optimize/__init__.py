@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from converter.ir import Program
 from converter.ops import has_effect
 from converter.optimize import (
@@ -19,6 +21,7 @@ from converter.optimize import (
     transposes,
     windows,
 )
+from converter.optimize.loops import optimize_loops
 from converter.optimize.merging import merge_duplicates
 from converter.optimize.shapes import share_sizes
 from converter.options import Options
@@ -47,23 +50,24 @@ _FINISH = [
 ]
 
 
-def optimize(program: Program, options: Options, log: RuleLog | None = None) -> None:
-    log = log or RuleLog()
+def optimize(program: Program, options: Options, speed_rules: Sequence[Rule], log: RuleLog) -> None:
+    """`speed_rules` are the target's own, for a model that stays in float."""
+    optimize_loops(program, options)
+    if options.no_optimize:
+        return
     for graph in program.graphs:
         graph.prune(has_effect)
         log.fired[share_sizes.__name__] += share_sizes(program, graph)
     _merge(program, log)
-    for rules in _phases(options):
+    for rules in _phases(options.is_quantized, speed_rules):
         if apply_rules(program, rules, log):
             _merge(program, log)
 
 
-def _phases(options: Options) -> list[list[Rule]]:
+def _phases(is_quantized: bool, speed_rules: Sequence[Rule]) -> list[Sequence[Rule]]:
     """Each phase ends in every graph before the next starts, so shared weights change alike."""
-    is_quantized = bool(options.quantize or options.recipe)
     # A scale that moves into the weights' columns would spread their range before it is quantized.
     inputs = [] if is_quantized else layers.INPUT_PHASES
-    for_target = spellings.XNNPACK_RULES if options.target == "cpu" else []
     return [
         [reshapes.keep_leading_axes],
         _SIMPLIFY,
@@ -71,7 +75,7 @@ def _phases(options: Options) -> list[list[Rule]]:
         *inputs,
         [*slices.RULES, windows.pool_before_pointwise, matmuls.fold_transpose_into_weights],
         _FINISH,
-        spellings.QUANTIZED_RULES if is_quantized else for_target,
+        spellings.QUANTIZED_RULES if is_quantized else speed_rules,
     ]
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from converter.ir import Array, Node, Program, Signature, Value
 from converter.ir.types import F32
-from converter.options import Samples
+from converter.parsers import Samples
 from converter.progress import Progress
 from converter.quantize.statistics import LEAST_MASK, ChannelStatistics, Statistics
 from converter.quantize.weights import Affine

@@ -19,18 +19,22 @@ from converter.quantize.search import search
 from converter.quantize.smoothing import smooth
 from converter.quantize.trained import has_trained_ranges
 from converter.rewrite.driver import apply_rules
-from converter.targets import finish
+from converter.targets import Target
 
 # Below this, an output is more noise than a user can have meant to ship.
 _POOR_DB = 10
 _BOUNDARY_MODES = {"int8": INT8, "uint8": INT8, "int16": INT16X8}
 
 
-def quantize(program: Program, options: Options, progress: Progress) -> QuantizationReport:
-    asked = _recipe(program, options)
+def quantize(
+    program: Program, target: Target, options: Options, progress: Progress
+) -> QuantizationReport:
+    asked = _recipe(program, target, options)
     if asked.mode in RULES and not (options.per_tensor or options.no_optimize):
         apply_rules(program, RULES[asked.mode])
-    planner = Planner(program, options, _calibrate(program, options, asked, progress), asked)
+    planner = Planner(
+        program, target, options, _calibrate(program, options, asked, progress), asked
+    )
     recipe, calls = asked, planner.calibration.calls
     if options.min_sqnr is not None:
         with progress("searching", None) as advance:
@@ -48,18 +52,18 @@ def quantize(program: Program, options: Options, progress: Progress) -> Quantiza
         recipe=recipe.to_toml(),
     )
     _warn(program, report, poor)
-    _apply(program, options, plan)
+    _apply(program, plan)
     return report
 
 
-def _recipe(program: Program, options: Options) -> Recipe:
+def _recipe(program: Program, target: Target, options: Options) -> Recipe:
     mode = options.quantize
     if mode == AUTOMATIC_MODE:
         mode = INT8 if options.calibration or has_trained_ranges(program) else DYNAMIC
     recipe = read_recipe(options.recipe, mode) if options.recipe else Recipe(mode or FLOAT32)
     kept = (Rule(FLOAT32, name, origin="--keep-float says so") for name in options.keep_float)
     recipe = recipe.extended(*kept)
-    _check_options(options, recipe)
+    _check_options(target, options, recipe)
     _warn_of_idle_rules(program, recipe)
     return recipe
 
@@ -75,18 +79,18 @@ def _warn_of_idle_rules(program: Program, recipe: Recipe) -> None:
             )
 
 
-def _check_options(options: Options, recipe: Recipe) -> None:
+def _check_options(target: Target, options: Options, recipe: Recipe) -> None:
     for side, name in (("input", options.input_type), ("output", options.output_type)):
         if name != FLOAT32 and _BOUNDARY_MODES[name] not in recipe.modes:
             raise UsageError(
                 f"--{side}-type {name} does not fit the mode {recipe.mode}",
                 f"Use --quantize {_BOUNDARY_MODES[name]}.",
             )
-    if options.target == "micro" and recipe.mode not in (FLOAT32, *ACTIVATION_TYPES):
+    if recipe.mode not in (FLOAT32, *target.modes):
         raise UsageError(
-            f"the mode {recipe.mode} does not fit --target micro, which has no float kernels for "
-            "quantized weights",
-            "Use --quantize int8 or int16x8.",
+            f"the mode {recipe.mode} does not fit --target {target.name}, "
+            "which has no kernels for it",
+            f"Use --quantize {' or '.join(target.modes)}.",
         )
 
 
@@ -141,9 +145,8 @@ def _warn(program: Program, report: QuantizationReport, poor: list[OutputError])
         )
 
 
-def _apply(program: Program, options: Options, plan: Plan) -> None:
+def _apply(program: Program, plan: Plan) -> None:
     old = program.graphs
     program.signatures = rewrite(program, plan)
     for graph in old:
         graph.discard()
-    finish(program, options)

@@ -23,16 +23,22 @@ from converter.quantize.recipe import Layer, Recipe, Rule
 from converter.quantize.rewriting import Plan, alone
 from converter.quantize.scales import Scales, activations, assign_scales, results
 from converter.quantize.trained import has_trained_ranges
-from converter.targets import refusal
+from converter.targets import Target
 
 
 class Planner:
     """Makes a plan from a recipe. What does not depend on the recipe is worked out once."""
 
     def __init__(
-        self, program: Program, options: Options, calibration: Calibration, recipe: Recipe
+        self,
+        program: Program,
+        target: Target,
+        options: Options,
+        calibration: Calibration,
+        recipe: Recipe,
     ) -> None:
         self.program = program
+        self.target = target
         self.options = options
         self.calibration = calibration
         self._bits = 16 if INT16X8 in recipe.modes else 8
@@ -138,7 +144,7 @@ class Planner:
 
     def _trial(self, node: Node, dtype: DType, axis: int | None) -> str | None:
         """Why the runtime would refuse the integer op, whatever its scales turn out to be."""
-        if not self._is_restricted:
+        if not self.target.refusals:
             return None
         any_scale = Encoding.affine(dtype, 1)
         inputs = dict.fromkeys(activations(node), any_scale)
@@ -152,11 +158,8 @@ class Planner:
         return self._refusal(node, choice)
 
     def _refusal(self, node: Node, choice: Choice) -> str | None:
-        if not self._is_restricted:
+        if not self.target.refusals:
             return None
         with alone(self.program, node, choice) as graph:
-            return next(filter(None, (refusal(each, self.options) for each in graph.nodes)), None)
-
-    @property
-    def _is_restricted(self) -> bool:
-        return self.options.target != "cpu" or self.options.runtime_version is not None
+            causes = (refusal(each) for each in graph.nodes for refusal in self.target.refusals)
+            return next(filter(None, causes), None)

@@ -79,7 +79,7 @@ def _steps(planner: Planner, recipe: Recipe) -> list[_Step]:
             # A layer that could not be measured goes last. Its own steps stay in order.
             sqnr = errors.get(layer, EXACT_DB) + _RELUCTANCE_DB.get(mode, 0)
             sqnr = previous[layer] = max(sqnr, previous.get(layer, -EXACT_DB))
-            lacks_kernel = mode == DYNAMIC and planner.options.target == "micro"
+            lacks_kernel = mode == DYNAMIC and mode not in planner.target.modes
             steps.append(_Step(sqnr, layer, INT16X8 if lacks_kernel else mode))
 
 

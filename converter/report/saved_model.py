@@ -11,6 +11,7 @@ from converter.errors import ConverterError, located
 from converter.frontends.tensorflow.format import Endpoint, SavedModel, load
 from converter.frontends.tensorflow.lowering.entries import positioned
 from converter.frontends.tensorflow.lowering.structure.inlining import Inliner
+from converter.frontends.tensorflow.source import TensorFlowSource
 from converter.ir import Program, Type
 from converter.ir.types import dtype_name
 from converter.options import Options
@@ -73,7 +74,7 @@ def describe_saved_model(
     with located(model=str(path)):
         model = load(path, tags, or_first=True)
         try:
-            program, refusal = build(model, Options()).program, None
+            program, refusal = build(TensorFlowSource(model), Options()).program, None
         except ConverterError as error:
             program, refusal = None, str(error)
         entries = [model.signature(key) for key in model.signature_keys]

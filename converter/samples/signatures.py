@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from converter.errors import ConverterError, listing
 from converter.ir import Array, Signature
-from converter.options import Samples
+from converter.parsers import Samples
 from converter.samples.files import read_samples
 
 

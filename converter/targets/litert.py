@@ -6,7 +6,7 @@ import numpy as np
 
 from converter.ir import Node, Value
 from converter.ir.dims import normalize_axis
-from converter.ir.types import F32, I32, I64, RESOURCE, STRING
+from converter.ir.types import F16, F32, I32, I64, RESOURCE, STRING
 from converter.ops import SPECS, Trait
 from converter.ops.common import rank_of
 from converter.optimize.windows import drop_pool_of_one
@@ -15,6 +15,7 @@ from converter.rewrite.patterns import ACTIVATION, Op, Rewrite, is_activated, ru
 from converter.targets.narrowing import saturated
 from converter.targets.repairs.dtypes import carry_exactly, carry_roughly, move_strings
 from converter.targets.repairs.fitting import ANY_OP, fitting, spell, unfuse
+from converter.targets.repairs.formulas import fake_quant
 from converter.targets.repairs.kernels import LITERT, has_size_from_data
 from converter.targets.repairs.ranks import rerank, sliced_in_rank
 from converter.targets.repairs.views import runs
@@ -195,6 +196,18 @@ def fill_empty_segments(b: Builder, node: Node, x: Value, ids: Value, count: Val
     members = b.UNSORTED_SEGMENT_SUM(b.fill(b.shape(x), 1, I32), ids, count)
     limits = np.iinfo(x.dtype)
     return b.where(b.GREATER(members, 0), result[0], limits.min if "MAX" in node.op else limits.max)
+
+
+@rule(Op("CAST", Op("CAST", "x", bind="first")))
+def skip_rounding_to_half(b: Builder, node: Node, first: Node, x: Value) -> Rewrite:
+    """For a runtime that does not cast to float16."""
+    return b.cast(x, node.out.dtype) if first.out.dtype == F16 else None
+
+
+@rule(Op("FAKE_QUANT"))
+def round_arithmetically(b: Builder, node: Node) -> Rewrite:
+    """For a runtime without the op, once the quantizer has read its range."""
+    return fake_quant(b, node)
 
 
 RULES = [

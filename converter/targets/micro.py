@@ -12,9 +12,11 @@ from converter.ops import SPECS, Trait
 from converter.options import Options
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import Op, Rewrite, rule
+from converter.targets.litert import round_arithmetically
 from converter.targets.narrowing import narrow_integers
-from converter.targets.repairs.fitting import fitting
-from converter.targets.repairs.kernels import Kernels, typed_values
+from converter.targets.repairs.fitting import check_kernels, fitting
+from converter.targets.repairs.kernels import CUT, Kernels, typed_values
+from converter.targets.target import Limit, Target
 
 _NAME = "TFLite Micro"
 _MOST_CONCATENATED = 10
@@ -102,9 +104,6 @@ def select_integers(b: Builder, node: Node, condition: Value, x: Value, y: Value
     return b.ADD(b.MUL(x, chosen), b.MUL(y, b.SUB(1, chosen)))
 
 
-RULES = [concatenate_in_groups, divide_integers, select_integers, fitting(KERNELS)]
-
-
 def prepare(program: Program, options: Options) -> None:
     """The runtime has no int64, and crashes on a file with a graph that it would never run."""
     keys = [signature.key for signature in program.signatures]
@@ -153,6 +152,7 @@ def refusal(node: Node) -> str | None:
 
 def check(program: Program) -> None:
     """The arena is planned once, from the shapes in the file."""
+    check_kernels(program, KERNELS, f"use --target cpu, or {CUT}")
     for node in program.nodes:
         if not all(value.type.is_static or value.dtype == RESOURCE for value in node.outputs):
             raise ConverterError(
@@ -168,3 +168,18 @@ def resolver_method(op: str) -> str | None:
     if op in _METHODS:
         return f"Add{_METHODS[op]}"
     return f"Add{op.title().replace('_', '')}" if op in _PLAIN else None
+
+
+TARGET = Target(
+    "micro",
+    is_static=True,
+    unrolls_loops=True,
+    has_float16=False,
+    has_arena=True,
+    modes=("int8", "int16x8"),
+    prepare=prepare,
+    rules=[concatenate_in_groups, divide_integers, select_integers, fitting(KERNELS)],
+    final_rules=[round_arithmetically],
+    limits=[Limit(refusal)],
+    check=check,
+)

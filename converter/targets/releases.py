@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import dataclasses
+
 from converter.ir import Node
 from converter.ops import SPECS, Trait
 from converter.ops.common import OLD_RANK, rank_of
@@ -11,7 +13,20 @@ from converter.targets.repairs.fitting import ANY_OP, spell, unfuse
 from converter.targets.repairs.formulas import Spelling
 from converter.targets.repairs.ranks import flat_gather, rerank
 from converter.targets.repairs.views import shaped_like
+from converter.targets.target import Limit, Target
 from converter.tflite.versions import release_text, runtime_for, version_of
+
+# The first release that casts to float16.
+_HALF_CASTS = (2, 12)
+
+
+def as_released(target: Target, release: tuple[int, ...]) -> Target:
+    return dataclasses.replace(
+        target,
+        has_float16=target.has_float16 and release >= _HALF_CASTS,
+        rules=[*target.rules, *_rules(release)],
+        limits=[Limit(lambda node: refusal(node, release), "--runtime-version"), *target.limits],
+    )
 
 
 def refusal(node: Node, release: tuple[int, ...]) -> str | None:
@@ -24,7 +39,7 @@ def refusal(node: Node, release: tuple[int, ...]) -> str | None:
     return f"version {version} of {node.op} needs runtime {first}, which is newer than {wanted}"
 
 
-def rules(release: tuple[int, ...]) -> list[Rule]:
+def _rules(release: tuple[int, ...]) -> list[Rule]:
     @rule(ANY_OP)
     def broadcast_in_old_rank(b: Builder, node: Node) -> Rewrite:
         """Kernels learned to broadcast more axes without a new version to say so."""

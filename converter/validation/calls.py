@@ -4,29 +4,24 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
 from converter.errors import ConverterError, listing
+from converter.frontends.source import Arrays, Call
 from converter.ir import Array, Port, Signature, Type, Value
 from converter.ir.types import F32
-from converter.options import Samples
+from converter.parsers import Samples
 from converter.runtime.quantized.affine import dequantize
 from converter.samples import random_calls
 from converter.samples.fitting import converted
 from converter.samples.signatures import samples_by_signature
 
-Arrays: TypeAlias = "dict[str, Array]"
 Sources: TypeAlias = "Mapping[str | None, Samples]"
 
 # A calibrated range spans about this many standard deviations of its samples.
 _DEVIATIONS = 8
-
-
-class Call(NamedTuple):
-    signature: str
-    inputs: Arrays
 
 
 def plan_calls(signatures: Sequence[Signature], sources: Sources, most: int | None) -> list[Call]:

@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from converter.errors import listing
+from converter.frontends.source import Arrays, Call
 from converter.ir import Array, Graph, Node, Signature, Type, Value
 from converter.ops import Trait, has_effect, has_trait
 from converter.quantize.tolerance import Noise
-from converter.validation.calls import Arrays, Call
 from converter.validation.report import OutputResult
-from converter.validation.source import stands_for
+from converter.validation.selection import stands_for
 
 
 class Bound(NamedTuple):

@@ -9,26 +9,27 @@ from pathlib import Path
 import numpy as np
 
 from converter.errors import ConverterError, listing, located
-from converter.files import check_outputs, model_files, sample_files
-from converter.frontends.tensorflow.format import SavedModel, load
+from converter.files import check_outputs, sample_files
+from converter.frontends import open_source
+from converter.frontends.source import Arrays, Call, Source
 from converter.ir import Signature
 from converter.options import Options
 from converter.progress import Progress, silent
 from converter.quantize.tolerance import sqnr_floor
 from converter.runtime.engines import open_engine
 from converter.runtime.executor import Executor
+from converter.targets import target_of
 from converter.tflite.reader import read
-from converter.validation.calls import Arrays, Call, arguments, plan_calls, results
+from converter.validation.calls import arguments, plan_calls, results
 from converter.validation.comparison import Bound, Exchange, Judged, judge
 from converter.validation.layers import LayerComparison
 from converter.validation.loops import endless_loop
 from converter.validation.recording import read_recording, write_recording
 from converter.validation.report import ValidationReport
-from converter.validation.request import TENSORFLOW, UNOPTIMIZED, Request
+from converter.validation.request import UNOPTIMIZED, Request
+from converter.validation.selection import Selection
 from converter.validation.silence import silenced
-from converter.validation.source import Source
 from converter.validation.structure import check_structure
-from converter.validation.tensorflow_reference import tensorflow_answers
 
 _TOLERANCE = 1e-4
 # TensorFlow rounds each step of such a model to 16 bits, and the file does not.
@@ -36,7 +37,6 @@ _HALF_PRECISION_TOLERANCE = 3e-2
 _MOST_CALIBRATION_CALLS = 64
 _RECORDING = "recording"
 _REFERENCES = {
-    TENSORFLOW: "TensorFlow",
     UNOPTIMIZED: "the unoptimized lowering",
     _RECORDING: "the recording",
 }
@@ -46,22 +46,22 @@ def run_validation(
     path: Path, saved_model: Path | None, request: Request, progress: Progress = silent
 ) -> ValidationReport:
     """A fault in the file is in the report. A file that cannot be read at all raises."""
-    model = load(saved_model, request.options.tags) if saved_model else None
-    sources = model_files(model.path) if model else []
+    model = open_source(saved_model, request.options.tags) if saved_model else None
+    sources = model.files if model else []
     check_outputs([request.record], [path, *sources, *sample_files(request.inputs.values())])
     with located(model=str(path)):
         return _Validation(path, model, request, progress).run()
 
 
 def validate_draft(
-    draft: Path, out: Path, model: SavedModel, options: Options, progress: Progress = silent
+    draft: Path, out: Path, model: Source, options: Options, progress: Progress = silent
 ) -> ValidationReport:
     """Check the file that a conversion is about to put in place, and raise unless it is ok."""
     floor = sqnr_floor(read(draft).program)
     if floor and options.min_sqnr is not None:
         floor = min(floor, options.min_sqnr)
     request = Request(
-        options,
+        target_of(options).settled(options),
         inputs=options.calibration,
         most_calls=_MOST_CALIBRATION_CALLS,
         against=options.against,
@@ -78,20 +78,21 @@ def validate_draft(
 
 class _Validation:
     def __init__(
-        self, path: Path, model: SavedModel | None, request: Request, progress: Progress
+        self, path: Path, model: Source | None, request: Request, progress: Progress
     ) -> None:
         self._path = path
         self._request = request
         self._progress = progress
         self._file = read(path)
-        self._source = Source(model, request.options, self._file) if model else None
+        self._selection = Selection(model, request.options, self._file) if model else None
+        self._judge = model.judge if model else ""
         self._report = ValidationReport(str(path), request.runtime)
-        self._signatures = self._source.signatures if self._source else self._chosen()
+        self._signatures = self._selection.signatures if self._selection else self._chosen()
 
     @property
     def _resets(self) -> bool:
         """Whoever asks for fused ops in a model without state must reset them between calls."""
-        has_state = self._source and any(step.writes for step in self._source.steps)
+        has_state = self._selection and self._selection.outline.changes_state
         return self._request.options.rnn == "fused" and not has_state
 
     def _chosen(self) -> list[Signature]:
@@ -105,27 +106,28 @@ class _Validation:
     def run(self) -> ValidationReport:
         report = self._report
         check_structure(self._file, report)
-        if self._source:
-            self._check_signatures(self._source)
+        if self._selection:
+            self._check_signatures(self._selection)
         if not report.ok:
             report.add("values", "could not run", "an earlier check failed")
         elif isinstance(self._request.against, Path):
             self._check_recording(self._request.against)
-        elif self._source:
-            self._check_source(self._source)
+        elif self._selection:
+            self._check_source(self._selection)
         else:
             report.add("values", "skipped", "give --saved-model or --against FILE.npz to compare")
         return report
 
-    def _check_signatures(self, source: Source) -> None:
-        if faults := list(source.faults()):
+    def _check_signatures(self, selection: Selection) -> None:
+        if faults := list(selection.faults()):
             self._report.add("signatures", "failed", "; ".join(faults))
             self._report.notes.append(
                 "If the file was converted with --input-tensor, --output-tensor, --exported-name "
                 "or --tags, give the same flags here."
             )
         else:
-            self._report.add("signatures", "passed", f"{listing(source.exports)}, as in the model")
+            keys = listing(selection.outline.prototypes)
+            self._report.add("signatures", "passed", f"{keys}, as in the model")
 
     def _check_recording(self, path: Path) -> None:
         outputs = {each.key: {port.key for port in each.outputs} for each in self._signatures}
@@ -149,14 +151,14 @@ class _Validation:
             self._could_not_run(error)
         return error is None
 
-    def _check_source(self, source: Source) -> None:
+    def _check_source(self, selection: Selection) -> None:
         request = self._request
         calls = plan_calls(self._signatures, request.inputs, request.most_calls)
         if not self._loops_end(calls):
             return
         try:
             with self._progress("running the reference", None):
-                answers = self._reference_answers(source, calls)
+                answers = self._reference_answers(selection, calls)
         except ConverterError as error:
             self._could_not_run(error)
             if error.node and not request.inputs:
@@ -166,12 +168,13 @@ class _Validation:
             write_recording(request.record, calls, answers)
         self._check_values(calls, answers)
 
-    def _reference_answers(self, source: Source, calls: Sequence[Call]) -> list[Arrays]:
+    def _reference_answers(self, selection: Selection, calls: Sequence[Call]) -> list[Arrays]:
         against, report = self._request.against, self._report
         if against != UNOPTIMIZED:
-            report.reference = TENSORFLOW
+            report.reference = self._judge.lower()
             try:
-                return tensorflow_answers(source, calls)
+                with silenced():
+                    return selection.source.answers(selection.options, calls)
             except ConverterError as error:
                 if against:
                     raise
@@ -181,8 +184,8 @@ class _Validation:
             "The unoptimized lowering shares the converter's reading of each TensorFlow op, "
             "so a mistake in that goes unseen."
         )
-        executor = Executor(source.lowering)
-        by_key = {signature.key: signature for signature in source.lowering.signatures}
+        executor = Executor(selection.lowering)
+        by_key = {signature.key: signature for signature in selection.lowering.signatures}
         answers = []
         for call in calls:
             signature = by_key[call.signature]
@@ -219,7 +222,7 @@ class _Validation:
             return Bound(request.tolerance, request.min_sqnr)
         if floor := sqnr_floor(self._file.program):
             return Bound(min_sqnr_db=floor)
-        is_half = self._source and self._source.has_half_precision
+        is_half = self._selection and self._selection.outline.has_half_precision
         return Bound(_HALF_PRECISION_TOLERANCE if is_half else _TOLERANCE)
 
     def _check_values(self, calls: Sequence[Call], expected: Sequence[Arrays]) -> None:
@@ -236,15 +239,15 @@ class _Validation:
             self._conclude(bound)
             if wrong := [each for each in judged if each.witness is not None]:
                 self._explain(min(wrong, key=lambda each: each.witness or 0), calls, bound)
-            elif self._request.by_layer and self._source:
-                self._measure_layers(self._source, calls)
+            elif self._request.by_layer and self._selection:
+                self._measure_layers(self._selection, calls)
 
     def _conclude(self, bound: Bound) -> None:
         report = self._report
         statuses = {output.status for output in report.outputs}
+        reference = _REFERENCES.get(str(report.reference)) or self._judge
         method = (
-            f"{report.calls} calls on the {report.runtime} runtime "
-            f"against {_REFERENCES[str(report.reference)]}, {bound}"
+            f"{report.calls} calls on the {report.runtime} runtime against {reference}, {bound}"
         )
         if self._resets:
             report.notes.append("State was reset before each call, as the app must do too.")
@@ -264,13 +267,13 @@ class _Validation:
                 "A quantized model is accurate only on inputs like its calibration samples. "
                 "Validate it on such --inputs, or convert it with --min-sqnr."
             )
-        if not self._source:
+        if not self._selection:
             report.notes.append("Give --saved-model to find the first op that diverges.")
             return
         try:
             last = wrong.witness or 0
             made = calls[last if self._resets else 0 : last + 1]
-            comparison = LayerComparison(self._signatures, self._source.lowering, made)
+            comparison = LayerComparison(self._signatures, self._selection.lowering, made)
         except ConverterError as error:
             report.notes.append(f"The first op that diverges was not found: {error.cause}")
             return
@@ -284,9 +287,9 @@ class _Validation:
             "difference lies in the lowering itself, in the runtime or in the reference.",
         )
 
-    def _measure_layers(self, source: Source, calls: Sequence[Call]) -> None:
+    def _measure_layers(self, selection: Selection, calls: Sequence[Call]) -> None:
         for signature in self._signatures:
             first = next(call for call in calls if call.signature == signature.key)
             with suppress(ConverterError):
-                comparison = LayerComparison(self._signatures, source.lowering, [first])
+                comparison = LayerComparison(self._signatures, selection.lowering, [first])
                 self._report.layers += comparison.layers()

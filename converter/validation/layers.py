@@ -15,10 +15,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from converter.frontends.source import Call
 from converter.ir import Array, Node, Program, Signature, Value
 from converter.ops.spec import ACTIVATIONS, Trait, has_trait
 from converter.runtime.executor import Executor
-from converter.validation.calls import Call, arguments, real
+from converter.validation.calls import arguments, real
 from converter.validation.comparison import Bound, errors
 from converter.validation.report import LayerResult
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from converter.errors import ConverterError
+from converter.frontends.source import Call
 from converter.ir import Program, Signature
 from converter.runtime.executor import Executor
-from converter.validation.calls import Call, arguments
+from converter.validation.calls import arguments
 
 # In one call. A recurrent layer takes some twenty for each step.
 MOST_OPS = 1_000_000

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from converter.errors import ConverterError
+from converter.frontends.source import Arrays, Call
 from converter.samples.files import load_arrays
 from converter.samples.saving import save_arrays
 from converter.tflite.elements import as_strings
-from converter.validation.calls import Arrays, Call
 
 _KEY = re.compile(r"([0-9]{1,9})/(.*?)/(in|out)/(.*)", re.DOTALL)
 _RECORD = "Make one with: convert validate MODEL --saved-model DIR --record FILE.npz"

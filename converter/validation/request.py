@@ -8,36 +8,16 @@ from pathlib import Path
 from typing import Any, get_args
 
 from converter.errors import UsageError
-from converter.option_parsing import (
-    PARSERS,
-    Parser,
-    choice,
-    file_path,
-    number,
-    parse_options,
-    parse_values,
-    switch,
-)
-from converter.options import Options, Samples
+from converter.options import FLAGS, Options, parse_options
+from converter.parsers import Choice, Parser, Samples, file_path, number, parse_values, switch
 from converter.runtime.engines import Runtime
 
 TENSORFLOW, UNOPTIMIZED = "tensorflow", "unoptimized"
-# The options of a conversion that say what a file holds of its SavedModel.
-SELECTION = (
-    "signature",
-    "exported_name",
-    "tags",
-    "input_tensor",
-    "output_tensor",
-    "input_shape",
-    "batch_size",
-    "rnn",
-)
 _PARSERS: dict[str, Parser] = {
-    "inputs": PARSERS["calibration"],
-    "against": PARSERS["against"],
+    "inputs": FLAGS["calibration"].parse,
+    "against": FLAGS["against"].parse,
     "record": file_path,
-    "runtime": choice(*get_args(Runtime)),
+    "runtime": Choice(get_args(Runtime)),
     "tolerance": number,
     "min_sqnr": number,
     "by_layer": switch,
@@ -61,8 +41,8 @@ class Request:
 
 def parse_request(given: Mapping[str, Any], *, has_saved_model: bool) -> Request:
     """The keys are the flags of `convert validate`, with underscores."""
-    own = {name: value for name, value in given.items() if name not in SELECTION}
-    selection = {name: value for name, value in given.items() if name in SELECTION}
+    selection = {name: x for name, x in given.items() if name in FLAGS and FLAGS[name].selects}
+    own = {name: value for name, value in given.items() if name not in selection}
     request = Request(parse_options(selection), **parse_values(own, _PARSERS))
     _check_combination(request, has_saved_model)
     return request

@@ -110,8 +110,8 @@ def test_help_is_grouped_and_has_examples(capsys):
 
 def test_each_stage_can_be_dumped(convert, tmp_path):
     convert("--dump", str(tmp_path))
-    assert "RELU(" in (tmp_path / "1-legalize.txt").read_text()
-    assert "RELU(" not in (tmp_path / "2-optimize.txt").read_text()
+    assert "RELU(" in (tmp_path / "1-lower.txt").read_text()
+    assert "RELU(" not in (tmp_path / "3-optimize.txt").read_text()
     assert "fuse_activation" in (tmp_path / "rules.txt").read_text()
 
 
@@ -132,18 +132,16 @@ def run_program(*arguments, prelude="", **settings):
     return subprocess.run(command, stderr=subprocess.PIPE, text=True, **settings)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="needs files without a name")
-def test_a_kill_while_writing_leaves_nothing(out):
+def test_a_kill_while_writing_leaves_the_earlier_output(out):
     prelude = (
         "import os, converter.conversion as c; c.write = lambda *_, **__: os.kill(os.getpid(), 9)"
     )
     out.write_bytes(b"earlier")
     assert run_program("--saved-model", MLP, "--out", out, prelude=prelude).returncode == -9
-    assert [path.read_bytes() for path in out.parent.iterdir()] == [b"earlier"]
+    assert out.read_bytes() == b"earlier"
 
 
-def test_other_systems_write_through_a_hidden_file(convert, out, monkeypatch):
-    monkeypatch.delattr("os.O_TMPFILE", raising=False)
+def test_no_draft_stays_behind(convert, out):
     assert convert()[0] == 0
     assert list(out.parent.iterdir()) == [out]
 

@@ -7,6 +7,8 @@ from converter.ir.types import F32
 from converter.optimize import optimize
 from converter.options import Options
 from converter.rewrite.control import close_condition, while_loop
+from converter.rewrite.driver import RuleLog
+from converter.targets.cpu import TARGET
 from tests.support.rewrites import Model, optimized
 
 
@@ -91,7 +93,7 @@ def test_random_draws_stay_separate():
     b = Model()
     draws = [b.RANDOM_UNIFORM([4]) for _ in range(2)]
     program = b.finish(b.SUB(*draws))
-    optimize(program, Options())
+    optimize(program, Options(), TARGET.speed_rules, RuleLog())
     assert [node.op for node in program.nodes] == ["RANDOM_UNIFORM", "RANDOM_UNIFORM", "SUB"]
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from converter.ir.types import F32, I8, I32, I64
 from converter.optimize import _phases
-from converter.options import Options
+from converter.targets.cpu import TARGET
 from tests.support.rewrites import optimized
 
 FIRES, DECLINES = [], []
@@ -605,5 +605,5 @@ def test_rule_declines(rule, build, options):
 
 @pytest.mark.parametrize("cases", [FIRES, DECLINES], ids=["fires", "declines"])
 def test_every_rule_has_a_case(cases):
-    phases = [*_phases(Options()), *_phases(Options(**QUANTIZED))]
+    phases = [*_phases(False, TARGET.speed_rules), *_phases(True, [])]
     assert {rule.name for phase in phases for rule in phase} == {case.id for case in cases}

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from converter import ConverterError
-from converter.quantize import has_trained_ranges
+from converter.quantize.trained import has_trained_ranges
 from tests.support.quantized import Net, run_real
 
 

@@ -9,7 +9,8 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from converter.ir.verify import verify
 from converter.options import Options
 from converter.runtime.executor import Executor
-from converter.targets import check_target, conform, narrow_floats
+from converter.targets import check as check_target
+from converter.targets import conform, finish, narrow_floats, target_of
 from converter.tflite.writer import write
 
 _RESOLVERS = (OpResolverType.AUTO, OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES)
@@ -18,9 +19,11 @@ _RESOLVERS = (OpResolverType.AUTO, OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGA
 def conformed(program, **options):
     """The bytes of the file."""
     narrow_floats(program)
-    conform(program, Options(**options))
+    target = target_of(Options(**options))
+    conform(program, target, Options(**options))
+    finish(program, target)
     verify(program)
-    check_target(program, Options(**options))
+    check_target(program, target)
     file = io.BytesIO()
     write(program, file)
     return file.getvalue()

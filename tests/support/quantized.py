@@ -8,8 +8,8 @@ from ai_edge_litert.interpreter import Interpreter
 from converter.ir import Graph, Port, Signature
 from converter.options import Options
 from converter.progress import silent
-from converter.quantize import quantize
-from converter.targets import check_target, conform
+from converter.quantize.driver import quantize
+from converter.targets import check, conform, finish, target_of
 from converter.tflite.writer import write
 from tests.support.single_ops import Sketch
 
@@ -58,10 +58,12 @@ def two_layers(b, rows=64):
 
 class Quantized:
     def __init__(self, program, options, samples):
-        conform(program, options)
+        target = target_of(options)
+        conform(program, target, options)
         self.float_model = written(program)
-        self.report = quantize(program, options, silent)
-        check_target(program, options)
+        self.report = quantize(program, target, options, silent)
+        finish(program, target)
+        check(program, target)
         self.model = written(program)
         self.program = program
         self.samples = samples

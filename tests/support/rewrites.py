@@ -14,7 +14,8 @@ from converter.ops import spec_of
 from converter.optimize import optimize
 from converter.options import Options
 from converter.rewrite.driver import RuleLog
-from converter.targets import conform
+from converter.targets import conform, finish, target_of
+from converter.targets.cpu import TARGET
 from converter.tflite.writer import write
 from tests.support.single_ops import Sketch
 
@@ -74,7 +75,7 @@ def optimized(build, **options):
     plain, tuned = Model(), Model()
     expected = _run(LiteRT, _flatbuffer(plain.finish(build(plain))), plain.samples)
     program, log = tuned.finish(build(tuned)), RuleLog()
-    optimize(program, Options(**options), log)
+    optimize(program, Options(**options), target_of(Options(**options)).speed_rules, log)
     verify(program, lambda node: spec_of(node.op).output_types(node))
     ops = Counter(node.op for node in program.nodes)
     content = _flatbuffer(program)
@@ -85,7 +86,8 @@ def optimized(build, **options):
 
 
 def _flatbuffer(program):
-    conform(program, Options())
+    conform(program, TARGET, Options())
+    finish(program, TARGET)
     file = io.BytesIO()
     write(program, file)
     return file.getvalue()

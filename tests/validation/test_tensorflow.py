@@ -2,7 +2,7 @@
 
 import pytest
 
-from converter.validation import tensorflow_reference
+from converter.frontends.tensorflow import reference
 
 CUT = {"input_tensor": "a=re_lu/Relu", "output_tensor": "b=re_lu_1/Relu6"}
 
@@ -26,7 +26,7 @@ def test_it_answers_in_silence(converted, capfd, name, options):
 
 
 def test_without_it_the_default_is_the_lowering_and_asking_for_it_fails(converted, monkeypatch):
-    monkeypatch.setattr(tensorflow_reference, "find_spec", lambda name: None)
+    monkeypatch.setattr(reference, "find_spec", lambda name: None)
     model = converted("v1_text")
     assert model.validate(against=None).reference == "unoptimized"
     report = model.validate(against="tensorflow")

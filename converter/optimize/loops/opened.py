@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from converter.ir import Graph, Node, Program, Value
@@ -82,3 +83,12 @@ class OpenLoop:
         for part, result in zip(self.state, results, strict=True):
             self.outside.graph.replace_uses(part.final, result)
         self.outside.graph.remove(self.node)
+
+
+def open_loops(program: Program) -> Iterator[OpenLoop]:
+    """Each for the caller to close or replace. Inner loops go first, so work can leave several."""
+    graphs = program.graphs[::-1]
+    loops = [node for graph in graphs for node in graph.nodes if node.op == "WHILE"]
+    yield from (OpenLoop(program, node) for node in loops)
+    for graph in reversed(program.graphs) if loops else ():
+        graph.prune(has_effect)

@@ -71,6 +71,11 @@ def refusal(node: Node) -> str | None:
     return None
 
 
+def loss_to_cpu(node: Node) -> str | None:
+    """Why a quantized node would stay on the CPU, where the float op that it stands for may not."""
+    return refusal(node) if node.op in OPS or node.op == "EMBEDDING_LOOKUP" else None
+
+
 def _takes_type(node: Node, value: Value) -> bool:
     if value.type.quantization:
         return value.dtype in (I8, U8)

@@ -10,6 +10,8 @@ from converter.limits import MAX_RANK
 from converter.ops import SPECS
 from converter.ops.common import rank_of
 
+CUT = "cut the graph ahead of this node with --output-tensor."
+
 
 class Kernels(NamedTuple):
     """Both functions take an op's name. An op that the runtime lacks takes no type."""

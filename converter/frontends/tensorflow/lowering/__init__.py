@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from converter.frontends.tensorflow.format import SavedModel
 from converter.frontends.tensorflow.lowering import flow, layers, signals, tensors
-from converter.frontends.tensorflow.lowering.program import lower
+from converter.frontends.tensorflow.lowering.program import try_lowering
 from converter.ir import Program
 from converter.options import Options
 
 # Importing a family registers its lowerings.
-__all__ = ["flow", "layers", "legalize", "signals", "tensors"]
+__all__ = ["flow", "layers", "lower", "signals", "tensors"]
 
 
-def legalize(model: SavedModel, options: Options) -> Program:
-    outcome = lower(model, options)
+def lower(model: SavedModel, options: Options) -> Program:
+    outcome = try_lowering(model, options)
     if outcome.failures:
         from converter.frontends.tensorflow.lowering.refusal import refusal
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import farmhash
@@ -15,10 +15,11 @@ from converter.frontends.tensorflow.lowering.scope import narrowed
 from converter.frontends.tensorflow.lowering.structure.inlining import Inliner
 from converter.frontends.tensorflow.lowering.structure.nesting import nest
 from converter.frontends.tensorflow.lowering.structure.steps import FORWARD, Body, Steps
-from converter.ir import Port, Sym, Type
+from converter.ir import Port, Type
 from converter.ir.program import DEFAULT_KEY
 from converter.ir.types import RESOURCE, VARIANT
 from converter.options import Options
+from converter.rewrite.ports import check_port_names, ordered, pinned
 
 _PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
 
@@ -45,11 +46,10 @@ def exports(model: SavedModel, options: Options, inliner: Inliner) -> list[Expor
             given = {endpoint.ref for endpoint in entry.inputs.values()}
             roots = [end.ref.node for end in entry.outputs.values() if end.ref not in given]
             flattened.append((entry, inliner.flatten(roots, given)))
-    inputs = {name for entry, _ in flattened for name in entry.inputs}
-    _check_names("--input-shape", options.input_shape, inputs)
-    _check_names("--input-order", options.input_order, inputs)
-    _check_names(
-        "--output-order", options.output_order, {n for e, _ in flattened for n in e.outputs}
+    check_port_names(
+        options,
+        {key for entry, _ in flattened for key in entry.inputs},
+        {key for entry, _ in flattened for key in entry.outputs},
     )
     return [_export(model, entry, steps, options) for entry, steps in flattened]
 
@@ -143,7 +143,7 @@ def _export(model: SavedModel, entry: Entry, steps: Steps, options: Options) -> 
         name = endpoint.ref.node
         node = steps[name].node if name in steps else model.graph.nodes[name]
         with located(node=name, op=node.op):
-            types.append(_pinned(key, _input_type(node, endpoint), options))
+            types.append(pinned(key, _input_type(node, endpoint), options))
     body = nest(steps, [end.ref for end in inputs.values()], [end.ref for end in outputs.values()])
     return Export(entry.key, body, _ports(inputs), types, _ports(outputs), steps)
 
@@ -152,23 +152,12 @@ def _ports(endpoints: dict[str, Endpoint]) -> list[Port]:
     return [Port(key, endpoint.tensor_name) for key, endpoint in endpoints.items()]
 
 
-def _check_names(flag: str, names: Collection[str], known: set[str]) -> None:
-    for name in names:
-        if name not in known:
-            raise ConverterError(
-                f"{flag} names {name!r}, which is not there",
-                f"Choose from: {listing(sorted(known))}.",
-            )
-
-
 def positioned(
     endpoints: Mapping[str, Endpoint], wanted: Sequence[str] = (), flag: str = ""
 ) -> dict[str, Endpoint]:
     """In the order asked for, or else in the one that TensorFlow's converter gives them."""
-    keys = [key for key in wanted if key in endpoints]
-    if keys and sorted(keys) != sorted(endpoints):
-        raise ConverterError(f"{flag} must name each of these once: {listing(sorted(endpoints))}")
-    return {key: endpoints[key] for key in keys or sorted(endpoints, key=farmhash.Fingerprint64)}
+    keys = ordered(sorted(endpoints, key=farmhash.Fingerprint64), wanted, flag)
+    return {key: endpoints[key] for key in keys}
 
 
 def _input_type(node: TfNode, endpoint: Endpoint) -> Type:
@@ -185,19 +174,3 @@ def _input_type(node: TfNode, endpoint: Endpoint) -> Type:
             type = Type.declared(type.dtype, shape)
     # Early signatures state the empty shape where they mean none.
     return narrowed(type, endpoint.shape or None)
-
-
-def _pinned(key: str, type: Type, options: Options) -> Type:
-    if key in options.input_shape:
-        asked = Type.declared(type.dtype, options.input_shape[key])
-        if not type.admits(asked):
-            raise ConverterError(
-                f"the input {key} is {type}, so --input-shape cannot make it {asked}",
-                "Keep its rank and the sizes that are fixed.",
-            )
-        type = narrowed(type, asked.sizes)
-    # Only the CPU runtime resizes tensors.
-    batch = options.batch_size or (None if options.target == "cpu" else 1)
-    if batch and type.dims and isinstance(type.dims[0], Sym):
-        return type.with_shape((batch, *type.dims[1:]))
-    return type

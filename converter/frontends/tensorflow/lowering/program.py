@@ -25,7 +25,7 @@ class Outcome(NamedTuple):
     failures: dict[str, list[Failure]]
 
 
-def lower(model: SavedModel, options: Options) -> Outcome:
+def try_lowering(model: SavedModel, options: Options) -> Outcome:
     session, inliner = Session(model, options), Inliner(model)
     chosen = exports(model, options, inliner)
     try:

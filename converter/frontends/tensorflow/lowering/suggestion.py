@@ -10,7 +10,7 @@ from converter.frontends.tensorflow.format import Ref, SavedModel
 from converter.frontends.tensorflow.format.model import VARIABLE_OPS
 from converter.frontends.tensorflow.lowering.cuts import spelling
 from converter.frontends.tensorflow.lowering.entries import Export
-from converter.frontends.tensorflow.lowering.program import Outcome, lower
+from converter.frontends.tensorflow.lowering.program import Outcome, try_lowering
 from converter.frontends.tensorflow.lowering.structure.steps import FORWARD, Body, Step, origin
 from converter.ir.program import DEFAULT_KEY
 from converter.ir.types import DType
@@ -43,7 +43,7 @@ def suggest_cut(model: SavedModel, options: Options, outcome: Outcome) -> list[s
             input_shape={} if inputs else options.input_shape,
         )
         try:
-            outcome = lower(model, trial)
+            outcome = try_lowering(model, trial)
         except ConverterError:
             return None
         if not outcome.failures:

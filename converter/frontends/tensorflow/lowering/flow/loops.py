@@ -26,8 +26,7 @@ class _Undecidable(Exception):
 @lowers("While", "StatelessWhile", ignores="output_shapes parallel_iterations", forwards=True)
 def while_(b: Scope, *inputs: Edge, bodies: Sequence[Body]) -> Sequence[Edge] | Refused:
     test, step = bodies
-    options = b.session.options
-    unrolls = options.rnn == "unroll" or (options.rnn == "loop" and options.target != "cpu")
+    unrolls = b.session.options.rnn == "unroll"
     state: Sequence[Edge] = inputs
     while (goes_on := _foreseen(b, test, state)) and unrolls:
         state = b.evaluate(step, state)

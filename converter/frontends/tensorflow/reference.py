@@ -4,50 +4,57 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from converter.errors import ConverterError
-from converter.frontends.tensorflow.format import Ref
+from converter.frontends.source import Arrays, Call
+from converter.frontends.tensorflow.effects import outward_nodes
+from converter.frontends.tensorflow.format import Ref, SavedModel
 from converter.frontends.tensorflow.format.graph import CALL_OPS
 from converter.frontends.tensorflow.lowering.entries import Export
 from converter.frontends.tensorflow.lowering.structure.steps import short_name
 from converter.ir import Array, Port
 from converter.ir.types import F32, STRING
-from converter.validation.calls import Arrays, Call
-from converter.validation.effects import outward_nodes
-from converter.validation.silence import silenced
-from converter.validation.source import Source
+from converter.options import Options
 
 # From an export's inputs to its outputs, each in the order of its ports.
 _Function = Callable[[list[Array]], Sequence[Any]]
 _MOST_SHOWN = 300
 
 
-def tensorflow_answers(source: Source, calls: Sequence[Call]) -> list[Arrays]:
+class Selected(NamedTuple):
+    """The exports that the options choose of a model."""
+
+    model: SavedModel
+    options: Options
+    exports: dict[str, Export]
+
+
+def answers(selected: Selected, calls: Sequence[Call]) -> list[Arrays]:
     if not find_spec("tensorflow"):
         raise ConverterError(
             "TensorFlow is not installed", "Install it with: pip install 'liteconvert[tensorflow]'"
         )
+    steps = (step for export in selected.exports.values() for step in export.body.walk())
     # Every other call has been inlined.
-    if any(step.op in CALL_OPS for step in source.steps):
+    if any(step.op in CALL_OPS for step in steps):
         raise ConverterError(
             "TensorFlow would run a stand-in for a function that became a custom op",
             "Pass --against unoptimized.",
         )
-    if node := next(outward_nodes(source), None):
+    if node := next(outward_nodes(selected.model, selected.exports.values()), None):
         raise ConverterError(
             f"TensorFlow was not given the model, since its node {node.name} ({node.op}) "
             "could write files or run code",
             "Pass --against unoptimized.",
         )
     try:
-        with silenced():
-            # The root keeps the variables alive.
-            root = _load(source) if source.model.has_objects else None
-            functions = _in_session(source) if root is None else _from_objects(root, source)
-            return [_answer(functions[x.signature], source.exports[x.signature], x) for x in calls]
+        # The root keeps the variables alive.
+        root = _load(selected) if selected.model.has_objects else None
+        functions = _in_session(selected) if root is None else _from_objects(root, selected)
+        return [_answer(functions[x.signature], selected.exports[x.signature], x) for x in calls]
     except ConverterError:
         raise
     # TensorFlow raises errors of many unrelated classes.
@@ -71,45 +78,45 @@ def _array(tensor: Any) -> Array:
     return array.astype(F32) if array.dtype.name == "bfloat16" else array
 
 
-def _in_session(source: Source) -> dict[str, _Function]:
+def _in_session(selected: Selected) -> dict[str, _Function]:
     """Only a session runs all of TensorFlow 1, such as reference variables."""
     import tensorflow as tf
 
     with tf.Graph().as_default():
         session = tf.compat.v1.Session()
-        tf.compat.v1.saved_model.load(session, source.model.tags, str(source.model.path))
+        tf.compat.v1.saved_model.load(session, selected.model.tags, str(selected.model.path))
 
     def function(export: Export) -> _Function:
         feeds, fetches = (_tensor_names(refs) for refs in (export.body.params, export.body.results))
         return lambda arrays: list(session.run(fetches, dict(zip(feeds, arrays, strict=True))))
 
-    return {key: function(export) for key, export in source.exports.items()}
+    return {key: function(export) for key, export in selected.exports.items()}
 
 
 def _tensor_names(refs: Sequence[Ref]) -> list[str]:
     return [f"{ref.node}:{ref.index}" for ref in refs]
 
 
-def _load(source: Source) -> Any:
+def _load(selected: Selected) -> Any:
     import tensorflow as tf
 
-    return tf.saved_model.load(str(source.model.path), source.model.tags)
+    return tf.saved_model.load(str(selected.model.path), selected.model.tags)
 
 
-def _from_objects(root: Any, source: Source) -> dict[str, _Function]:
-    exported = {name.partition("@")[0] for name in source.options.exported_name}
-    is_cut = source.options.input_tensor or source.options.output_tensor
+def _from_objects(root: Any, selected: Selected) -> dict[str, _Function]:
+    exported = {name.partition("@")[0] for name in selected.options.exported_name}
+    is_cut = selected.options.input_tensor or selected.options.output_tensor
 
     def function(export: Export) -> _Function:
         if export.key in exported:
             if is_cut:
                 raise ConverterError("TensorFlow cannot cut a function that is not a signature")
-            return _exported(root, source, export)
+            return _exported(root, selected, export)
         if is_cut:
-            return _cut(root.signatures[export.key], source, export)
+            return _cut(root.signatures[export.key], selected, export)
         return lambda arrays: _by_keyword(root.signatures[export.key], export, arrays)
 
-    return {key: function(export) for key, export in source.exports.items()}
+    return {key: function(export) for key, export in selected.exports.items()}
 
 
 def _by_keyword(signature: Any, export: Export, arrays: list[Array]) -> list[Any]:
@@ -123,18 +130,20 @@ def _keys(ports: Sequence[Port]) -> list[str]:
     return [port.key for port in ports]
 
 
-def _exported(root: Any, source: Source, export: Export) -> _Function:
+def _exported(root: Any, selected: Selected, export: Export) -> _Function:
     """The trace is called with flat tensors, in the order that the model's own call has."""
     import tensorflow as tf
 
-    call = source.model.graph.nodes[export.body.results[0].node]
+    call = selected.model.graph.nodes[export.body.results[0].node]
     holder = root
     for part in export.key.split("."):
         is_named = hasattr(holder, part)
         holder = (
             getattr(holder, part) if is_named else holder[int(part) if part.isdigit() else part]
         )
-    saved = ([each.function for each in traces] for traces in source.model.exported_names.values())
+    saved = (
+        [each.function for each in traces] for traces in selected.model.exported_names.values()
+    )
     number = next(
         names.index(call.attrs["f"].name) for names in saved if call.attrs["f"].name in names
     )
@@ -150,7 +159,7 @@ def _exported(root: Any, source: Source, export: Export) -> _Function:
     return run
 
 
-def _cut(signature: Any, source: Source, export: Export) -> _Function:
+def _cut(signature: Any, selected: Selected, export: Export) -> _Function:
     """Freezing inlines the calls, after which any tensor can be fed or fetched."""
     import tensorflow as tf
     from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
@@ -158,7 +167,7 @@ def _cut(signature: Any, source: Source, export: Export) -> _Function:
     if export.body.writes:
         raise ConverterError("TensorFlow cannot cut a signature that changes state")
     frozen = convert_variables_to_constants_v2(signature, False, aggressive_inlining=True)
-    entry = source.model.signature(export.key)
+    entry = selected.model.signature(export.key)
     ends = (*entry.inputs.values(), *entry.outputs.values())
     own = dict(zip((end.ref for end in ends), (*frozen.inputs, *frozen.outputs), strict=True))
     ops = {short_name(op.name): op for op in frozen.graph.get_operations()}

@@ -1,4 +1,4 @@
-"""Reading options as people give them: as flags, as keywords, or in a manifest."""
+"""Reading the values of options as people give them: as flags, as keywords, or in a manifest."""
 
 from __future__ import annotations
 
@@ -7,34 +7,18 @@ import os
 import re
 import reprlib
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
-import numpy as np
-
 from converter.errors import UsageError, listing, nearest
-from converter.options import (
-    AUTOMATIC_MODE,
-    BOUNDARY_TYPES,
-    QUANTIZE_MODES,
-    RNN_STYLES,
-    TARGETS,
-    Options,
-    Samples,
-)
 
+# A path, or a function that yields calls: arrays by input name or by position.
+Samples: TypeAlias = "Path | Callable[[], Iterable[Any]]"
 # Raises TypeError or ValueError with what it expected.
 Parser: TypeAlias = Callable[[Any], Any]
 
 _MOST_ELEMENTS = 2**31 - 1
-
-
-def parse_options(given: Mapping[str, Any], base: Path = Path()) -> Options:
-    """Names may be spelled with dashes or underscores. Paths are relative to `base`."""
-    parsed = parse_values(given, PARSERS)
-    options = Options(**{name: _rebased(value, base) for name, value in parsed.items()})
-    _check_combination(options)
-    return options
 
 
 def parse_values(given: Mapping[str, Any], parsers: Mapping[str, Parser]) -> dict[str, Any]:
@@ -60,23 +44,9 @@ def flag(name: str) -> str:
 
 def type_name(dtype: Any) -> str:
     """Of one of TensorFlow's or NumPy's types, or of its name."""
+    import numpy as np
+
     return dtype if isinstance(dtype, str) else getattr(dtype, "name", None) or np.dtype(dtype).name
-
-
-def _check_combination(options: Options) -> None:
-    defaults = Options()
-    for name in _NEED_QUANTIZING:
-        is_set = getattr(options, name) != getattr(defaults, name)
-        if is_set and not (options.quantize or options.recipe):
-            raise UsageError(f"{flag(name)} applies to a quantized model", "Add --quantize MODE.")
-    if options.against and not options.validate:
-        raise UsageError("--against applies to --validate", "Add --validate.")
-
-
-def _rebased(value: Any, base: Path) -> Any:
-    if isinstance(value, dict):
-        return {key: _rebased(item, base) for key, item in value.items()}
-    return base / value if isinstance(value, Path) else value
 
 
 def _of_type(kind: Any, description: str) -> Parser:
@@ -98,32 +68,38 @@ def file_path(value: Any) -> Path:
     return Path(value)
 
 
-def _texts(value: Any) -> tuple[str, ...]:
+def texts(value: Any) -> tuple[str, ...]:
     """One, or several."""
     if isinstance(value, str) or not isinstance(value, Iterable):
         return (_text(value),)
     return tuple(map(_text, sorted(value) if isinstance(value, set) else value))
 
 
-def _names(value: Any) -> tuple[str, ...]:
-    """Like `_texts`, but commas separate them too."""
-    return tuple(name.strip() for text in _texts(value) for name in text.split(",") if name.strip())
+def names(value: Any) -> tuple[str, ...]:
+    """Like `texts`, but commas separate them too."""
+    return tuple(name.strip() for text in texts(value) for name in text.split(",") if name.strip())
 
 
-def choice(*choices: str, hidden: tuple[str, ...] = ()) -> Callable[[Any], str]:
-    def parse(value: Any) -> str:
-        if value not in (*choices, *hidden):
-            raise ValueError(f"choose from {listing(choices)}")
-        return str(value)
+@dataclass(frozen=True)
+class Choice:
+    """The parser of one of some words."""
 
-    return parse
+    words: tuple[str, ...]
+    # Taken, but not offered.
+    hidden: tuple[str, ...] = ()
+    spell: Parser = lambda value: value
+
+    def __call__(self, value: Any) -> str:
+        if (word := self.spell(value)) not in (*self.words, *self.hidden):
+            raise ValueError(f"choose from {listing(self.words)}")
+        return str(word)
 
 
-def _element_type(value: Any) -> str:
-    return choice(*BOUNDARY_TYPES)(type_name(value))
+def word_or_path(*words: str) -> Parser:
+    return lambda value: value if value in words else file_path(value)
 
 
-def _size(value: Any, least: int = 1) -> int:
+def size(value: Any, least: int = 1) -> int:
     if not re.fullmatch(r"-?[0-9]+", str(value)) or not least <= int(value) <= _MOST_ELEMENTS:
         raise ValueError(f"{value!r} is not a whole number from {least} to {_MOST_ELEMENTS}")
     return int(value)
@@ -140,19 +116,19 @@ def _shape(value: Any) -> tuple[int, ...]:
     if isinstance(value, str):
         inner = value.strip().strip("[]()").strip().removesuffix(",")
         value = re.split(r"\s*[,xX\N{MULTIPLICATION SIGN}]\s*|\s+", inner) if inner else []
-    return tuple(-1 if size in (None, "?", "None") else _size(size, least=-1) for size in value)
+    return tuple(-1 if n in (None, "?", "None") else size(n, least=-1) for n in value)
 
 
-def _shapes(value: Any) -> dict[str, tuple[int, ...]]:
+def shapes(value: Any) -> dict[str, tuple[int, ...]]:
     if isinstance(value, Mapping):
         return {_text(name): _shape(shape) for name, shape in value.items()}
-    pairs = [text.rpartition("=") for text in _texts(value)]
+    pairs = [text.rpartition("=") for text in texts(value)]
     if not all(name for name, _, _ in pairs):
         raise ValueError("write it as NAME=1,224,224,3")
     return {name.strip(): _shape(shape) for name, _, shape in pairs}
 
 
-def _version(value: Any) -> tuple[int, ...]:
+def version(value: Any) -> tuple[int, ...]:
     # As a number, 2.10 would read as 2.1.
     if not re.fullmatch(r"[0-9]+\.[0-9]+(\.[0-9]+)?", value if isinstance(value, str) else ""):
         raise ValueError('write it as text, such as "2.14"')
@@ -165,7 +141,7 @@ def _samples(value: Any) -> Samples:
     return value if callable(value) else file_path(value)
 
 
-def _calibration(value: Any) -> dict[str | None, Samples]:
+def samples_by_key(value: Any) -> dict[str | None, Samples]:
     if isinstance(value, Mapping):
         return {key: _samples(source) for key, source in value.items()}
     if callable(value):
@@ -178,31 +154,3 @@ def _calibration(value: Any) -> dict[str | None, Samples]:
             raise ValueError("give one set of samples for each signature, as KEY=PATH")
         sources[key] = _samples(path)
     return sources
-
-
-PARSERS: dict[str, Parser] = {
-    **dict.fromkeys(("signature", "exported_name", "input_tensor", "output_tensor"), _texts),
-    **dict.fromkeys(("tags", "input_order", "output_order"), _names),
-    **dict.fromkeys(("allow_custom_ops", "allow_flex", "no_optimize"), switch),
-    **dict.fromkeys(("per_tensor", "strip_names", "validate"), switch),
-    **dict.fromkeys(("recipe", "write_recipe", "c_array", "report", "dump"), file_path),
-    **dict.fromkeys(("input_type", "output_type"), _element_type),
-    "input_shape": _shapes,
-    "batch_size": _size,
-    "target": choice(*TARGETS),
-    "runtime_version": _version,
-    "rnn": choice(*RNN_STYLES),
-    "quantize": choice(*QUANTIZE_MODES, hidden=(AUTOMATIC_MODE,)),
-    "calibration": _calibration,
-    "keep_float": _texts,
-    "against": lambda value: value if value in ("tensorflow", "unoptimized") else file_path(value),
-    "min_sqnr": number,
-}
-_NEED_QUANTIZING = (
-    "input_type",
-    "output_type",
-    "per_tensor",
-    "keep_float",
-    "min_sqnr",
-    "write_recipe",
-)

@@ -2,11 +2,18 @@
 
 from __future__ import annotations
 
-from converter.ir import Sym, Type, Value
+from converter.ir import Program, Sym, Type, Value
 from converter.ir.dims import broadcast
 from converter.ir.types import I32
-from converter.optimize.loops.opened import Carried, OpenLoop
+from converter.optimize.loops.opened import Carried, OpenLoop, open_loops
 from converter.optimize.loops.state import row_write
+
+
+def steer_loops(program: Program) -> None:
+    for loop in open_loops(program):
+        add_spare_rows(loop)
+        announce_growth(loop)
+        loop.close()
 
 
 def add_spare_rows(loop: OpenLoop) -> None:

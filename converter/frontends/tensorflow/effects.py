@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 
-from converter.frontends.tensorflow.format import Function
+from converter.frontends.tensorflow.format import Function, SavedModel
 from converter.frontends.tensorflow.format.folder import find_graph_file, read_meta_graphs
 from converter.frontends.tensorflow.format.protos import Proto, parse
-from converter.validation.source import Source
+from converter.frontends.tensorflow.lowering.entries import Export
 
 # These write files, call Python, use the network or end the process.
 _OUTWARD_OP = re.compile(
@@ -18,11 +18,10 @@ _OUTWARD_OP = re.compile(
 )
 
 
-def outward_nodes(source: Source) -> Iterator[Proto]:
+def outward_nodes(model: SavedModel, exports: Iterable[Export]) -> Iterator[Proto]:
     """Those that loading and calling the model may run, which the saver's own are not."""
-    model = source.model
     meta = read_meta_graphs(find_graph_file(model.path))[model.all_tags.index(model.tags)]
-    roots = [ref.node for export in source.exports.values() for ref in export.body.results]
+    roots = [ref.node for export in exports for ref in export.body.results]
     roots += [*model.init_nodes, meta.saver_def.restore_op_name.partition(":")[0]]
     needed = _needed(model.graph, roots)
     top_level = [node for node in meta.graph_def.node if node.name in needed]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from converter.errors import UsageError
-from converter.option_parsing import parse_options
+from converter.options import parse_options
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,6 @@
+"""LiteRT's own kernels, with or without XNNPACK."""
+
+from converter.optimize.spellings import XNNPACK_RULES
+from converter.targets.target import Target
+
+TARGET = Target("cpu", speed_rules=XNNPACK_RULES)
