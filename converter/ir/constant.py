@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -21,35 +22,22 @@ _BAND_ROWS = 72
 _BAND_BYTES = 2**16
 _RESHAPE, _TRANSPOSE = "reshape", "transpose"
 
-Chunks = Callable[[], Iterator[bytes | memoryview]]
 
-
+@dataclass(eq=False, repr=False, slots=True)
 class Constant:
     """An array that can be made on demand. Constants with equal keys hold equal data."""
 
-    __slots__ = ("_kept", "_load", "_steps", "_stream", "_view", "dtype", "key", "parents", "shape")
-
-    def __init__(
-        self,
-        key: Hashable,
-        dtype: DType,
-        shape: Sequence[int],
-        load: Callable[[], Array],
-        *,
-        parents: Sequence[Constant] = (),
-        stream: Chunks | None = None,
-    ) -> None:
-        """`stream` yields the bytes of `load()` in pieces, where that takes less memory."""
-        self.key = key
-        self.dtype = dtype
-        self.shape = tuple(shape)
-        self.parents = tuple(parents)
-        self._load = load
-        self._stream = stream
-        self._kept: Array | None = None
-        # For a constant that only rearranges its parent: how, and with which sizes or axes.
-        self._view: tuple[str, tuple[int, ...]] | None = None
-        self._steps: int = 1 + sum(parent._steps for parent in parents)
+    key: Hashable
+    dtype: DType
+    shape: tuple[int, ...]
+    compute: Callable[[], Array]
+    parents: Sequence[Constant] = ()
+    # Yields the bytes of the array in pieces, where that takes less memory.
+    stream: Callable[[], Iterator[bytes | memoryview]] | None = None
+    _kept: Array | None = None
+    # For a constant that only rearranges its parent: how, and with which sizes or axes.
+    _view: tuple[str, tuple[int, ...]] | None = None
+    _steps: int = 1
 
     @classmethod
     def of(cls, data: Array) -> Constant:
@@ -77,9 +65,10 @@ class Constant:
             return compute(*(parent.load() for parent in parents))
 
         key = (step, *(parent.key for parent in parents))
-        lazy = cls(key, dtype, shape, load, parents=parents)
-        is_cheap = lazy.size <= SMALL or lazy._steps > _MOST_STEPS
-        return cls.of(load()) if is_cheap else lazy
+        steps = 1 + sum(parent._steps for parent in parents)
+        if math.prod(shape) <= SMALL or steps > _MOST_STEPS:
+            return cls.of(load())
+        return cls(key, dtype, tuple(shape), load, parents, _steps=steps)
 
     def reshaped(self, shape: Sequence[int]) -> Constant:
         """The same elements in another shape, which can still be streamed."""
@@ -91,7 +80,7 @@ class Constant:
             (_RESHAPE, sizes), [source], self.dtype, sizes, lambda x: x.reshape(sizes)
         )
         if lazy.parents:
-            lazy._view, lazy._stream = (_RESHAPE, sizes), source.chunks
+            lazy._view, lazy.stream = (_RESHAPE, sizes), source.chunks
         return lazy
 
     def transposed(self, order: Sequence[int]) -> Constant:
@@ -120,7 +109,7 @@ class Constant:
 
     def load(self) -> Array:
         """The array, which callers must not change. A large one is computed anew on each call."""
-        array = self._load() if self._kept is None else self._kept
+        array = self.compute() if self._kept is None else self._kept
         if self._kept is None and array.size <= _MOST_KEPT:
             # A copy, since a view would keep all of a large parent in memory.
             array = self._kept = array.copy()
@@ -128,8 +117,8 @@ class Constant:
 
     def chunks(self) -> Iterator[bytes | memoryview]:
         """The bytes of a numeric constant, in row-major order."""
-        if self._stream:
-            return self._stream()
+        if self.stream:
+            return self.stream()
         return (band.reshape(-1).view(np.uint8).data for band in _contiguous_bands(self.load()))
 
 

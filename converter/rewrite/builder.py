@@ -104,32 +104,25 @@ class Builder(Emitter):
         axis = normalize_axis(axis, x.rank)
         if start in (0, None) and step == 1 and (stop is None or stop == x.shape[axis]):
             return x
-        others = 2**x.rank - 1 - (1 << axis)
-        return self.STRIDED_SLICE(
-            x,
-            self._along(x, axis, start or 0, 0),
-            self._along(x, axis, stop or 0, 0),
-            self._along(x, axis, step, 1),
-            begin_mask=others | (start is None) << axis,
-            end_mask=others | (stop is None) << axis,
-        )
+        return self._along(x, axis, start, stop, step)
 
     def index(self, x: Value, axis: int, position: int) -> Value:
         """`x[position]` along one axis, which the result lacks."""
         axis = normalize_axis(axis, x.rank)
-        others = 2**x.rank - 1 - (1 << axis)
-        return self.STRIDED_SLICE(
-            x,
-            self._along(x, axis, position, 0),
-            self._along(x, axis, position + 1, 0),
-            [1] * x.rank,
-            begin_mask=others,
-            end_mask=others,
-            shrink_axis_mask=1 << axis,
-        )
+        return self._along(x, axis, position, position + 1, 1, shrink_axis_mask=1 << axis)
 
-    def _along(self, x: Value, axis: int, size: Size, elsewhere: int) -> Value:
-        return self.vector([size if each == axis else elsewhere for each in range(x.rank)])
+    def _along(
+        self, x: Value, axis: int, start: Size | None, stop: Size | None, step: int, **options: int
+    ) -> Value:
+        """A strided slice that leaves the other axes whole."""
+        begin, end, strides = (
+            self.vector([bound if each == axis else elsewhere for each in range(x.rank)])
+            for bound, elsewhere in ((start or 0, 0), (stop or 0, 0), (step, 1))
+        )
+        others = 2**x.rank - 1 - (1 << axis)
+        options["begin_mask"] = others | (start is None) << axis
+        options["end_mask"] = others | (stop is None) << axis
+        return self.STRIDED_SLICE(x, begin, end, strides, **options)
 
     def fill(self, sizes: Sequence[Size] | Value, element: Operand, dtype: DType) -> Value:
         return self.FILL(self.vector(sizes), self.const(element, dtype))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from converter.errors import listing, located
@@ -42,12 +43,11 @@ def apply_rules(program: Program, rules: Iterable[Rule], log: RuleLog | None = N
     return log.fired.total() > hits
 
 
+@dataclass(eq=False)
 class _Recorder(Builder):
     """A builder that remembers the nodes that it adds."""
 
-    def __init__(self, program: Program, graph: Graph) -> None:
-        super().__init__(program, graph)
-        self.added: list[Node] = []
+    added: list[Node] = field(default_factory=list)
 
     def emit_all(self, op: str, *inputs: Operand | None, **options: Any) -> list[Value]:
         results = super().emit_all(op, *inputs, **options)
@@ -70,11 +70,8 @@ class _Driver:
         hits_left = _MOST_HITS_PER_NODE * (len(self._pending) + 10)
         while self._pending:
             node, _ = self._pending.popitem()
-            if (
-                node.graph is graph
-                and node is not graph.end
-                and (hit := self._visit(builder, node))
-            ):
+            is_present = node.graph is graph and node is not graph.end
+            if is_present and (hit := self._visit(builder, node)):
                 self._log.fired[hit.name] += 1
                 hits_left -= 1
                 assert hits_left, f"{hit.name} never stops firing"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
 from converter.errors import ConverterError
@@ -17,8 +18,11 @@ class Failure(NamedTuple):
     error: ConverterError
 
 
-class Refused:
-    """A result that depends on failures. It matters only if an output or an effect needs it."""
+class Refused(Exception):
+    """A result that depends on failures. It matters only if an output or an effect needs it.
+
+    A lowering that meets one raises it, and it becomes the result of that step.
+    """
 
     def __init__(self, failures: Iterable[Failure]) -> None:
         self.failures = dict.fromkeys(failures)
@@ -31,34 +35,30 @@ class Refused:
         return found[0] if found else None
 
 
+@dataclass(eq=False)
 class Variable:
     """A resource variable, or a TensorFlow 1 reference, which is read wherever it is used."""
 
-    def __init__(
-        self, name: str, declared: Type, initial: Constant | None, is_reference: bool
-    ) -> None:
-        self.name = name
-        self.declared = declared
-        self.initial: Constant | Refused | None = initial
-        self.is_reference = is_reference
-        # Until a signature is found to write it, it is frozen.
-        self.is_written = False
+    name: str
+    declared: Type
+    initial: Constant | Refused | None
+    is_reference: bool
+    # Until a signature is found to write it, it is frozen.
+    is_written: bool = False
 
 
+@dataclass(eq=False)
 class Table:
     """A lookup table, whose contents are fixed once the model is initialized."""
 
-    def __init__(
-        self, name: str, key_dtype: DType, value_dtype: DType, value_shape: tuple[int, ...]
-    ) -> None:
-        self.name = name
-        self.key_dtype = key_dtype
-        self.value_dtype = value_dtype
-        self.value_shape = value_shape
-        # The keys that only mark a bucket as unused.
-        self.vacant_keys: list[int | bytes] = []
-        # Yields the keys and the values. A vocabulary file is read only if a signature needs it.
-        self.contents: Callable[[], tuple[Array, Array]] | Refused | None = None
+    name: str
+    key_dtype: DType
+    value_dtype: DType
+    value_shape: tuple[int, ...]
+    # The keys that only mark a bucket as unused.
+    vacant_keys: list[int | bytes] = field(default_factory=list)
+    # Yields the keys and the values. A vocabulary file is read only if a signature needs it.
+    contents: Callable[[], tuple[Array, Array]] | Refused | None = None
 
 
 class TensorList(NamedTuple):

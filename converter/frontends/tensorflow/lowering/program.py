@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from converter.errors import ConverterError
 from converter.frontends.tensorflow.format import SavedModel
 from converter.frontends.tensorflow.lowering.edges import Edge, Failure, Refused
 from converter.frontends.tensorflow.lowering.entries import Export, exports
-from converter.frontends.tensorflow.lowering.scope import Abort, Scope, Session
+from converter.frontends.tensorflow.lowering.scope import Abort, Scope
+from converter.frontends.tensorflow.lowering.state import State
 from converter.frontends.tensorflow.lowering.structure.inlining import Inliner
 from converter.frontends.tensorflow.lowering.structure.nesting import nest
 from converter.ir import Graph, Program, Signature, Value
@@ -26,36 +28,37 @@ class Outcome(NamedTuple):
 
 
 def try_lowering(model: SavedModel, options: Options) -> Outcome:
-    session, inliner = Session(model, options), Inliner(model)
+    state, inliner = State(), Inliner(model)
+    b = Scope(Program(), Graph(""), model=model, options=options, state=state)
     chosen = exports(model, options, inliner)
     try:
-        _run_init_op(session, inliner)
-        outcome = _lower_exports(session, chosen)
-        while session.state.is_stale:
-            session.state.start_over()
-            outcome = _lower_exports(session, chosen)
+        _run_init_op(b, inliner)
+        outcome = _lower_exports(b, chosen)
+        while state.is_stale:
+            state.start_over()
+            outcome = _lower_exports(b, chosen)
     except Abort as abort:
         raise abort.error from None
-    if initializer := session.state.initializer(outcome.program):
+    if initializer := state.initializer(outcome.program):
         for graph in (signature.graph for signature in outcome.program.signatures):
-            b = Builder(outcome.program, graph, before=next(iter(graph.nodes), None))
-            b.emit_all("CALL_ONCE", out=[], init_subgraph_index=initializer)
+            first = Builder(outcome.program, graph, before=next(iter(graph.nodes), None))
+            first.emit_all("CALL_ONCE", out=[], init_subgraph_index=initializer)
     return outcome
 
 
-def _run_init_op(session: Session, inliner: Inliner) -> None:
+def _run_init_op(b: Scope, inliner: Inliner) -> None:
     """Give tables, and variables that the checkpoint lacks, their contents."""
-    roots = session.model.init_nodes
-    session.state.is_initializing = True
-    Scope(session, Program(), Graph("")).evaluate(nest(inliner.flatten(roots), [], [], roots), [])
-    session.state.is_initializing = False
+    roots = b.model.init_nodes
+    b.state.is_initializing = True
+    b.evaluate(nest(inliner.flatten(roots), [], [], roots), [])
+    b.state.is_initializing = False
 
 
-def _lower_exports(session: Session, chosen: list[Export]) -> Outcome:
+def _lower_exports(root: Scope, chosen: list[Export]) -> Outcome:
     outcome = Outcome(Program(), chosen, {})
     for export in chosen:
         graph = Graph(export.key, [Value(type) for type in export.input_types])
-        b = Scope(session, outcome.program, graph)
+        b = replace(root, program=outcome.program, graph=graph, lost_effects=[])
         edges = b.evaluate(export.body, graph.inputs)
         results = [
             _output(b, edge, ref.node) for edge, ref in zip(edges, export.body.results, strict=True)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
-from converter import limits
 from converter.errors import ConverterError
 from converter.frontends.tensorflow.format import Ref, SavedModel, TfNode
 from converter.frontends.tensorflow.lowering.custom import as_custom_op
@@ -26,11 +26,12 @@ from converter.frontends.tensorflow.lowering.registry import (
 from converter.frontends.tensorflow.lowering.state import State
 from converter.frontends.tensorflow.lowering.structure.inlining import too_large
 from converter.frontends.tensorflow.lowering.structure.steps import FORWARD, Body, Step, short_name
-from converter.ir import Graph, Program, Type, Value
+from converter.ir import Type, Value
 from converter.options import Options
 from converter.rewrite.builder import Builder
 
 NO_LOWERING = "no TFLite builtin computes it"
+_NO_TENSOR = "it takes a tensor list or a resource, where it needs a tensor"
 
 
 class Abort(Exception):
@@ -40,34 +41,25 @@ class Abort(Exception):
         self.error = error
 
 
-class Session:
-    """What all the graphs of one conversion share."""
-
-    def __init__(self, model: SavedModel, options: Options) -> None:
-        self.model = model
-        self.options = options
-        self.state = State()
-        self.steps_left = limits.MAX_INLINED_NODES
-        # The name of the step that is being lowered.
-        self.step = ""
-
-
+@dataclass(eq=False, kw_only=True)
 class Scope(Builder):
     """The builder that lowerings get. It can also lower the bodies that a step calls."""
 
-    def __init__(self, session: Session, program: Program, graph: Graph) -> None:
-        super().__init__(program, graph)
-        self.session = session
-        # Effects that could not be lowered. They count even where every output could.
-        self.lost_effects: list[Refused] = []
-        # What the calls around the present step add to its name, and so to those in its bodies.
-        self._scope_name = ""
+    model: SavedModel
+    options: Options
+    state: State
+    # Effects that could not be lowered. They count even where every output could.
+    lost_effects: list[Refused] = field(default_factory=list)
+    # The name of the step that is being lowered.
+    step: str = ""
+    # What the calls around the present step add to its name, and so to those in its bodies.
+    _scope_name: str = ""
 
     def evaluate(self, body: Body, arguments: Sequence[Edge]) -> list[Edge]:
         if len(arguments) != len(body.params):
             raise ConverterError(f"it passes {len(arguments)} values for {len(body.params)}")
-        self.session.steps_left -= len(body.steps) + 1
-        if self.session.steps_left < 0:
+        self.state.steps_left -= len(body.steps) + 1
+        if self.state.steps_left < 0:
             raise Abort(too_large())
         given = dict(zip(body.params, arguments, strict=True))
         outputs: dict[str, Sequence[Edge] | Refused] = {}
@@ -93,12 +85,21 @@ class Scope(Builder):
 
     def read(self, edge: Edge) -> Edge:
         """The edge itself, or the present value of a TensorFlow 1 variable."""
-        if isinstance(edge, Variable) and edge.is_reference:
-            return self.session.state.read(self, edge)
-        return edge
+        try:
+            return self.tensor(edge) if isinstance(edge, Variable) and edge.is_reference else edge
+        except Refused as refused:
+            return refused
+
+    def tensor(self, edge: Edge) -> Value:
+        """The value that the edge is, or the present value of any variable."""
+        if isinstance(edge, Refused):
+            raise edge
+        if isinstance(edge, TensorList | Table):
+            raise ConverterError(_NO_TENSOR)
+        return self.state.read(self, edge) if isinstance(edge, Variable) else edge
 
     def _step(self, step: Step, inputs: list[Edge], scope_name: str) -> Sequence[Edge] | Refused:
-        self.session.step, self.source = step.name, scope_name + short_name(step.name)
+        self.step, self.source = step.name, scope_name + short_name(step.name)
         self._scope_name = self.source.removesuffix(step.node.name)
         is_on_lists = step.op in ON_LISTS and any(isinstance(x, TensorList) for x in inputs)
         lowering = (ON_LISTS if is_on_lists else LOWERINGS).get(step.op)
@@ -107,7 +108,7 @@ class Scope(Builder):
             resources = [edge for edge in inputs if isinstance(edge, Variable | Table)]
             if step.writes or (lowering is None and (resources or _only_acts(step.node))):
                 self.lost_effects.append(result)
-                self.session.state.spoil(resources[:1], result)
+                self.state.spoil(resources[:1], result)
         return result
 
     def _attempt(
@@ -120,42 +121,39 @@ class Scope(Builder):
             return refused
         try:
             return self._lower_or_delegate(step, lowering, inputs)
+        except Refused as raised:
+            return raised
         except ConverterError as error:
             failure = Failure(step.name, error.locate(node=self.source, op=step.node.op))
             return Refused([*(refused.failures if refused else ()), failure])
 
     def _lower_or_delegate(
         self, step: Step, lowering: Lowering | None, inputs: list[Edge]
-    ) -> Sequence[Edge] | Refused:
-        options = self.session.options
+    ) -> Sequence[Edge]:
         try:
             if lowering is None:
                 raise ConverterError(NO_LOWERING)
             return self._lower(step, lowering, inputs)
         except ConverterError:
+            options = self.options
             if not (options.allow_custom_ops or options.allow_flex) or not _is_plain(step, inputs):
                 raise
-            operands = [self.read(edge) for edge in inputs]
-            if refused := Refused.among(operands):
-                return refused
-            values = [edge for edge in operands if isinstance(edge, Value)]
-            if len(values) < len(operands) or not (lowering is None or values):
+            if refused := Refused.among(inputs):
+                raise refused from None
+            if lowering and not inputs:
                 raise
+            values = [self.tensor(edge) for edge in inputs]
             return as_custom_op(self, step.node, values, options)
 
-    def _lower(
-        self, step: Step, lowering: Lowering, inputs: list[Edge]
-    ) -> Sequence[Edge] | Refused:
+    def _lower(self, step: Step, lowering: Lowering, inputs: list[Edge]) -> Sequence[Edge]:
         if not lowering.takes_handles and not all(isinstance(edge, Value) for edge in inputs):
-            raise ConverterError("it takes a tensor list or a resource, where it needs a tensor")
+            raise ConverterError(_NO_TENSOR)
         try:
             if not step.bodies:
                 step.node.check_inputs()
             check_attributes(lowering, step.node)
             named = keywords(lowering.function, step.node, bodies=step.bodies)
             result = lowering.function(self, *inputs, **named)
-            if isinstance(result, Refused):
-                return result
             is_single = isinstance(result, Value | TensorList | Variable | Table)
             outputs: list[Edge] = [result] if is_single else list(result or ())
             self._refine(step, lowering, outputs)
@@ -182,7 +180,7 @@ class Scope(Builder):
                 is_open = not output.type.is_static if takes_sizes else output.type.dims is None
                 stated = step.node.attrs.get("_output_shapes", ()) if is_open else ()
                 if position < len(stated):
-                    output.type = narrowed(output.type, stated[position])
+                    output.type = output.type.narrowed(stated[position])
 
 
 def narrowed(type: Type, sizes: Sequence[int] | None) -> Type:
@@ -196,7 +194,8 @@ def _is_plain(step: Step, inputs: list[Edge]) -> bool:
     definition = step.node.definition
     if step.bodies or (definition and definition.takes_references):
         return False
-    return not any(isinstance(edge, TensorList | Table) for edge in inputs)
+    resources = (edge for edge in inputs if not isinstance(edge, Value | Refused))
+    return all(isinstance(edge, Variable) and edge.is_reference for edge in resources)
 
 
 def _only_acts(node: TfNode) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from converter import limits
 from converter.errors import ConverterError
 from converter.frontends.tensorflow.lowering.edges import Failure, Refused, Table, Variable
 from converter.ir import Array, Graph, Program, Type, Value
@@ -25,6 +26,7 @@ class State:
         self.is_initializing = False
         # Whether a variable that had been taken to be frozen was written.
         self.is_stale = False
+        self.steps_left = limits.MAX_INLINED_NODES
         self._handles: dict[Variable, dict[Graph, Value]] = {}
         self._vocabularies: dict[Table, Array] = {}
 
@@ -33,9 +35,9 @@ class State:
         self._handles.clear()
         self._vocabularies.clear()
 
-    def read(self, b: Builder, variable: Variable) -> Value | Refused:
+    def read(self, b: Builder, variable: Variable) -> Value:
         if isinstance(variable.initial, Refused):
-            return variable.initial
+            raise variable.initial
         if variable.is_written:
             return self._load(b, variable)
         if variable.initial is None:
@@ -44,7 +46,7 @@ class State:
                 "Export the model again, with the variable initialized and tracked.",
                 node=variable.name,
             )
-            return Refused([Failure(variable.name, error)])
+            raise Refused([Failure(variable.name, error)])
         return b.const(variable.initial)
 
     def write(self, b: Builder, variable: Variable, value: Value) -> None:

@@ -69,8 +69,3 @@ def concat(b: Builder, handle: Edge, flow: TensorList) -> tuple[Value, Value]:
 @lowers("TensorArraySplitV3", takes_handles=True)
 def split(b: Builder, handle: Edge, x: Value, lengths: Value, flow: TensorList) -> TensorList:
     return lists.split(b, x, flow.element, lengths)._replace(grows=flow.grows)
-
-
-@lowers("TensorArrayCloseV3", takes_handles=True)
-def close(b: Builder, handle: Edge) -> None:
-    return None

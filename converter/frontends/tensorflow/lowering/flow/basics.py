@@ -41,7 +41,7 @@ def unfed_placeholder(b: Scope, *, node: TfNode) -> Value:
 
 def _asset_path(b: Scope, node: TfNode) -> Value | None:
     """TensorFlow feeds the path of an asset to its node. Ours is relative, like the model."""
-    model = b.session.model
+    model = b.model
     file = model.asset(node.name) if model.graph.nodes.get(node.name) is node else None
     return b.const(os.fsencode(file.relative_to(model.path)), STRING) if file else None
 
@@ -70,7 +70,7 @@ def identities(b: Scope, *inputs: Edge) -> list[Edge]:
 
 @lowers("Assert", limits=_UNCHECKED, forwards=True)
 @lowers("PrintV2", limits="Nothing is printed.", forwards=True)
-@lowers("NoOp", "ControlTrigger", forwards=True)
+@lowers("NoOp", "ControlTrigger", "DisableCopyOnRead", "TensorArrayCloseV3", forwards=True)
 def nothing(b: Scope, *_: Edge) -> None:
     return None
 
@@ -101,7 +101,7 @@ def device_index(b: Scope, *, device_names: list[str]) -> Value:
 @lowers(*CALL_OPS, ignores="config config_proto executor_type", takes_handles=True)
 def fused_function(b: Scope, *inputs: Edge, node: TfNode) -> list[Value]:
     """Every other call has been inlined."""
-    function = callee(b.session.model, node)
+    function = callee(b.model, node)
     claim = function and fused_op(function)
     assert function and claim
     operands = [edge for edge in inputs if isinstance(edge, Value)]

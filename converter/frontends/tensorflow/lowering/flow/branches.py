@@ -20,10 +20,10 @@ Branch = Callable[[Scope], Sequence[Edge]]
 @lowers("If", "StatelessIf", "Case", "StatelessCase", ignores="output_shapes", forwards=True)
 def branch(
     b: Scope, selector: Edge, *arguments: Edge, bodies: Sequence[Body], node: TfNode
-) -> Sequence[Edge] | Refused:
+) -> Sequence[Edge]:
     selector = b.read(selector)
     if isinstance(selector, Refused):
-        return passing.undecidable(selector, bodies)
+        raise passing.undecidable(selector, bodies)
     [value] = passing.parts(b, selector)
     branches = [_calling(body, arguments) for body in bodies]
     if node.op.endswith("If"):

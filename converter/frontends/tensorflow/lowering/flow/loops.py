@@ -18,15 +18,10 @@ class _Revised(Exception):
     """The loop's state turned out to need another form, in which it is lowered anew."""
 
 
-class _Undecidable(Exception):
-    def __init__(self, refused: Refused) -> None:
-        self.refused = refused
-
-
 @lowers("While", "StatelessWhile", ignores="output_shapes parallel_iterations", forwards=True)
-def while_(b: Scope, *inputs: Edge, bodies: Sequence[Body]) -> Sequence[Edge] | Refused:
+def while_(b: Scope, *inputs: Edge, bodies: Sequence[Body]) -> Sequence[Edge]:
     test, step = bodies
-    unrolls = b.session.options.rnn == "unroll"
+    unrolls = b.options.rnn == "unroll"
     state: Sequence[Edge] = inputs
     while (goes_on := _foreseen(b, test, state)) and unrolls:
         state = b.evaluate(step, state)
@@ -39,8 +34,8 @@ def while_(b: Scope, *inputs: Edge, bodies: Sequence[Body]) -> Sequence[Edge] | 
         )
     try:
         return _Loop(b, test, step, state).emit()
-    except _Undecidable as stop:
-        return passing.undecidable(stop.refused, bodies)
+    except Refused as refused:
+        raise passing.undecidable(refused, bodies) from None
 
 
 def _foreseen(b: Scope, test: Body, state: Sequence[Edge]) -> bool | None:
@@ -87,7 +82,7 @@ class _Loop:
     def _condition(self, b: Scope, *values: Value) -> Value:
         decision = _decision(b, self._test, self._edges(b, values))
         if isinstance(decision, Refused):
-            raise _Undecidable(decision)
+            raise decision
         return decision
 
     def _body(self, b: Scope, *values: Value) -> list[Value]:

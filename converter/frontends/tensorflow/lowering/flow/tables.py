@@ -28,7 +28,7 @@ _NAMING = "container shared_name use_node_name_sharing"
     takes_handles=True,
 )
 def create(b: Scope, *, key_dtype: DType, value_dtype: DType, node: TfNode) -> Table:
-    known, model, path = b.session.state.tables, b.session.model, b.session.step
+    known, model, path = b.state.tables, b.model, b.step
     name = node.attrs.get("shared_name") or path
     if name not in known:
         known[name] = Table(b.source, key_dtype, value_dtype, node.attrs.get("value_shape") or ())
@@ -63,7 +63,7 @@ def create_dense(
 
 
 def _fill(b: Scope, table: Table, contents: Callable[[], tuple[Array, Array]]) -> None:
-    if not b.session.state.is_initializing:
+    if not b.state.is_initializing:
         raise ConverterError(
             "it changes a table while the model runs, and TFLite's tables are filled only once",
             "Export a signature that only reads the table, and choose it with --signature.",
@@ -97,7 +97,7 @@ def fill_from_file(
     delimiter: str,
     offset: int,
 ) -> None:
-    model, name = b.session.model, path.array("the file's name").item()
+    model, name = b.model, path.array("the file's name").item()
 
     def contents() -> tuple[Array, Array]:
         columns = [(key_index, table.key_dtype), (value_index, table.value_dtype)]
@@ -107,7 +107,7 @@ def fill_from_file(
     _fill(b, table, contents)
 
 
-def _contents(table: Table) -> tuple[Array, Array] | Refused:
+def _contents(table: Table) -> tuple[Array, Array]:
     """The keys in ascending order, and their values."""
     if table.contents is None:
         raise ConverterError(
@@ -115,7 +115,7 @@ def _contents(table: Table) -> tuple[Array, Array] | Refused:
             "Export the model with the table tracked, or with its initializer as the main op.",
         )
     if isinstance(table.contents, Refused):
-        return table.contents
+        raise table.contents
     keys, values = table.contents()
     ascending, first = np.unique(keys.reshape(-1), return_index=True)
     is_used = ~np.isin(ascending, table.vacant_keys)
@@ -123,9 +123,8 @@ def _contents(table: Table) -> tuple[Array, Array] | Refused:
 
 
 @lowers("LookupTableSizeV2", "LookupTableSize", takes_handles=True)
-def size(b: Scope, table: Table) -> Value | Refused:
-    contents = _contents(table)
-    return contents if isinstance(contents, Refused) else b.const(len(contents[0]), I64)
+def size(b: Scope, table: Table) -> Value:
+    return b.const(len(_contents(table)[0]), I64)
 
 
 @lowers(
@@ -134,11 +133,8 @@ def size(b: Scope, table: Table) -> Value | Refused:
     limits="Keys are strings or integers.",
     takes_handles=True,
 )
-def find(b: Scope, table: Table, queries: Value, default: Value) -> Value | Refused:
-    contents = _contents(table)
-    if isinstance(contents, Refused):
-        return contents
-    keys, values = contents
+def find(b: Scope, table: Table, queries: Value, default: Value) -> Value:
+    keys, values = _contents(table)
     if default.rank != values.ndim - 1:
         raise ConverterError(
             "each key has a default value of its own", "Use one default for the table."
@@ -151,7 +147,7 @@ def find(b: Scope, table: Table, queries: Value, default: Value) -> Value | Refu
             np.vectorize(lambda key: numbers.get(key, len(keys)), [I32])(queries.array())
         )
     elif keys.dtype == STRING:
-        positions = b.session.state.position_of(b, table, keys, queries)
+        positions = b.state.position_of(b, table, keys, queries)
     else:
         positions = _search(b, keys, queries)
     return b.GATHER(b.concat([b.const(values), b.expand(default, 0)], 0), positions)

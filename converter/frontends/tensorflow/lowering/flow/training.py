@@ -12,8 +12,8 @@ from converter.compose.elementwise import clip
 from converter.compose.indexing import overwrite_rows
 from converter.frontends.tensorflow.format import TfNode
 from converter.frontends.tensorflow.format.opdefs import tensorflow_op
-from converter.frontends.tensorflow.lowering.edges import Edge, Refused, Variable
-from converter.frontends.tensorflow.lowering.flow.variables import LOCKS, tensors
+from converter.frontends.tensorflow.lowering.edges import Edge, Variable
+from converter.frontends.tensorflow.lowering.flow.variables import LOCKS
 from converter.frontends.tensorflow.lowering.registry import keywords, lowers
 from converter.frontends.tensorflow.lowering.scope import Scope
 from converter.ir import Value
@@ -44,14 +44,12 @@ def _applies(name: str, options: str = "", indices_at: int = 0) -> Callable[[For
 
 def _lowering(formula: Formula, indices_at: int) -> Callable[..., Edge]:
     def apply(b: Scope, *inputs: Edge, node: TfNode) -> Edge:
-        values = tensors(b, *inputs)
-        if isinstance(values, Refused):
-            return values
+        values = [b.tensor(edge) for edge in inputs]
         variables = [edge for edge in inputs if isinstance(edge, Variable)]
         update = functools.partial(formula, b, **keywords(formula, node))
         results = _on_rows(b, update, values, indices_at) if indices_at else update(*values)
         for variable, result in zip(variables, results, strict=False):
-            b.session.state.write(b, variable, result)
+            b.state.write(b, variable, result)
         return variables[0]
 
     return apply

@@ -32,7 +32,7 @@ LOCKS = "use_locking"
     takes_handles=True,
 )
 def variable(b: Scope, *, dtype: DType, shape: tuple[int, ...] | None, node: TfNode) -> Variable:
-    model, known = b.session.model, b.session.state.variables
+    model, known = b.model, b.state.variables
     is_top_level = model.graph.nodes.get(node.name) is node
     name = node.name if is_top_level else node.attrs["shared_name"] or node.name
     if name not in known:
@@ -44,69 +44,46 @@ def variable(b: Scope, *, dtype: DType, shape: tuple[int, ...] | None, node: TfN
 
 
 @lowers("ReadVariableOp", takes_handles=True)
-def read(b: Scope, handle: Variable) -> Value | Refused:
-    return b.session.state.read(b, handle)
+def read(b: Scope, handle: Variable) -> Value:
+    return b.state.read(b, handle)
 
 
 @lowers("VarIsInitializedOp", "IsVariableInitialized", forwards=True)
-def is_initialized(b: Scope, handle: Variable | Refused) -> Value | Refused:
+def is_initialized(b: Scope, handle: Variable | Refused) -> Value:
     if isinstance(handle, Refused):
-        return handle
+        raise handle
     if handle.initial is None and handle.is_written:
         raise ConverterError("whether this variable has a value is known only at run time")
     return b.const(handle.initial is not None, BOOL)
 
 
-@lowers("DisableCopyOnRead", takes_handles=True)
-def disable_copy_on_read(b: Scope, handle: Variable) -> None:
-    return None
-
-
-def tensors(b: Scope, *edges: Edge) -> list[Value] | Refused:
-    """The present values of variables, and any other inputs as they are."""
-    found = [
-        b.session.state.read(b, edge) if isinstance(edge, Variable) else edge for edge in edges
-    ]
-    return Refused.among(found) or [edge for edge in found if isinstance(edge, Value)]
-
-
 @lowers("VariableShape", takes_handles=True)
-def shape_of(b: Scope, handle: Variable, *, out_type: DType) -> Value | Refused:
-    value = read(b, handle)
-    return value if isinstance(value, Refused) else b.SHAPE(value, out_type=out_type)
+def shape_of(b: Scope, handle: Variable, *, out_type: DType) -> Value:
+    return b.SHAPE(b.tensor(handle), out_type=out_type)
 
 
 @lowers("ResourceGather", ignores="validate_indices", takes_handles=True)
-def gather(b: Scope, handle: Variable, indices: Edge, *, batch_dims: int) -> Value | Refused:
-    values = tensors(b, handle, indices)
-    if isinstance(values, Refused):
-        return values
-    leading = batch_dims if batch_dims >= 0 else batch_dims + values[1].rank
-    return indexing.gather(b, values[0], values[1], leading, leading)
+def gather(b: Scope, handle: Variable, indices: Edge, *, batch_dims: int) -> Value:
+    rows, positions = b.tensor(handle), b.tensor(indices)
+    leading = batch_dims if batch_dims >= 0 else batch_dims + positions.rank
+    return indexing.gather(b, rows, positions, leading, leading)
 
 
 @lowers("ResourceGatherNd", takes_handles=True)
-def gather_slices(b: Scope, handle: Variable, indices: Edge) -> Value | Refused:
-    values = tensors(b, handle, indices)
-    return values if isinstance(values, Refused) else indexing.gather_nd(b, *values)
+def gather_slices(b: Scope, handle: Variable, indices: Edge) -> Value:
+    return indexing.gather_nd(b, b.tensor(handle), b.tensor(indices))
 
 
 @lowers("AssignVariableOp", "Assign", ignores=f"validate_shape {LOCKS}", writes=True)
-def assign(b: Scope, handle: Variable, new: Edge) -> Variable | Refused:
-    values = tensors(b, new)
-    if isinstance(values, Refused):
-        return values
-    b.session.state.write(b, handle, values[0])
+def assign(b: Scope, handle: Variable, new: Edge) -> Variable:
+    b.state.write(b, handle, b.tensor(new))
     return handle
 
 
 def _updates(update: Update, *ops: str, ignores: str = LOCKS) -> None:
     @lowers(*ops, ignores=ignores, writes=True)
-    def modify(b: Scope, handle: Variable, *others: Edge, node: TfNode) -> Variable | Refused:
-        values = tensors(b, handle, *others)
-        return (
-            values if isinstance(values, Refused) else assign(b, handle, update(b, node, *values))
-        )
+    def modify(b: Scope, handle: Variable, *others: Edge, node: TfNode) -> Variable:
+        return assign(b, handle, update(b, node, *map(b.tensor, (handle, *others))))
 
 
 def _scattering_rows(combine: RowUpdate) -> Update:

@@ -62,7 +62,7 @@ def _collapse_loops(steps: Steps, depth: int) -> dict[str, Step]:
     members: defaultdict[str, dict[str, Step]] = defaultdict(dict)
     own: defaultdict[str, list[Step]] = defaultdict(list)
     for step in steps.values():
-        frames = max((inside.get(name, ()) for name in _awaited(step)), key=len, default=())
+        frames = max((inside.get(name, ()) for name in step.awaited()), key=len, default=())
         if step.op in _ENTER:
             # Each inlined call of a function has frames of its own.
             call = step.name.removesuffix(step.node.name)
@@ -166,7 +166,7 @@ def _condition(
             continue
         if any(deciding == predicate for deciding, _ in guards[step.name]):
             inner[step.name] = step
-            pending += _awaited(step)
+            pending += step.awaited()
         elif step.op in _SWITCH and origin(steps, step.inputs[1]) == predicate:
             inner[step.name] = step._replace(op=FORWARD, inputs=step.inputs[:1] * 2)
     read = [ref for step in (*inner.values(), *merges) for ref in step.inputs]
@@ -195,10 +195,6 @@ def _compound(
 ) -> Step:
     controls = sorted({control for part in parts for control in part.controls})
     return Step(name, op, TfNode(name, op, ()), tuple(inputs), tuple(controls), bodies)
-
-
-def _awaited(step: Step) -> list[str]:
-    return [*(ref.node for ref in step.inputs), *step.controls]
 
 
 def _irregular(step: Step, fault: str) -> ConverterError:

@@ -29,6 +29,10 @@ class Step(NamedTuple):
     controls: tuple[str, ...] = ()
     bodies: tuple[Body, ...] = ()
 
+    def awaited(self, given: Collection[Ref] = ()) -> list[str]:
+        """The names of the steps that must run first."""
+        return [*(ref.node for ref in self.inputs if ref not in given), *self.controls]
+
     @property
     def writes(self) -> bool:
         if self.bodies:
@@ -87,11 +91,6 @@ def origin(steps: Steps, ref: Ref, given: Collection[Ref] = ()) -> Ref:
 
 def order(steps: Steps, roots: Iterable[str], given: Collection[Ref] = ()) -> list[Step]:
     """The roots and all that they wait for, each after its inputs. Absent names are outer steps."""
-
-    def awaited(step: Step) -> Iterator[str]:
-        yield from (ref.node for ref in step.inputs if ref not in given)
-        yield from step.controls
-
     ordered: list[Step] = []
     is_done: dict[str, bool] = {}
     later = list(roots)
@@ -118,5 +117,5 @@ def order(steps: Steps, roots: Iterable[str], given: Collection[Ref] = ()) -> li
                 )
             else:
                 is_done[name] = False
-                stack.append((steps[name], awaited(steps[name])))
+                stack.append((steps[name], iter(steps[name].awaited(given))))
     return ordered

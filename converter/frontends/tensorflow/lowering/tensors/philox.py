@@ -14,7 +14,7 @@ from converter.compose.layout import flatten
 from converter.compose.sizes import as_sizes
 from converter.errors import ConverterError
 from converter.frontends.tensorflow.format import TfNode
-from converter.frontends.tensorflow.lowering.edges import Edge, Refused, Variable
+from converter.frontends.tensorflow.lowering.edges import Edge, Variable
 from converter.frontends.tensorflow.lowering.registry import lowers
 from converter.frontends.tensorflow.lowering.scope import Scope
 from converter.ir import DType, Value
@@ -73,16 +73,13 @@ def _require_philox(alg: Value) -> None:
 
 
 @lowers("RngReadAndSkip", limits="Only the Philox algorithm.", writes=True)
-def read_and_skip(b: Scope, handle: Variable, *others: Edge) -> Value | Refused:
+def read_and_skip(b: Scope, handle: Variable, *others: Edge) -> Value:
     """The counter and key of a `tf.random.Generator`, whose counter then moves on."""
-    edges = [b.session.state.read(b, handle), *map(b.read, others)]
-    if refused := Refused.among(edges):
-        return refused
-    state, alg, count = (edge for edge in edges if isinstance(edge, Value))
+    state, alg, count = map(b.tensor, (handle, *others))
     _require_philox(alg)
     steps = flatten(b, b.MUL(b.bitcast(count, I64), _RESERVED_PER_NUMBER))
     moved = b.concat([flatten(b, _advanced(b, state, steps)), b.slice(state, 0, 2, None)], 0)
-    b.session.state.write(b, handle, moved)
+    b.state.write(b, handle, moved)
     return b.slice(state, 0, 0, 3)
 
 
