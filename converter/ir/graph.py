@@ -162,6 +162,10 @@ class Graph:
             nodes.append(node)
         return nodes
 
+    @property
+    def subgraphs(self) -> list[Graph]:
+        return [subgraph for node in self.nodes for subgraph in node.subgraphs]
+
     def insert(self, node: Node, before: Node | None = None) -> None:
         following = before or self.end
         node._previous, node._next = following._previous, following

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from converter.ir.constant import Constant
 from converter.ir.graph import Graph, Node, Value
 from converter.ir.types import Quantization, Type
+from converter.ir.walk import reachable
 
 # The signature that is meant where a model has several and none is chosen.
 DEFAULT_KEY = "serving_default"
@@ -53,15 +54,8 @@ class Program:
     @property
     def graphs(self) -> list[Graph]:
         """The signatures' graphs, then every graph that they call."""
-        graphs = list(dict.fromkeys(signature.graph for signature in self.signatures))
-        seen = set(graphs)
-        for graph in graphs:
-            for node in graph.nodes:
-                for subgraph in node.subgraphs:
-                    if subgraph not in seen:
-                        seen.add(subgraph)
-                        graphs.append(subgraph)
-        return graphs
+        entries = (signature.graph for signature in self.signatures)
+        return reachable(entries, lambda graph: graph.subgraphs)
 
     @property
     def nodes(self) -> Iterator[Node]:

@@ -40,14 +40,14 @@ class _Sizes:
 
     def __init__(self, b: Builder) -> None:
         self.b = b
-        self._origins: dict[Dim, tuple[Value, int]] = {}
+        self._holders: dict[Dim, tuple[Value, int]] = {}
         self._scalars: dict[Dim, Size] = {}
         self._tensors: dict[Hashable, Value] = {}
 
     def learn(self, value: Value) -> None:
         for axis, dim in enumerate(value.type.dims or ()):
             if isinstance(dim, Sym) and not self._knows(dim):
-                self._origins[dim] = value, axis
+                self._holders[dim] = value, axis
 
     def can_build(self, value: Value) -> bool:
         contents = value.contents
@@ -67,23 +67,23 @@ class _Sizes:
     def _knows(self, dim: Dim) -> bool:
         if not isinstance(dim, Sym):
             return abs(dim) < 2**31
-        return dim in self._origins or all(
-            self._knows(coefficient) and all(symbol in self._origins for symbol in symbols)
+        return dim in self._holders or all(
+            self._knows(coefficient) and all(symbol in self._holders for symbol in symbols)
             for coefficient, *symbols in products(dim)
         )
 
     def _vector(self, dims: tuple[Dim, ...]) -> Value:
-        for origin, _ in (self._origins[dim] for dim in dims if dim in self._origins):
-            if origin.shape == dims:
-                return self.b.shape(origin)
+        for holder, _ in (self._holders[dim] for dim in dims if dim in self._holders):
+            if holder.shape == dims:
+                return self.b.shape(holder)
         return self.b.vector([self._scalar(dim) for dim in dims])
 
     def _scalar(self, dim: Dim) -> Size:
         if not isinstance(dim, Sym):
             return dim
         if dim not in self._scalars:
-            if dim in self._origins:
-                self._scalars[dim] = self.b.dim(*self._origins[dim])
+            if dim in self._holders:
+                self._scalars[dim] = self.b.dim(*self._holders[dim])
             else:
                 terms = [self.b.product([*map(self._scalar, each)]) for each in products(dim)]
                 self._scalars[dim] = functools.reduce(self.b.ADD, terms)

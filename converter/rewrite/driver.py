@@ -39,7 +39,7 @@ def apply_rules(program: Program, rules: Iterable[Rule], log: RuleLog | None = N
     graphs = list(dict.fromkeys(signature.graph for signature in program.signatures))
     for graph in graphs:
         driver.rewrite(graph)
-        graphs.extend(subgraph for node in graph.nodes for subgraph in node.subgraphs)
+        graphs += graph.subgraphs
     return log.fired.total() > hits
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from converter.ir import Dim, Node, Value
+from converter.ir.walk import reachable
 from converter.ops import SPECS, Trait
 
 _CARRIES = Trait.MOVES_DATA | Trait.RESHAPES | Trait.ELEMENTWISE
@@ -12,14 +13,12 @@ _CARRIES = Trait.MOVES_DATA | Trait.RESHAPES | Trait.ELEMENTWISE
 
 def index_bound(value: Value) -> int | None:
     """The length of the shortest table that the value indexes, if it indexes one."""
-    bounds, pending, seen = [], [value], {value}
-    while pending:
-        for node, position in pending.pop().uses:
-            bounds += [n for n in _lengths(node, position) if isinstance(n, int) and n > 0]
-            fresh = {each for each in _carriers(node, position) if each.dtype.kind in "iuf"} - seen
-            pending += fresh
-            seen |= fresh
-    return min(bounds, default=None)
+
+    def carriers(x: Value) -> list[Value]:
+        return [each for use in x.uses for each in _carriers(*use) if each.dtype.kind in "iuf"]
+
+    lengths = [n for x in reachable([value], carriers) for use in x.uses for n in _lengths(*use)]
+    return min((n for n in lengths if isinstance(n, int) and n > 0), default=None)
 
 
 def _lengths(node: Node, position: int) -> list[Dim]:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from converter._schema.tflite import option_defaults
 from converter.ir import Graph, Node, Program, Value
 from converter.ir.types import F32, I32, RESOURCE, STRING
+from converter.ir.walk import reachable
 from converter.ops import SPECS
 from converter.rewrite.builder import Builder
 from converter.targets.repairs.kernels import LITERT, has_size_from_data
@@ -91,17 +92,13 @@ def defer_branches(program: Program) -> None:
 
 def _tests_sizes(node: Node) -> bool:
     """Whether the condition is computed from a shape, by way of scalars and vectors of sizes."""
-    sources = {node.operands[0]}
-    pending = list(sources)
-    while pending:
-        producer = pending.pop().producer
-        if producer and producer.op == "SHAPE":
-            return True
-        for x in producer.operands if producer else ():
-            if x not in sources and len(x.type.dims or ()) <= 1:
-                sources.add(x)
-                pending.append(x)
-    return False
+    sources = reachable(node.operands[:1], _small_operands)
+    return any(x.producer and x.producer.op == "SHAPE" for x in sources)
+
+
+def _small_operands(value: Value) -> list[Value]:
+    operands = value.producer.operands if value.producer else ()
+    return [x for x in operands if len(x.type.dims or ()) <= 1]
 
 
 def _resize_input(program: Program, branch: Graph, position: int, sizes: Value) -> None:

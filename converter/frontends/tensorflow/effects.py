@@ -9,6 +9,7 @@ from converter.frontends.tensorflow.format import Function, SavedModel
 from converter.frontends.tensorflow.format.folder import find_graph_file, read_meta_graphs
 from converter.frontends.tensorflow.format.protos import Proto, parse
 from converter.frontends.tensorflow.lowering.entries import Export
+from converter.ir.walk import reachable
 
 # These write files, call Python, use the network or end the process.
 _OUTWARD_OP = re.compile(
@@ -39,13 +40,11 @@ def outward_nodes(model: SavedModel, exports: Iterable[Export]) -> Iterator[Prot
 
 
 def _needed(graph: Function, roots: Iterable[str]) -> set[str]:
-    needed, pending = set(), list(roots)
-    while pending:
-        name = pending.pop()
-        if name not in needed and (node := graph.nodes.get(name)):
-            needed.add(name)
-            pending += [*(ref.node for ref in node.inputs), *node.controls]
-    return needed
+    def awaited(name: str) -> list[str]:
+        node = graph.nodes.get(name)
+        return [*(ref.node for ref in node.inputs), *node.controls] if node else []
+
+    return set(reachable(roots, awaited))
 
 
 def _reaches_out(node: Proto) -> bool:

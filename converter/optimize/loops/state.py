@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from converter.ir import Node, Value
 from converter.ir.types import I32
+from converter.ir.walk import reachable
 from converter.ops import has_effect
 from converter.optimize.loops.opened import Carried, OpenLoop
 from converter.rewrite.builder import Builder
@@ -20,14 +21,15 @@ def merge_counters(loop: OpenLoop) -> None:
 def drop_unused(loop: OpenLoop) -> None:
     """Keep the parts that the test, an effect or a later node needs, and those that they need."""
     parts = {part.in_step: part for part in loop.state}
-    pending = [part.in_step for part in loop.state if part.final.uses or part.in_test.uses]
-    pending += [value for node in loop.step.nodes if has_effect(node) for value in node.operands]
-    needed: set[Value] = set()
-    while pending:
-        value = pending.pop()
-        if value not in needed and not loop.is_invariant(value):
-            needed.add(value)
-            pending += value.producer.operands if value.producer else [loop.next(parts[value])]
+    roots = [part.in_step for part in loop.state if part.final.uses or part.in_test.uses]
+    roots += [value for node in loop.step.nodes if has_effect(node) for value in node.operands]
+
+    def sources(value: Value) -> list[Value]:
+        if loop.is_invariant(value):
+            return []
+        return value.producer.operands if value.producer else [loop.next(parts[value])]
+
+    needed = set(reachable(roots, sources))
     loop.keep([part for part in loop.state if part.in_step in needed])
 
 

@@ -106,7 +106,7 @@ class Exporter:
         if not traces or not (creator := self._library.function(traces[0].function)).results:
             return None
         tracer = Tracer(creator, self._library)
-        created = tracer.origin(creator.results[0], tracer.top).node
+        created = tracer.output(creator.results[0], tracer.top).node
         is_shared = bool(created.attrs.get("shared_name"))
         return self._resources.get(resource_identity(created)) if is_shared else None
 
@@ -118,7 +118,7 @@ class Exporter:
             for node in self._graph.nodes.values()
             if not node.inputs and node.definition and node.output_dtypes == [RESOURCE]
         ]
-        return {resource_identity(tracer.origin(ref, tracer.top).node): ref for ref in handles}
+        return {resource_identity(tracer.output(ref, tracer.top).node): ref for ref in handles}
 
 
 def _input_keys(params: list[TfNode]) -> list[str]:

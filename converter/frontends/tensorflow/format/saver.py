@@ -34,7 +34,7 @@ class _Frame(NamedTuple):
     depth: int = 0
 
 
-class Origin(NamedTuple):
+class Output(NamedTuple):
     """The node that computes a tensor, behind any calls and identities."""
 
     node: TfNode
@@ -50,7 +50,7 @@ class Tracer:
         self._library = library
         self._steps = 0
 
-    def origin(self, ref: Ref, frame: _Frame) -> Origin:
+    def output(self, ref: Ref, frame: _Frame) -> Output:
         while True:
             self._step()
             node = frame.function.nodes[ref.node]
@@ -64,7 +64,7 @@ class Tracer:
                     raise damaged("the graph", f"{node.name} has no output {ref.index}")
                 ref = frame.function.results[ref.index]
             else:
-                return Origin(node, ref.index, frame)
+                return Output(node, ref.index, frame)
 
     def executed(self, root: str) -> Iterator[tuple[TfNode, _Frame]]:
         """The nodes that a top-level node needs, and every node of the functions they call."""
@@ -105,16 +105,16 @@ class Saver:
 
     def __init__(self, graph: Function, library: Library, restore_op: str | None) -> None:
         self._tracer = Tracer(graph, library)
-        self._restores: list[tuple[Origin, list[Origin]]] = []
+        self._restores: list[tuple[Output, list[Output]]] = []
         for node, frame in self._tracer.executed(restore_op) if restore_op else ():
             if node.op in _RESTORING_OPS and len(node.inputs) > 1:
-                resource, *values = (self._tracer.origin(ref, frame) for ref in node.inputs)
+                resource, *values = (self._tracer.output(ref, frame) for ref in node.inputs)
                 self._restores.append((resource, values))
         self._values = {resource_identity(to.node): values for to, values in self._restores}
 
     def sources(self, node: str) -> list[Source]:
         """What is restored into a top-level node: a value, keys and values, or nothing."""
-        resource = self._tracer.origin(Ref(node, 0), self._tracer.top).node
+        resource = self._tracer.output(Ref(node, 0), self._tracer.top).node
         return [self._source(value) for value in self._values.get(resource_identity(resource), ())]
 
     @cached_property
@@ -127,18 +127,18 @@ class Saver:
             if resource.frame is self._tracer.top and value.node.op == "RestoreV2"
         }
 
-    def _source(self, origin: Origin) -> Source:
-        node = origin.node
+    def _source(self, output: Output) -> Source:
+        node = output.node
         if node.op != "RestoreV2" or len(node.inputs) != 3:
             raise ConverterError(
                 f"the saver restores this through {node.op}, not straight from a V2 checkpoint",
                 "Load the model with TensorFlow 2 and save it again.",
             )
-        key, spec = (self._string(ref, origin) for ref in node.inputs[1:])
+        key, spec = (self._string(ref, output) for ref in node.inputs[1:])
         return Source(key, spec)
 
-    def _string(self, ref: Ref, restore: Origin) -> str:
-        node = self._tracer.origin(ref, restore.frame).node
+    def _string(self, ref: Ref, restore: Output) -> str:
+        node = self._tracer.output(ref, restore.frame).node
         value = node.attrs["value"] if node.op == "Const" else None
         if not isinstance(value, Constant) or value.dtype != STRING or value.size <= restore.output:
             raise damaged("the saver", f"{restore.node.name} does not name what it restores")

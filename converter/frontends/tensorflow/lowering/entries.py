@@ -11,7 +11,6 @@ from converter.errors import ConverterError, listing, located
 from converter.frontends.tensorflow.format import Endpoint, Entry, Ref, SavedModel, TfNode
 from converter.frontends.tensorflow.lowering.custom import stated_types
 from converter.frontends.tensorflow.lowering.cuts import Cut
-from converter.frontends.tensorflow.lowering.scope import narrowed
 from converter.frontends.tensorflow.lowering.structure.inlining import Inliner
 from converter.frontends.tensorflow.lowering.structure.nesting import nest
 from converter.frontends.tensorflow.lowering.structure.steps import FORWARD, Body, Steps
@@ -173,4 +172,4 @@ def _input_type(node: TfNode, endpoint: Endpoint) -> Type:
         if (shape := node.attrs["shape"]) is not None:
             type = Type.declared(type.dtype, shape)
     # Early signatures state the empty shape where they mean none.
-    return narrowed(type, endpoint.shape or None)
+    return type.narrowed(endpoint.shape or None)

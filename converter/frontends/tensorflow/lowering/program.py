@@ -9,9 +9,9 @@ from converter.errors import ConverterError
 from converter.frontends.tensorflow.format import SavedModel
 from converter.frontends.tensorflow.lowering.edges import Edge, Failure, Refused
 from converter.frontends.tensorflow.lowering.entries import Export, exports
-from converter.frontends.tensorflow.lowering.scope import Abort, Scope
+from converter.frontends.tensorflow.lowering.scope import Scope, TooLarge
 from converter.frontends.tensorflow.lowering.state import State
-from converter.frontends.tensorflow.lowering.structure.inlining import Inliner
+from converter.frontends.tensorflow.lowering.structure.inlining import Inliner, too_large
 from converter.frontends.tensorflow.lowering.structure.nesting import nest
 from converter.ir import Graph, Program, Signature, Value
 from converter.ops import has_effect
@@ -37,8 +37,8 @@ def try_lowering(model: SavedModel, options: Options) -> Outcome:
         while state.is_stale:
             state.start_over()
             outcome = _lower_exports(b, chosen)
-    except Abort as abort:
-        raise abort.error from None
+    except TooLarge:
+        raise too_large() from None
     if initializer := state.initializer(outcome.program):
         for graph in (signature.graph for signature in outcome.program.signatures):
             first = Builder(outcome.program, graph, before=next(iter(graph.nodes), None))

@@ -24,9 +24,8 @@ from converter.frontends.tensorflow.lowering.registry import (
     keywords,
 )
 from converter.frontends.tensorflow.lowering.state import State
-from converter.frontends.tensorflow.lowering.structure.inlining import too_large
 from converter.frontends.tensorflow.lowering.structure.steps import FORWARD, Body, Step, short_name
-from converter.ir import Type, Value
+from converter.ir import Value
 from converter.options import Options
 from converter.rewrite.builder import Builder
 
@@ -34,11 +33,8 @@ NO_LOWERING = "no TFLite builtin computes it"
 _NO_TENSOR = "it takes a tensor list or a resource, where it needs a tensor"
 
 
-class Abort(Exception):
-    """Carries an error that concerns the whole model past the steps that are being lowered."""
-
-    def __init__(self, error: ConverterError) -> None:
-        self.error = error
+class TooLarge(Exception):
+    """Concerns the whole model, so it passes the steps that are being lowered."""
 
 
 @dataclass(eq=False, kw_only=True)
@@ -60,7 +56,7 @@ class Scope(Builder):
             raise ConverterError(f"it passes {len(arguments)} values for {len(body.params)}")
         self.state.steps_left -= len(body.steps) + 1
         if self.state.steps_left < 0:
-            raise Abort(too_large())
+            raise TooLarge
         given = dict(zip(body.params, arguments, strict=True))
         outputs: dict[str, Sequence[Edge] | Refused] = {}
 
@@ -181,12 +177,6 @@ class Scope(Builder):
                 stated = step.node.attrs.get("_output_shapes", ()) if is_open else ()
                 if position < len(stated):
                     output.type = output.type.narrowed(stated[position])
-
-
-def narrowed(type: Type, sizes: Sequence[int] | None) -> Type:
-    """The type with what `sizes` adds to it. Sizes that contradict it are misstated."""
-    stated = Type.declared(type.dtype, sizes)
-    return type.refined(stated.dims) if type.admits(stated) else type
 
 
 def _is_plain(step: Step, inputs: list[Edge]) -> bool:

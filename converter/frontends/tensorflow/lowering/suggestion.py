@@ -11,7 +11,7 @@ from converter.frontends.tensorflow.format.model import VARIABLE_OPS
 from converter.frontends.tensorflow.lowering.cuts import spelling
 from converter.frontends.tensorflow.lowering.entries import Export
 from converter.frontends.tensorflow.lowering.program import Outcome, try_lowering
-from converter.frontends.tensorflow.lowering.structure.steps import FORWARD, Body, Step, origin
+from converter.frontends.tensorflow.lowering.structure.steps import FORWARD, Body, Step, original
 from converter.ir.program import DEFAULT_KEY
 from converter.ir.types import DType
 from converter.options import Options
@@ -65,11 +65,11 @@ class _Flow:
         self._export = export
         self._body: Body = export.body
         self._sources = {
-            name: [self._origin(ref) for ref in step.inputs]
+            name: [self._original(ref) for ref in step.inputs]
             for name, step in self._body.steps.items()
             if step.op != FORWARD
         }
-        self._results = [self._origin(ref) for ref in self._body.results]
+        self._results = [self._original(ref) for ref in self._body.results]
         self._needed = self._upstream(ref.node for ref in self._results)
         self._varying = self._downstream(ref.node for ref in self._body.params)
         weights = self._downstream(s.name for s in self._body.steps.values() if _is_weight(s))
@@ -147,8 +147,8 @@ class _Flow:
         dtypes: list[DType] = step.node.output_dtypes if step and step.node.definition else []
         return ref.index < len(dtypes) and dtypes[ref.index].kind in "biufc"
 
-    def _origin(self, ref: Ref) -> Ref:
-        return origin(self._body.steps, ref, self._body.params)
+    def _original(self, ref: Ref) -> Ref:
+        return original(self._body.steps, ref, self._body.params)
 
     def _upstream(self, names: Iterable[str], stop: Iterable[str] = ()) -> set[str]:
         found, ends = set(names), set(stop)

@@ -21,7 +21,7 @@ from converter.frontends.tensorflow.lowering.structure.steps import (
     Step,
     Steps,
     order,
-    origin,
+    original,
     short_name,
 )
 
@@ -129,7 +129,7 @@ def _collapse_conditions(steps: Steps, depth: int) -> dict[str, Step]:
     def guard(ref: Ref) -> Guard:
         step = steps.get(ref.node)
         if step and step.op in _SWITCH:
-            return guards[ref.node] | {(origin(steps, step.inputs[1]), ref.index)}
+            return guards[ref.node] | {(original(steps, step.inputs[1]), ref.index)}
         return guards.get(ref.node, frozenset())
 
     # The Merges of one condition share a name scope. Each is listed with its true input first.
@@ -167,7 +167,7 @@ def _condition(
         if any(deciding == predicate for deciding, _ in guards[step.name]):
             inner[step.name] = step
             pending += step.awaited()
-        elif step.op in _SWITCH and origin(steps, step.inputs[1]) == predicate:
+        elif step.op in _SWITCH and original(steps, step.inputs[1]) == predicate:
             inner[step.name] = step._replace(op=FORWARD, inputs=step.inputs[:1] * 2)
     read = [ref for step in (*inner.values(), *merges) for ref in step.inputs]
     captured = list(dict.fromkeys(ref for ref in read if ref.node not in inner))

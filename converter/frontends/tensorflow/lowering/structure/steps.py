@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeAlias
 from converter.errors import ConverterError
 from converter.frontends.tensorflow.format import Ref, TfNode
 from converter.frontends.tensorflow.lowering.registry import LOWERINGS
+from converter.ir.walk import reachable
 
 # Each output of such a step is the input at the same position.
 FORWARD = "IdentityN"
@@ -64,15 +65,12 @@ class Body:
 
     def keeps(self, position: int) -> bool:
         """Whether a loop's body returns this parameter as it is."""
-        return origin(self.steps, self.results[position], self.params) == self.params[position]
+        return original(self.steps, self.results[position], self.params) == self.params[position]
 
     def walk(self) -> Iterator[Step]:
         """Every step, also those of nested bodies."""
-        bodies = [self]
-        for body in bodies:
-            for step in body.steps.values():
-                yield step
-                bodies += [inner for inner in step.bodies if inner not in bodies]
+        for body in reachable([self], lambda x: (b for s in x.steps.values() for b in s.bodies)):
+            yield from body.steps.values()
 
 
 def short_name(path: str) -> str:
@@ -80,7 +78,7 @@ def short_name(path: str) -> str:
     return _CALLER.sub("", path)
 
 
-def origin(steps: Steps, ref: Ref, given: Collection[Ref] = ()) -> Ref:
+def original(steps: Steps, ref: Ref, given: Collection[Ref] = ()) -> Ref:
     """The tensor that `ref` is a mere copy of."""
     while ref not in given and (step := steps.get(ref.node)) and step.op in _ALIASES:
         if ref.index >= len(step.inputs):
