@@ -10,8 +10,9 @@ from converter.ir import Node, Quantization, Type, Value
 from converter.ir.constant import Constant
 from converter.ir.types import I8, I16, I32
 from converter.ops import SPECS, Quant
-from tests.support.quantized import Net, decibels, run_stored, two_layers, written
+from tests.support.quantized import Net, decibels, run_stored, two_layers
 from tests.support.single_ops import OPS
+from tests.support.small_programs import file_of
 
 INTEGER_CASES = [
     name
@@ -41,7 +42,8 @@ def assert_within_one_step(ours, theirs):
 @pytest.mark.parametrize("name", INTEGER_CASES)
 def test_an_integer_op_is_within_one_step(name, mode, boundary):
     b = Net(shape=(2, 3, 4, 8))
-    result = b.quantized(OPS[name][2](b), mode, input_type=boundary, output_type=boundary)
+    options = {"input_type": boundary, "output_type": boundary, "no_optimize": True}
+    result = b.quantized(OPS[name][2](b), mode, **options)
     assert_within_one_step(*(run_stored(runner, b.samples) for runner in runners(result.model)))
 
 
@@ -125,7 +127,7 @@ def test_an_integer_recurrent_op_keeps_its_state_as_litert_does(build, shape):
     op, inputs, result, options = build(b, x)
     node = Node(op, inputs, [Value(result)], {**option_defaults(op), **options})
     b.graph.insert(node)
-    both = runners(written(b.finish(node.out)))
+    both = runners(file_of(b.finish(node.out)))
     for _ in range(4):
         sample = [b.normal(*shape)]
         ours, theirs = (run_stored(runner, sample) for runner in both)

@@ -1,32 +1,20 @@
 """Conforming a sketch, and running the file on the runtime that it is meant for."""
 
-import io
-
 import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-from converter.ir.verify import verify
 from converter.options import Options
-from converter.runtime.executor import Executor
-from converter.targets import check as check_target
-from converter.targets import conform, finish, narrow_floats, target_of
-from converter.tflite.writer import write
+from tests.support.formulas import evaluate
+from tests.support.pipeline import built
+from tests.support.small_programs import file_of
 
 _RESOLVERS = (OpResolverType.AUTO, OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES)
 
 
 def conformed(program, **options):
-    """The bytes of the file."""
-    narrow_floats(program)
-    target = target_of(Options(**options))
-    conform(program, target, Options(**options))
-    finish(program, target)
-    verify(program)
-    check_target(program, target)
-    file = io.BytesIO()
-    write(program, file)
-    return file.getvalue()
+    """The bytes of the file. The optimizer is off, since it would take away what needs repair."""
+    return file_of(built(program, Options(no_optimize=True, **options)).program)
 
 
 def on_litert(model, samples):
@@ -57,9 +45,9 @@ def on_micro(model, samples, count):
 
 
 def check(sketch, outputs, expected=None, *, tolerance=1e-4, **options):
-    """The file gives `expected`, or else what the graph meant before it was conformed."""
+    """The file gives `expected`, or else what NumPy makes of the graph as it was sketched."""
     program = sketch.finish(outputs)
-    expected = expected or Executor(program).run(sketch.graph, sketch.samples)
+    expected = expected or evaluate(sketch.graph, sketch.samples)
     model = conformed(program, **options)
     if options.get("target") == "micro":
         expected = [_without_int64(array) for array in expected]

@@ -1,17 +1,15 @@
 """Quantizing sketched programs, and running them on LiteRT beside their float form."""
 
-import io
+import copy
 
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
 from converter.ir import Graph, Port, Signature
 from converter.options import Options
-from converter.progress import silent
-from converter.quantize.driver import quantize
-from converter.targets import check, conform, finish, target_of
-from converter.tflite.writer import write
+from tests.support.pipeline import built
 from tests.support.single_ops import Sketch
+from tests.support.small_programs import file_of
 
 
 class Net(Sketch):
@@ -58,13 +56,9 @@ def two_layers(b, rows=64):
 
 class Quantized:
     def __init__(self, program, options, samples):
-        target = target_of(options)
-        conform(program, target, options)
-        self.float_model = written(program)
-        self.report = quantize(program, target, options, silent)
-        finish(program, target)
-        check(program, target)
-        self.model = written(program)
+        self.float_model = file_of(built(copy.deepcopy(program), Options(no_optimize=True)).program)
+        self.report = built(program, options).quantization
+        self.model = file_of(program)
         self.program = program
         self.samples = samples
 
@@ -80,12 +74,6 @@ class Quantized:
         samples = samples or self.samples
         expected, actual = (run_real(each, samples, key) for each in (self.float_model, self.model))
         return min(decibels(expected[name], actual[name]) for name in expected)
-
-
-def written(program):
-    file = io.BytesIO()
-    write(program, file)
-    return file.getvalue()
 
 
 def decibels(expected, actual):

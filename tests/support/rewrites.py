@@ -1,23 +1,23 @@
 """Building a graph twice, and checking that optimizing one copy leaves its results alone."""
 
-import io
 from collections import Counter
 from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter as LiteRT
 
-from converter import Interpreter
+from converter import Interpreter, pipeline
 from converter.ir import Program, Type
 from converter.ir.verify import verify
 from converter.ops import spec_of
 from converter.optimize import optimize
 from converter.options import Options
 from converter.rewrite.driver import RuleLog
-from converter.targets import conform, finish, target_of
-from converter.targets.cpu import TARGET
-from converter.tflite.writer import write
+from converter.targets import target_of
+from tests.support.pipeline import built
 from tests.support.single_ops import Sketch
+from tests.support.small_programs import file_of
 
 
 class Model(Sketch):
@@ -72,25 +72,22 @@ class Outcome(NamedTuple):
 
 def optimized(build, **options):
     """Optimize what `build` makes. Both runtimes must give what LiteRT gives for the original."""
-    plain, tuned = Model(), Model()
-    expected = _run(LiteRT, _flatbuffer(plain.finish(build(plain))), plain.samples)
-    program, log = tuned.finish(build(tuned)), RuleLog()
-    optimize(program, Options(**options), target_of(Options(**options)).speed_rules, log)
-    verify(program, lambda node: spec_of(node.op).output_types(node))
-    ops = Counter(node.op for node in program.nodes)
-    content = _flatbuffer(program)
+    plain, tuned, outcomes = Model(), Model(), []
+
+    def watched(program, _options, _speed_rules, log):
+        # The options only choose the rules: the file stays in float, and fit for any shapes.
+        optimize(program, Options(**options), target_of(Options(**options)).speed_rules, log)
+        verify(program, lambda node: spec_of(node.op).output_types(node))
+        outcomes.append(Outcome(program, log, Counter(node.op for node in program.nodes)))
+
+    original = built(plain.finish(build(plain)), Options(no_optimize=True)).program
+    expected = _run(LiteRT, file_of(original), plain.samples)
+    with mock.patch.object(pipeline, "optimize", watched):
+        content = file_of(built(tuned.finish(build(tuned)), Options()).program)
     for runtime in (LiteRT, Interpreter):
         for key, got in _run(runtime, content, plain.samples).items():
             _assert_close(got, expected[key])
-    return Outcome(program, log, ops)
-
-
-def _flatbuffer(program):
-    conform(program, TARGET, Options())
-    finish(program, TARGET)
-    file = io.BytesIO()
-    write(program, file)
-    return file.getvalue()
+    return outcomes[0]
 
 
 def _run(runtime, content, samples):

@@ -16,6 +16,7 @@ SIZES = (2, 3, 2, 2, 3, 2, 2)
 JOINING = {"CONCATENATION", "PACK", "PADV2", "SPARSE_TO_DENSE", "ONE_HOT", "SELECT", "SELECT_V2"}
 # The samples wrap around to values above 2**63, and the conversion warns of such.
 INEXACT = {(name, "uint64") for name in ("DIV", "FLOOR_DIV", "FLOOR_MOD", "POW")}
+INEXACT |= {("MEAN", "uint64"), ("MEAN/last", "uint64")}
 # An empty segment holds float32's limit, and the conversion warns that float64 is narrowed.
 INEXACT |= {("UNSORTED_SEGMENT_MAX", "float64"), ("UNSORTED_SEGMENT_MIN", "float64")}
 # LiteRT's Python binding misreads a string scalar.
