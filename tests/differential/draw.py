@@ -20,7 +20,7 @@ TESTED_ELSEWHERE = {}
 EDGES = {
     "zeros": (0.0, -0.0),
     "infinite": (np.inf, -np.inf),
-    "nan": (np.nan,),
+    "nan": (np.nan, *np.array([2**31 - 1, -1], np.int32).view(np.float32)),
     "huge": (-1e9, -1e30, 3e29),
 }
 # Sizes just off those by which kernels pack and tile their data.
@@ -208,6 +208,13 @@ class Draw:
 
     def ints(self, shape, low=-9, high=9, dtype="int32", **how):
         """Both ends included."""
+        if (
+            low < 0
+            and "extreme" in self.twists
+            and np.dtype(dtype).kind in "iu"
+            and self.chance(0.7)
+        ):
+            return self.tensor(lambda: self._extreme_ints(shape, low, high, dtype), dtype, **how)
         low = max(low, 0) if np.dtype(dtype).kind == "u" else low
         return self.tensor(lambda: self.rng.integers(low, high, shape, endpoint=True), dtype, **how)
 
@@ -222,13 +229,13 @@ class Draw:
             return self.tensor(lambda: self.rng.choice(words, shape), object, **how)
         if kind == "b":
             return self.bools(shape, **how)
-        if kind in "iu" and "extreme" in self.twists:
-            return self.tensor(lambda: self._extreme_ints(shape, dtype), dtype, **how)
         return (self.ints if kind in "iu" else self.floats)(shape, dtype=dtype, **how)
 
-    def _extreme_ints(self, shape, dtype):
+    def _extreme_ints(self, shape, low, high, dtype):
         """Among them are those that a narrower integer, or a float, would take for another."""
         limits = np.iinfo(dtype)
         marks = limits.min, limits.min + 1, limits.max - 1, limits.max, 2**24 + 1, 2**32 + 1
         extremes = np.array([mark for mark in marks if mark <= limits.max], dtype)
-        return self._mixed(self.rng.integers(max(limits.min, -9), 10, shape, dtype), extremes)
+        return self._mixed(
+            self.rng.integers(max(limits.min, low), high, shape, dtype, True), extremes
+        )

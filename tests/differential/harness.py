@@ -78,7 +78,7 @@ def run(trial, folder):
         report = _convert(model, path, draw.options)
     except converter.ConverterError as error:
         why = f"{error.op}: {error.cause}"
-        if _may_refuse(draw, error):
+        if _may_refuse(model, draw, error):
             return Outcome(trial, "refused", {}, why)
         return Outcome(trial, "wrong", {"convert": f"refused: {why}"}, inputs)
     except Exception:
@@ -158,10 +158,16 @@ def _convert(model, path, options):
         return converter.convert(model.path, path, **options)
 
 
-def _may_refuse(draw, error):
+def _may_refuse(model, draw, error):
     """A case must convert as it is written. A twist may take it beyond a target's limits."""
     pattern = draw.refusal or (draw.has_strings and "no kernel .* string")
-    return bool(draw.twists or (pattern and re.search(pattern, str(error))))
+    if pattern and re.search(pattern, str(error)):
+        return True
+    if re.search("holds NaN|no finite range", error.cause):
+        arrays = [np.asarray(x) for each in (*model.calls, *model.answers) for x in each.values()]
+        if not all(x.size and np.isfinite(x).all() for x in arrays if x.dtype.kind == "f"):
+            return True
+    return bool(draw.twists and draw.options.keys() & {"target", "runtime_version"})
 
 
 def _faults(model, path, draw, report):

@@ -33,12 +33,16 @@ def on_compiled_model(path, calls):
     ports = [*inputs.values(), *outputs.values()]
     if not all(np.dtype(port["dtype"]).name in _BUFFER_TYPES for port in ports):
         return None
-    if not all((port["shape_signature"] > 0).all() for port in ports):
+    if not all((port["shape_signature"] > 0).all() for port in outputs.values()):
+        return None
+    if not all(array.size for call in calls for array in call.values()):
         return None
     model = CompiledModel.from_file(str(path))
     (key,) = model.get_signature_list()
 
     def run(**arrays):
+        for name, array in arrays.items():
+            model.resize_input_tensor_by_name(key, name, array.shape, strict=False)
         given = {name: model.create_input_buffer_by_name(key, name) for name in inputs}
         taken = {name: model.create_output_buffer_by_name(key, name) for name in outputs}
         for name, array in arrays.items():

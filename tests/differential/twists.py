@@ -17,6 +17,7 @@ OPTIONS = {
     **{mode: {"quantize": mode} for mode in MODES},
     **{f"{name}-io": {"input_type": name, "output_type": name} for name in _BOUNDARIES},
     "per-tensor": {"per_tensor": True},
+    "kept-float": {"keep_float": "*"},
     "micro": {"target": "micro"},
     "gpu": {"target": "gpu"},
     "old": {"runtime_version": "2.8"},

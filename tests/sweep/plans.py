@@ -9,7 +9,7 @@ from tests.differential.twists import MODES, SHAPES, VALUES
 # These have more ways to go wrong than a case of one op, and together get half of the seeds.
 _OPEN_ENDED = {"network": 90, "mixed_graph": 120, "graph_with_flow": 50, "pointwise_graph": 40}
 _OPEN_ENDED |= {"trained_with_ranges": 50, "integer_graph": 30}
-_OTHER_GRAPHS = 8
+_BY_FAMILY = {"graphs": 8, "exactness": 3}
 _INTEGER_IO = {"int8": ["int8-io", "uint8-io"], "int16x8": ["int16-io"]}
 
 
@@ -17,23 +17,27 @@ def plan(seed, names, allowed):
     """A trial of one of these cases, with some of the allowed twists."""
     rng = random.Random(seed)
     (name,) = rng.choices(names, [_weight(name) for name in names])
-    twists = _twists(rng, is_graph=CASES[name].family == "graphs")
+    twists = _twists(rng, CASES[name].family)
     return Trial(name, seed, tuple(twist for twist in twists if twist in allowed))
 
 
 def _weight(name):
-    return _OPEN_ENDED.get(name, _OTHER_GRAPHS if CASES[name].family == "graphs" else 1)
+    return _OPEN_ENDED.get(name, _BY_FAMILY.get(CASES[name].family, 1))
 
 
-def _twists(rng, is_graph):
+def _twists(rng, family):
     def maybe(probability, options):
         return [rng.choice(options)] if rng.random() < probability else []
 
     target = maybe(0.3, ["micro", "micro", "gpu", "old"])
     modes = MODES[:2] if target == ["micro"] else MODES[:2] + MODES
-    if mode := maybe(0.55 if is_graph else 0.15, modes):
-        twists = mode + maybe(0.15, ["per-tensor"]) + maybe(0.2, ["wide", "resized"])
+    if mode := maybe(0.55 if family == "graphs" else 0.15, modes):
+        twists = (
+            mode
+            + maybe(0.2, ["per-tensor", "per-tensor", "kept-float"])
+            + maybe(0.2, ["wide", "resized"])
+        )
         twists += maybe(0.3, _INTEGER_IO[mode[0]]) if mode[0] in _INTEGER_IO else []
     else:
-        twists = maybe(0.4, VALUES) + maybe(0.5, SHAPES)
+        twists = (["extreme"] if family == "exactness" else maybe(0.4, VALUES)) + maybe(0.5, SHAPES)
     return twists + target + maybe(0.15, ["unroll", "unoptimized"])

@@ -1,6 +1,7 @@
 """Trials in processes of their own, since TensorFlow too may abort on what a twist draws."""
 
 import multiprocessing
+import os
 import signal
 import tempfile
 import threading
@@ -35,6 +36,12 @@ def run_in_worker(trial, keep=None):
 def _prepare():
     silence()
     all_cases()
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent():
+    multiprocessing.parent_process().join()
+    os._exit(1)
 
 
 def _run(trial, folder):
