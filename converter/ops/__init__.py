@@ -22,6 +22,7 @@ from converter.ops import (  # noqa: F401
     suppression,
     unary,
 )
-from converter.ops.spec import SPECS, OpSpec, Quant, Trait, has_effect, has_trait, spec_of
+from converter.ops.facts import Quant, Trait
+from converter.ops.spec import SPECS, OpSpec, has_effect, has_trait, is_op, spec_of
 
-__all__ = ["SPECS", "OpSpec", "Quant", "Trait", "has_effect", "has_trait", "spec_of"]
+__all__ = ["SPECS", "OpSpec", "Quant", "Trait", "has_effect", "has_trait", "is_op", "spec_of"]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -11,22 +12,10 @@ import numpy as np
 from converter.ir import Array, DType, Node, Shape, Type, Value
 from converter.ir.dims import broadcast
 from converter.ir.types import BOOL, C64, F32, F64, I8, I16, I32, I64, STRING, U8, U16, U32
-from converter.ops.common import (
-    EVERY,
-    FIRST_TWO,
-    FLOAT,
-    INDEX,
-    NARROW,
-    NUMERIC,
-    OLD_RANK,
-    PLAIN,
-    common_dtype,
-    common_shape,
-    rank_of,
-    require,
-    versions_by_rank,
-)
-from converter.ops.spec import Kernel, Quant, Trait, define, op
+from converter.ops.facts import EVERY, FIRST_TWO, FLOAT, INDEX, NARROW, NUMERIC, PLAIN, Quant, Trait
+from converter.ops.inference import common_dtype, common_shape, require
+from converter.ops.spec import Kernel, define, op
+from converter.ops.versions import OLD_RANK, rank_of, versions_by_rank
 
 
 def _broadcast_shape(*operands: Value) -> Shape | None:
@@ -122,7 +111,7 @@ _BITS = NARROW | {I32, U16, U32}
 _binary(
     "ADD",
     np.add,
-    _SWAPS | _SIZES,
+    _SWAPS | _SIZES | Trait.ADDS,
     dtypes=FLOAT | INDEX | {I16},
     versions=_add_version,
     quant=_RESCALES,
@@ -130,7 +119,7 @@ _binary(
 _binary(
     "SUB",
     np.subtract,
-    _SIZES,
+    _SIZES | Trait.ADDS,
     dtypes=FLOAT | INDEX,
     versions=_subtract_version,
     quant=_RESCALES,
@@ -142,16 +131,17 @@ _binary(
     dtypes=FLOAT | INDEX | {I16, U32, C64},
     versions=_multiply_version,
     quant=_RESCALES,
+    step=math.prod,
 )
 _binary("DIV", _divide, dtypes=FLOAT | {I32}, versions=_versions_by_broadcast({}, 2))
 _binary(
     "FLOOR_DIV",
     _floor_divide,
-    _SIZES,
+    _SIZES | Trait.ROUNDS,
     dtypes=FLOAT | {I8, I16, I32},
     versions={F32: 2, I8: 3, I16: 3},
 )
-_binary("FLOOR_MOD", _floor_mod, dtypes=NUMERIC - {U8}, versions={I8: 2, I16: 2})
+_binary("FLOOR_MOD", _floor_mod, Trait.ROUNDS, dtypes=NUMERIC - {U8}, versions={I8: 2, I16: 2})
 _binary("POW", np.power, dtypes=FLOAT | {I32})
 _binary("ATAN2", np.arctan2, dtypes=FLOAT | {F64})
 _binary(
@@ -161,21 +151,23 @@ _binary(
     dtypes=FLOAT | {I32},
     versions={I8: 2},
     quant=_RESCALES,
+    int16=False,
+    step=lambda steps: max(steps) ** 2,
 )
-_binary("PRELU", _prelu, dtypes=FLOAT, quant=_RESCALES)
+_binary("PRELU", _prelu, dtypes=FLOAT, quant=_RESCALES, int16=False)
 _binary("BITWISE_XOR", np.bitwise_xor, _SWAPS, dtypes=_BITS)
 _binary("RIGHT_SHIFT", _right_shift, dtypes=_BITS)
 
 for _name, _run in {"MAXIMUM": np.maximum, "MINIMUM": np.minimum}.items():
-    _versions = _versions_by_broadcast({I8: 2, I16: 4}, 3)
-    _binary(_name, _run, _SWAPS, dtypes=NUMERIC, versions=_versions, quant=Quant.SAME_SCALE)
+    _traits, _versions = _SWAPS | Trait.PICKS_EXTREME, _versions_by_broadcast({I8: 2, I16: 4}, 3)
+    _binary(_name, _run, _traits, dtypes=NUMERIC, versions=_versions, quant=Quant.SAME_SCALE)
 
 _binary("LOGICAL_AND", np.logical_and, _SWAPS, BOOL, dtypes=frozenset({BOOL}))
 _binary("LOGICAL_OR", np.logical_or, _SWAPS, BOOL, dtypes=frozenset({BOOL}))
 
 
 def _comparison(name: str, run: Kernel, traits: Trait = Trait.NONE, **facts: Any) -> None:
-    _binary(name, run, traits, BOOL, quant=_RESCALES, **facts)
+    _binary(name, run, traits | Trait.COMPARES, BOOL, quant=_RESCALES, **facts)
 
 
 # LiteRT aborts on 8-bit integers without a scale.
@@ -191,7 +183,7 @@ _comparison("GREATER", np.greater, dtypes=_ORDERED, versions={I8: 2})
 _comparison("GREATER_EQUAL", np.greater_equal, dtypes=_ORDERED | {I16}, versions={I8: 2, I16: 3})
 
 
-@op("ADD_N", traits=Trait.ELEMENTWISE, data=EVERY, dtypes=FLOAT | {I32})
+@op("ADD_N", traits=Trait.ELEMENTWISE | Trait.ADDS, data=EVERY, dtypes=FLOAT | {I32})
 class AddN:
     @staticmethod
     def infer(*terms: Value) -> Type:

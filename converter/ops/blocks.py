@@ -8,9 +8,10 @@ from converter.errors import ConverterError
 from converter.ir import Array, Dim, Node, Type, Value
 from converter.ir.dims import product
 from converter.ir.types import I8, I16
-from converter.ops.common import NUMERIC, as_dim, entries, ranked, require
+from converter.ops.facts import MOVES, NUMERIC, Quant, Trait
+from converter.ops.inference import as_dim, entries, ranked, require
 from converter.ops.layout import pad
-from converter.ops.spec import MOVES, Quant, Trait, op
+from converter.ops.spec import op
 
 
 def _divided(dim: Dim, block: Dim) -> Dim:
@@ -19,7 +20,7 @@ def _divided(dim: Dim, block: Dim) -> Dim:
     return dim // block
 
 
-@op("SPACE_TO_DEPTH", dtypes=NUMERIC - {I16}, max_rank=4, versions={I8: 2}, **MOVES)
+@op("SPACE_TO_DEPTH", dtypes=NUMERIC - {I16}, max_rank=4, versions={I8: 2}, int16=False, **MOVES)
 class SpaceToDepth:
     @staticmethod
     def infer(x: Value, *, block_size: int) -> Type:
@@ -35,7 +36,7 @@ class SpaceToDepth:
         return blocks.swapaxes(2, 3).reshape(batch, height, width, channels * block_size**2)
 
 
-@op("DEPTH_TO_SPACE", dtypes=NUMERIC - {I16}, max_rank=4, versions={I8: 2}, **MOVES)
+@op("DEPTH_TO_SPACE", dtypes=NUMERIC - {I16}, max_rank=4, versions={I8: 2}, int16=False, **MOVES)
 class DepthToSpace:
     @staticmethod
     def infer(x: Value, *, block_size: int) -> Type:
@@ -67,7 +68,7 @@ def _batch_version(node: Node) -> int:
 _BATCHES = {"dtypes": NUMERIC, "max_rank": 4, "versions": _batch_version, "quant": Quant.SAME_SCALE}
 
 
-@op("SPACE_TO_BATCH_ND", **_BATCHES)
+@op("SPACE_TO_BATCH_ND", traits=Trait.PLACES_DATA, **_BATCHES)
 class SpaceToBatch:
     @staticmethod
     def infer(x: Value, block: Value, paddings: Value) -> Type:

@@ -6,8 +6,9 @@ import math
 from collections.abc import Callable
 
 from converter.ir import Array, Node
-from converter.ops.common import EVERY, NO_DATA, require, stated
-from converter.ops.spec import Trait, define
+from converter.ops.facts import EVERY, NO_DATA, Trait
+from converter.ops.inference import require, stated
+from converter.ops.spec import define
 from converter.ops.state import State
 
 Subgraph = Callable[..., list[Array]]

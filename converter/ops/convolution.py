@@ -13,29 +13,22 @@ from converter.errors import ConverterError
 from converter.ir import Array, Dim, Node, Shape, Sym, Type, Value
 from converter.ir.dims import unify
 from converter.ir.types import I8, I16
-from converter.ops.common import (
-    FLOAT,
-    as_shape,
-    is_hybrid,
-    is_int4,
-    is_per_channel,
-    ranked,
-    require,
-    unknown_shape,
-)
 from converter.ops.dense import (
-    LAYER,
-    Layer,
+    Layout,
     biased,
     check_bias,
+    cost_by_input,
+    define_layer,
     layer_dtype,
     states_bias_type,
 )
+from converter.ops.facts import FLOAT, Quant
+from converter.ops.inference import as_shape, ranked, require, unknown_shape
 from converter.ops.matrix import Matrix
-from converter.ops.spec import Quant, Trait, define, op
+from converter.ops.spec import Kernel, define
+from converter.ops.versions import is_hybrid, is_int4, is_per_channel
 from converter.ops.windows import Window, check_padding
 
-_AFFINE = {"traits": Trait.AFFINE, "data": LAYER, "dtypes": FLOAT}
 # Elements of patches that fit the cache, beside the weights.
 _BLOCK = 2**16
 # NumPy is efficient on runs of this many elements.
@@ -88,44 +81,45 @@ def _blocks(positions: Sequence[int], most: int) -> Sequence[tuple[int | slice, 
     return [(image, slice(start, start + bands)) for image in range(batch) for start in starts]
 
 
-@op("CONV_2D", quant=Quant.RESCALES, channel_axis=0, **_AFFINE)
-class Conv2D(Layer):
+def _conv_type(x: Value, weights: Value, bias: Value | None = None, *, node: Node) -> Type:
     """The weights are (outputs, height, width, inputs of one group)."""
+    channels, height, width, depth = ranked(weights, 4, "the weights")
+    _check_multiple(ranked(x, 4)[3], depth)
+    return _convolved_type(node, x, weights, bias, (height, width), channels)
 
-    @staticmethod
-    def infer(x: Value, weights: Value, bias: Value | None = None, *, node: Node) -> Type:
-        channels, height, width, depth = ranked(weights, 4, "the weights")
-        _check_multiple(ranked(x, 4)[3], depth)
-        return _convolved_type(node, x, weights, bias, (height, width), channels)
 
-    def _load(self, weights: Array, node: Node) -> None:
-        self._window, self._depth = Window.of(node, weights.shape[1:3]), weights.shape[3]
-        self._columns = weights.reshape(len(weights), -1).T
-        self._groups: list[Matrix] = []
+def _load_conv(weights: Array, node: Node, layout: Layout) -> Kernel:
+    window, depth = Window.of(node, weights.shape[1:3]), weights.shape[3]
+    columns = weights.reshape(len(weights), -1).T
+    groups = functools.cache(lambda count: list(map(layout, np.split(columns, count, 1))))
 
-    def __call__(self, x: Array, *packed: Array | None) -> Array:
-        count = x.shape[3] // self._depth
-        if len(self._groups) != count:
-            self._groups = [self._matrix(part) for part in np.split(self._columns, count, 1)]
-        if count == 1:
-            return biased(_correlate(x, self._groups[0], self._window), self._bias)
-        pairs = zip(np.split(x, count, 3), self._groups, strict=True)
-        parts = [_correlate(part, matrix, self._window) for part, matrix in pairs]
-        return biased(np.concatenate(parts, 3), self._bias)
+    def apply(x: Array) -> Array:
+        matrices = groups(x.shape[3] // depth)
+        if len(matrices) == 1:
+            return _correlate(x, matrices[0], window)
+        pairs = zip(np.split(x, len(matrices), 3), matrices, strict=True)
+        return np.concatenate([_correlate(part, matrix, window) for part, matrix in pairs], 3)
 
-    @staticmethod
-    def versions(node: Node) -> int:
-        x, weights = node.operands[:2]
-        if x.dtype == I16 and states_bias_type(node):
-            return 8
-        if is_int4(weights):
-            return 7
-        depth = ranked(x, 4)[3]
-        if not isinstance(depth, Sym) and depth != weights.shape[3]:
-            return 6
-        if is_hybrid(x, weights):
-            return 5 if is_per_channel(weights) else 2
-        return {I8: 3, I16: 4}.get(x.dtype, 1)
+    return apply
+
+
+def _conv_version(node: Node) -> int:
+    x, weights = node.operands[:2]
+    if x.dtype == I16 and states_bias_type(node):
+        return 8
+    if is_int4(weights):
+        return 7
+    depth = ranked(x, 4)[3]
+    if not isinstance(depth, Sym) and depth != weights.shape[3]:
+        return 6
+    if is_hybrid(x, weights):
+        return 5 if is_per_channel(weights) else 2
+    return {I8: 3, I16: 4}.get(x.dtype, 1)
+
+
+def _has_one_group(node: Node) -> bool:
+    x, weights = node.operands[:2]
+    return x.type.dims is not None and x.shape[3] == weights.shape[3]
 
 
 @functools.lru_cache(256)
@@ -136,62 +130,62 @@ def _columns_per_run(width: int, channels: int, stride: int) -> int:
     return next((n for n in range(-(-_RUN // channels), width) if not width % n), width or 1)
 
 
-@op("DEPTHWISE_CONV_2D", quant=Quant.RESCALES, channel_axis=3, **_AFFINE)
-class DepthwiseConv2D(Layer):
+def _depthwise_type(x: Value, weights: Value, bias: Value | None = None, *, node: Node) -> Type:
     """The weights are (1, height, width, outputs). LiteRT takes the multiplier from the shapes."""
+    one, height, width, channels = ranked(weights, 4, "the weights")
+    unify(one, 1)
+    _check_multiple(channels, ranked(x, 4)[3])
+    return _convolved_type(node, x, weights, bias, (height, width), channels)
 
-    @staticmethod
-    def infer(x: Value, weights: Value, bias: Value | None = None, *, node: Node) -> Type:
-        one, height, width, channels = ranked(weights, 4, "the weights")
-        unify(one, 1)
-        _check_multiple(channels, ranked(x, 4)[3])
-        return _convolved_type(node, x, weights, bias, (height, width), channels)
 
-    def _load(self, weights: Array, node: Node) -> None:
-        self._window, self._channels = Window.of(node, weights.shape[1:3]), weights.shape[3]
-        self._repeated = functools.cache(lambda count: np.tile(weights[0], count))
+def _load_depthwise(weights: Array, node: Node, layout: Layout) -> Kernel:
+    window, (_, *sizes, channels) = Window.of(node, weights.shape[1:3]), weights.shape
+    repeated = functools.cache(lambda count: np.tile(weights[0], count))
 
-    def __call__(self, x: Array, *packed: Array | None) -> Array:
+    def apply(x: Array) -> Array:
         """Several neighboring columns are taken as one run of channels."""
-        channels = self._channels
         if channels != x.shape[3]:
             x = x.repeat(channels // x.shape[3], 3)
-        patches = self._window.patches(x)
-        batch, height, width, *window, _ = patches.shape
-        count = _columns_per_run(width, channels, self._window.strides[1])
-        runs = patches.reshape(batch, height, width // count, count, *window, channels)
+        patches = window.patches(x)
+        batch, height, width = patches.shape[:3]
+        count = _columns_per_run(width, channels, window.strides[1])
+        runs = patches.reshape(batch, height, width // count, count, *sizes, channels)
         runs = runs.transpose(0, 1, 2, 4, 5, 3, 6)
-        runs = runs.reshape(batch, height, width // count, *window, count * channels)
-        result = np.einsum("nhwijc,ijc->nhwc", runs, self._repeated(count))
-        return biased(result.reshape(batch, height, width, channels), self._bias)
+        runs = runs.reshape(batch, height, width // count, *sizes, count * channels)
+        result: Array = np.einsum("nhwijc,ijc->nhwc", runs, repeated(count))
+        return result.reshape(batch, height, width, channels)
 
-    @staticmethod
-    def versions(node: Node) -> int:
-        x, weights = node.operands[:2]
-        if is_int4(weights):
-            return 7
-        if is_hybrid(x, weights):
-            return 6 if is_per_channel(weights) else 4
-        is_dilated = max(node.options["dilation_h_factor"], node.options["dilation_w_factor"]) > 1
-        return {I8: 3, I16: 5}.get(x.dtype, 2 if is_dilated else 1)
+    return apply
 
 
-@op("CONV_3D", channel_axis=4, **_AFFINE)
-class Conv3D(Layer):
+def _depthwise_version(node: Node) -> int:
+    x, weights = node.operands[:2]
+    if is_int4(weights):
+        return 7
+    if is_hybrid(x, weights):
+        return 6 if is_per_channel(weights) else 4
+    is_dilated = max(node.options["dilation_h_factor"], node.options["dilation_w_factor"]) > 1
+    return {I8: 3, I16: 5}.get(x.dtype, 2 if is_dilated else 1)
+
+
+def _conv_3d_type(x: Value, weights: Value, bias: Value | None = None, *, node: Node) -> Type:
     """The weights are (depth, height, width, inputs, outputs)."""
+    *window, depth, channels = ranked(weights, 5, "the weights")
+    unify(ranked(x, 5)[4], depth)
+    return _convolved_type(node, x, weights, bias, tuple(window), channels)
 
-    @staticmethod
-    def infer(x: Value, weights: Value, bias: Value | None = None, *, node: Node) -> Type:
-        *window, depth, channels = ranked(weights, 5, "the weights")
-        unify(ranked(x, 5)[4], depth)
-        return _convolved_type(node, x, weights, bias, tuple(window), channels)
 
-    def _load(self, weights: Array, node: Node) -> None:
-        self._window = Window.of(node, weights.shape[:3])
-        self._weights = self._matrix(weights.reshape(-1, weights.shape[4]))
+def _load_conv_3d(weights: Array, node: Node, layout: Layout) -> Kernel:
+    window = Window.of(node, weights.shape[:3])
+    matrix = layout(weights.reshape(-1, weights.shape[4]))
+    return lambda x: _correlate(x, matrix, window)
 
-    def __call__(self, x: Array, *packed: Array | None) -> Array:
-        return biased(_correlate(x, self._weights, self._window), self._bias)
+
+_CONV = {"versions": _conv_version, "quant": Quant.RESCALES, "hybrid": _has_one_group}
+_DEPTHWISE = {"versions": _depthwise_version, "quant": Quant.RESCALES}
+define_layer("CONV_2D", _conv_type, _load_conv, channel_axis=0, **_CONV)
+define_layer("DEPTHWISE_CONV_2D", _depthwise_type, _load_depthwise, channel_axis=3, **_DEPTHWISE)
+define_layer("CONV_3D", _conv_3d_type, _load_conv_3d, channel_axis=4)
 
 
 def _spread(x: Array, weights: Array, spatial: Sequence[int], node: Node) -> Array:
@@ -210,8 +204,6 @@ def _spread(x: Array, weights: Array, spatial: Sequence[int], node: Node) -> Arr
 
 
 def _transposed(name: str, rank: int, channel_axis: int, **facts: Any) -> None:
-    """The operands are the output's shape, the weights, the input and the bias."""
-
     def infer(sizes: Value, weights: Value, x: Value, bias: Value | None = None) -> Type:
         shape, source = as_shape(sizes) or unknown_shape(rank), ranked(x, rank)
         require(len(shape) == rank, f"the output's shape must have {rank} sizes")
@@ -227,7 +219,8 @@ def _transposed(name: str, rank: int, channel_axis: int, **facts: Any) -> None:
         filters = np.moveaxis(weights, channel_axis, -2)
         return biased(_spread(x, filters, sizes[1:-1].tolist(), node), bias)
 
-    define(name, infer, run, data=slice(1, 4), dtypes=FLOAT, channel_axis=channel_axis, **facts)
+    facts |= {"data": slice(1, 4), "weights": (1,), "input": 2, "bias": 3, "step": math.prod}
+    define(name, infer, run, dtypes=FLOAT, channel_axis=channel_axis, cost=cost_by_input, **facts)
 
 
 def _transposed_version(node: Node) -> int:

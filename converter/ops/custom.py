@@ -11,8 +11,9 @@ from converter.errors import ConverterError
 from converter.ir import Array
 from converter.ir.graph import CUSTOM
 from converter.ir.types import F32
-from converter.ops.common import EVERY, stated
-from converter.ops.spec import Trait, define
+from converter.ops.facts import EVERY, Trait
+from converter.ops.inference import stated
+from converter.ops.spec import define
 from converter.ops.suppression import overlaps
 
 

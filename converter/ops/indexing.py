@@ -9,22 +9,19 @@ import numpy as np
 from converter.ir import Array, Node, Shape, Sym, Type, Value
 from converter.ir.dims import normalize_axis
 from converter.ir.types import BOOL, F32, I8, I16, I32, I64, STRING, U8, U32
-from converter.ops.common import (
-    FIRST_TWO,
-    FLOAT,
-    NUMERIC,
-    PLAIN,
+from converter.ops.facts import FIRST_TWO, FLOAT, MOVES, NUMERIC, PLAIN, Trait
+from converter.ops.inference import (
     as_dim,
     as_shape,
     common_dtype,
     common_shape,
     entries,
-    is_int4,
     require,
     require_integers,
     view_index,
 )
-from converter.ops.spec import MOVES, Trait, define, op
+from converter.ops.spec import define, op
+from converter.ops.versions import is_int4
 
 
 def _checked(indices: Array) -> Array:
@@ -38,7 +35,7 @@ def _coordinates(indices: Array) -> tuple[Array, ...]:
     return tuple(np.moveaxis(_checked(indices), -1, 0))
 
 
-@op("GATHER", dtypes=PLAIN | {STRING}, **MOVES)
+@op("GATHER", dtypes=PLAIN | {STRING}, weights=(0,), input=1, **MOVES)
 class Gather:
     @staticmethod
     def infer(x: Value, indices: Value, *, axis: int, batch_dims: int) -> Type:
@@ -100,7 +97,7 @@ class GatherNd:
         return max({STRING: 2, I16: 3, BOOL: 5}.get(x.dtype, 1), 4 if indices.dtype == I16 else 1)
 
 
-@op("EMBEDDING_LOOKUP", data=slice(1, 2), dtypes=FLOAT, channel_axis=0, **MOVES)
+@op("EMBEDDING_LOOKUP", data=slice(1, 2), dtypes=FLOAT, weights=(1,), channel_axis=0, **MOVES)
 class EmbeddingLookup:
     @staticmethod
     def infer(ids: Value, table: Value, *, node: Node) -> Type:
@@ -125,7 +122,7 @@ class EmbeddingLookup:
         return 4 if quantization.bits == 4 or len(quantization.scales) > 1 else 1
 
 
-@op("SCATTER_ND", data=slice(1, 2), dtypes=PLAIN - {I16})
+@op("SCATTER_ND", traits=Trait.ADDS, data=slice(1, 2), dtypes=PLAIN - {I16})
 class ScatterNd:
     """Updates at the same position add up."""
 
@@ -143,6 +140,7 @@ class ScatterNd:
 
 @op(
     "SPARSE_TO_DENSE",
+    traits=Trait.PLACES_DATA,
     data=slice(2, 4),
     dtypes=NUMERIC - {I16},
     max_rank=4,
@@ -210,16 +208,17 @@ def _set_diagonal(x: Array, diagonal: Array) -> Array:
     return result
 
 
-define("MATRIX_SET_DIAG", _set_diagonal_type, _set_diagonal, data=FIRST_TWO, dtypes=NUMERIC)
+_DIAGONALS = {"traits": Trait.PLACES_DATA, "dtypes": NUMERIC}
+define("MATRIX_SET_DIAG", _set_diagonal_type, _set_diagonal, data=FIRST_TWO, **_DIAGONALS)
 define(
     "MATRIX_DIAG",
     lambda x: x.type.with_shape((*_matrices(x, 1), x.shape[-1])),
     lambda x: _set_diagonal(np.zeros((*x.shape, x.shape[-1]), x.dtype), x),
-    dtypes=NUMERIC,
+    **_DIAGONALS,
 )
 
 
-@op("SEGMENT_SUM", dtypes=FLOAT | {I32})
+@op("SEGMENT_SUM", traits=Trait.ADDS, dtypes=FLOAT | {I32})
 class SegmentSum:
     @staticmethod
     def infer(x: Value, ids: Value) -> Type:
@@ -234,7 +233,7 @@ class SegmentSum:
         return result
 
 
-def _unsorted_segments(name: str, combine: np.ufunc) -> None:
+def _unsorted_segments(name: str, combine: np.ufunc, traits: Trait = Trait.NONE) -> None:
     """Rows with a negative id are dropped, and an empty segment holds the identity."""
 
     def infer(x: Value, ids: Value, count: Value) -> Type:
@@ -251,10 +250,10 @@ def _unsorted_segments(name: str, combine: np.ufunc) -> None:
         combine.at(result, ids[ids >= 0], x[ids >= 0])
         return result
 
-    define(name, infer, run, dtypes=FLOAT | {I32})
+    define(name, infer, run, traits=traits, dtypes=FLOAT | {I32})
 
 
-_unsorted_segments("UNSORTED_SEGMENT_SUM", np.add)
+_unsorted_segments("UNSORTED_SEGMENT_SUM", np.add, Trait.ADDS)
 _unsorted_segments("UNSORTED_SEGMENT_PROD", np.multiply)
 _unsorted_segments("UNSORTED_SEGMENT_MAX", np.maximum)
 _unsorted_segments("UNSORTED_SEGMENT_MIN", np.minimum)

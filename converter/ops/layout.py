@@ -9,25 +9,21 @@ import numpy as np
 from converter.ir import Array, Dim, Node, Sym, Type, Value
 from converter.ir.dims import normalize_axis, unify
 from converter.ir.types import BOOL, I8, I16, I32, I64, STRING, U8, U32
-from converter.ops.common import (
-    EVERY,
-    INT8_INT16,
-    NUMERIC,
-    PLAIN,
+from converter.ops.facts import EVERY, MOVES, NUMERIC, PLAIN, Quant, Trait
+from converter.ops.inference import (
     as_dim,
     common_dtype,
     common_shape,
     entries,
     known_ints,
-    rank_of,
     require,
     unchanged,
     unknown_shape,
-    versions_by_rank,
     view_index,
     with_dim,
 )
-from converter.ops.spec import MOVES, Quant, Trait, define, op
+from converter.ops.spec import define, op
+from converter.ops.versions import INT8_INT16, rank_of, versions_by_rank
 
 
 @op("TRANSPOSE", dtypes=PLAIN, max_rank=6, **MOVES)
@@ -258,6 +254,6 @@ _PADS = {
     "versions": versions_by_rank({**INT8_INT16, BOOL: 5}, 4),
     "quant": Quant.SAME_SCALE,
 }
-define("PAD", _padded_type, _pad, **_PADS)
+define("PAD", _padded_type, _pad, traits=Trait.PLACES_DATA, **_PADS)
 define("PADV2", _padded_type, _pad, data=slice(0, 3, 2), traits=Trait.MOVES_DATA, **_PADS)
 define("MIRROR_PAD", _padded_type, _mirror_pad, dtypes=NUMERIC, versions=INT8_INT16, **MOVES)

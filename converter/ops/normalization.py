@@ -9,9 +9,11 @@ import numpy as np
 from converter.ir import Array, Type, Value
 from converter.ir.types import I8
 from converter.ops.activations import softmax
-from converter.ops.common import FLOAT, INT8_INT16, require
+from converter.ops.facts import FLOAT, Quant
+from converter.ops.inference import require
 from converter.ops.layout import pad
-from converter.ops.spec import Kernel, Quant, define
+from converter.ops.spec import Kernel, define
+from converter.ops.versions import INT8_INT16
 
 # LiteRT divides by no norm smaller than this.
 LEAST_NORM = 1e-6
@@ -46,6 +48,6 @@ def _fixed(name: str, run: Kernel, low: float, high: float, **facts: Any) -> Non
 
 
 _fixed("SOFTMAX", softmax, 0.0, 1.0, versions=INT8_INT16)
-_fixed("LOG_SOFTMAX", _log_softmax, -16.0, 0.0, versions={I8: 2})
-_fixed("L2_NORMALIZATION", _l2_normalize, -1.0, 1.0, versions={I8: 2}, max_rank=4)
+_fixed("LOG_SOFTMAX", _log_softmax, -16.0, 0.0, versions={I8: 2}, int16=False)
+_fixed("L2_NORMALIZATION", _l2_normalize, -1.0, 1.0, versions={I8: 2}, max_rank=4, int16=False)
 define("LOCAL_RESPONSE_NORMALIZATION", _normalized_type, _local_response, dtypes=FLOAT, max_rank=4)

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from converter.ir import Array, Node, Type, Value
-from converter.ops.common import FLOAT, INT8_INT16, bounds, ranked
-from converter.ops.spec import Quant, Trait, define
+from converter.ops.facts import FLOAT, Quant, Trait
+from converter.ops.inference import bounds, ranked
+from converter.ops.spec import define
+from converter.ops.versions import INT8_INT16
 from converter.ops.windows import Window
 
 
@@ -47,13 +49,15 @@ def _average(x: Array, window: Window) -> Array:
     return total
 
 
-def _pool(name: str, pool: Callable[[Array, Window], Array], **facts: Any) -> None:
+def _pool(
+    name: str, pool: Callable[[Array, Window], Array], traits: Trait = Trait.NONE, **facts: Any
+) -> None:
     def run(x: Array, *, node: Node) -> Array:
         return pool(x, _window(node))
 
-    define(name, _pooled_type, run, traits=Trait.POOL, dtypes=FLOAT, **facts)
+    define(name, _pooled_type, run, traits=traits | Trait.POOL, dtypes=FLOAT, **facts)
 
 
-_pool("MAX_POOL_2D", _maximum, versions=INT8_INT16, quant=Quant.SAME_SCALE)
+_pool("MAX_POOL_2D", _maximum, Trait.PICKS_EXTREME, versions=INT8_INT16, quant=Quant.SAME_SCALE)
 _pool("AVERAGE_POOL_2D", _average, versions=INT8_INT16, quant=Quant.SAME_SCALE)
 _pool("L2_POOL_2D", lambda x, window: np.sqrt(_average(x * x, window)))

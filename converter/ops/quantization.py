@@ -6,8 +6,10 @@ import numpy as np
 
 from converter.ir import Array, Node, Type, Value
 from converter.ir.types import F16, F32, I8, I16
-from converter.ops.common import FLOAT, is_int4, is_per_channel, require, stated, unchanged
-from converter.ops.spec import Quant, Trait, define, op
+from converter.ops.facts import FLOAT, Quant, Trait
+from converter.ops.inference import require, stated, unchanged
+from converter.ops.spec import define, op
+from converter.ops.versions import is_int4, is_per_channel
 
 
 @op("QUANTIZE", traits=Trait.NEVER_FOLDS, dtypes=FLOAT, quant=Quant.RESCALES)
@@ -45,7 +47,7 @@ class Dequantize:
         return {I8: 2, I16: 3, F16: 3}.get(x.dtype, 1)
 
 
-@op("FAKE_QUANT", traits=Trait.NEVER_FOLDS, dtypes=FLOAT)
+@op("FAKE_QUANT", traits=Trait.NEVER_FOLDS, dtypes=FLOAT, int16=False)
 class FakeQuant:
     """Rounds to the grid that spans the range, after moving that so that 0 is on it."""
 

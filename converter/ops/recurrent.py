@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
@@ -11,8 +12,11 @@ from converter.errors import ConverterError
 from converter.ir import Array, Dim, Node, Type, Value
 from converter.ir.types import I8, I16
 from converter.ops.activations import logistic
-from converter.ops.common import FLOAT, is_hybrid, ranked
-from converter.ops.spec import ACTIVATIONS, Kernel, Trait, define
+from converter.ops.dense import cost_by_input
+from converter.ops.facts import FLOAT, Trait
+from converter.ops.inference import ranked
+from converter.ops.spec import ACTIVATIONS, Kernel, define
+from converter.ops.versions import is_hybrid
 
 # Which operands are absent depends on the variant of the layer.
 _Operands: TypeAlias = Sequence[Any]
@@ -197,15 +201,22 @@ def _versions(weights: int, hybrid: int = 2, asymmetric: int = 3) -> Callable[[N
     return version
 
 
-for _name, _infer, _run, _version in (
-    ("RNN", _output_types(2), _rnn, _versions(1)),
-    ("UNIDIRECTIONAL_SEQUENCE_RNN", _output_types(2), _rnn, _versions(1)),
-    ("BIDIRECTIONAL_SEQUENCE_RNN", _output_types(2, 6), _bidirectional_rnn, _versions(1)),
-    ("LSTM", _output_types(8), _lstm, _versions(2, 3, 4)),
-    ("UNIDIRECTIONAL_SEQUENCE_LSTM", _output_types(8), _lstm, _versions(2)),
-    ("BIDIRECTIONAL_SEQUENCE_LSTM", _output_types(8, 25), _bidirectional_lstm, _versions(2)),
-    ("SVDF", _svdf_type, _svdf, _versions(1, 2, 4)),
-):
-    define(
-        _name, _infer, _run, traits=Trait.IMPURE | Trait.RECURRENT, dtypes=FLOAT, versions=_version
-    )
+def _has_plain_weights(node: Node) -> bool:
+    """Peepholes would have to be rounded too."""
+    is_stored = all(value is None or value.constant for value in node.inputs[1:9])
+    return is_stored and not any(node.inputs[9:12])
+
+
+_layer = functools.partial(
+    define, traits=Trait.IMPURE | Trait.RECURRENT, dtypes=FLOAT, cost=cost_by_input
+)
+_layer("RNN", _output_types(2), _rnn, versions=_versions(1))
+_layer("UNIDIRECTIONAL_SEQUENCE_RNN", _output_types(2), _rnn, versions=_versions(1))
+_layer("BIDIRECTIONAL_SEQUENCE_RNN", _output_types(2, 6), _bidirectional_rnn, versions=_versions(1))
+_layer("LSTM", _output_types(8), _lstm, versions=_versions(2, 3, 4))
+_LSTM = {"versions": _versions(2), "weights": (*range(1, 9), 16), "hybrid": _has_plain_weights}
+_layer("UNIDIRECTIONAL_SEQUENCE_LSTM", _output_types(8), _lstm, **_LSTM)
+_layer(
+    "BIDIRECTIONAL_SEQUENCE_LSTM", _output_types(8, 25), _bidirectional_lstm, versions=_versions(2)
+)
+_layer("SVDF", _svdf_type, _svdf, versions=_versions(1, 2, 4))

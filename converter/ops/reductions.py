@@ -11,11 +11,8 @@ import numpy as np
 from converter.ir import Array, DType, Node, Shape, Sym, Type, Value
 from converter.ir.dims import normalize_axis
 from converter.ir.types import BOOL, F32, F64, I8, I16, I32, I64, U8
-from converter.ops.common import (
-    FLOAT,
-    INDEX,
-    INT8_INT16,
-    NUMERIC,
+from converter.ops.facts import FLOAT, INDEX, NUMERIC, Quant, Trait
+from converter.ops.inference import (
     as_dim,
     bounds,
     entries,
@@ -26,7 +23,8 @@ from converter.ops.common import (
     unknown_shape,
     with_dim,
 )
-from converter.ops.spec import Kernel, Quant, Trait, define, op
+from converter.ops.spec import Kernel, Prepared, define, op
+from converter.ops.versions import INT8_INT16
 
 _Reduce = Callable[[Array, tuple[int, ...], bool], Array]
 
@@ -74,7 +72,7 @@ def _mean(x: Array, axes: tuple[int, ...], keep_dims: bool) -> Array:
     return np.asarray(_sum(wide, axes, keep_dims) / count, x.dtype)
 
 
-def _prepare_sum(x: Value, axes: Value, *, keep_dims: bool, node: Node) -> Kernel | None:
+def _prepare_sum(x: Value, axes: Value, *, keep_dims: bool, node: Node) -> Prepared | None:
     """Over neighboring axes, a product with a vector of ones is several times faster."""
     if x.dtype != F32 or not x.type.dims or not (given := known_ints(axes)):
         return None
@@ -95,7 +93,7 @@ def _prepare_sum(x: Value, axes: Value, *, keep_dims: bool, node: Node) -> Kerne
             result /= count
         return np.asarray(result.reshape((*before, *kept, *after)))
 
-    return total if len(distinct) == stop - start else None
+    return Prepared(total) if len(distinct) == stop - start else None
 
 
 def _folded_with(combine: np.ufunc) -> _Reduce:
@@ -113,7 +111,7 @@ def _extreme(combine: np.ufunc) -> _Reduce:
 
 
 _SUMS: dict[str, Any] = {"dtypes": FLOAT | INDEX, "quant": Quant.RESCALES, "prepare": _prepare_sum}
-_reduction("SUM", _sum, versions={I8: 2}, **_SUMS)
+_reduction("SUM", _sum, Trait.ADDS, versions={I8: 2}, **_SUMS)
 _reduction("MEAN", _mean, versions=INT8_INT16, **_SUMS)
 _reduction(
     "REDUCE_PROD",
@@ -122,10 +120,9 @@ _reduction(
     dtypes=FLOAT | INDEX,
     versions={I8: 2, I16: 2},
 )
-for _name, _combine in {"REDUCE_MAX": np.maximum, "REDUCE_MIN": np.minimum}.items():
-    _reduction(
-        _name, _extreme(_combine), dtypes=NUMERIC, versions=INT8_INT16, quant=Quant.SAME_SCALE
-    )
+_PICKS: dict[str, Any] = {"dtypes": NUMERIC, "versions": INT8_INT16, "quant": Quant.SAME_SCALE}
+_reduction("REDUCE_MAX", _extreme(np.maximum), Trait.PICKS_EXTREME, **_PICKS)
+_reduction("REDUCE_MIN", _extreme(np.minimum), Trait.PICKS_EXTREME, **_PICKS)
 _reduction("REDUCE_ANY", _folded_with(np.logical_or), dtypes=frozenset({BOOL}))
 _reduction("REDUCE_ALL", _folded_with(np.logical_and), dtypes=frozenset({BOOL}))
 
@@ -138,15 +135,15 @@ def _position_of_extreme(name: str, find: Kernel) -> None:
     def run(x: Array, axis: Array, *, output_type: DType) -> Array:
         return np.asarray(find(x, axis.item()), output_type)
 
-    dtypes = FLOAT | {I8, U8, I32, BOOL}
-    define(name, infer, run, dtypes=dtypes, versions={I8: 2, BOOL: 3}, quant=Quant.RESCALES)
+    facts = {"dtypes": FLOAT | {I8, U8, I32, BOOL}, "versions": {I8: 2, BOOL: 3}}
+    define(name, infer, run, traits=Trait.RANKS, quant=Quant.RESCALES, int16=False, **facts)
 
 
 _position_of_extreme("ARG_MAX", np.argmax)
 _position_of_extreme("ARG_MIN", np.argmin)
 
 
-@op("CUMSUM", dtypes=FLOAT | INDEX)
+@op("CUMSUM", traits=Trait.ADDS, dtypes=FLOAT | INDEX)
 class Cumsum:
     infer = staticmethod(unchanged)
 
@@ -162,7 +159,7 @@ class Cumsum:
         return result
 
 
-@op("TOPK_V2", dtypes=NUMERIC, versions=INT8_INT16, quant=Quant.SAME_SCALE)
+@op("TOPK_V2", traits=Trait.RANKS, **_PICKS)
 class TopK:
     """Of equal elements, the first comes first."""
 

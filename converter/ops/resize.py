@@ -6,8 +6,9 @@ import numpy as np
 
 from converter.ir import Array, Node, Type, Value
 from converter.ir.types import F32, I8, I16
-from converter.ops.common import FLOAT, NARROW, as_shape, ranked, require, unknown_shape
-from converter.ops.spec import Quant, Trait, define
+from converter.ops.facts import FLOAT, NARROW, Quant, Trait
+from converter.ops.inference import as_shape, ranked, require, unknown_shape
+from converter.ops.spec import define
 
 
 def _resized_type(x: Value, size: Value) -> Type:

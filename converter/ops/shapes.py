@@ -11,12 +11,8 @@ from converter.errors import ConverterError
 from converter.ir import Array, Dim, DType, Node, Shape, Sym, Type, Value
 from converter.ir.dims import broadcast, normalize_axis, product, unify
 from converter.ir.types import BOOL, C64, F16, I8, I16, I32, I64, STRING, U8, U32
-from converter.ops.common import (
-    EVERY,
-    FIRST_TWO,
-    FLOAT,
-    INDEX,
-    PLAIN,
+from converter.ops.facts import EVERY, FIRST_TWO, FLOAT, INDEX, MOVES, PLAIN, Quant, Trait
+from converter.ops.inference import (
     as_dim,
     as_shape,
     common_dtype,
@@ -26,12 +22,12 @@ from converter.ops.common import (
     require,
     unknown_shape,
 )
-from converter.ops.spec import MOVES, Quant, Trait, op
+from converter.ops.spec import op
 
 _RESHAPES = {"traits": Trait.RESHAPES | Trait.MOVES_DATA, "quant": Quant.SAME_SCALE}
 
 
-@op("SHAPE", quant=Quant.SAME_SCALE)
+@op("SHAPE", traits=Trait.READS_NO_DATA, quant=Quant.SAME_SCALE)
 class ShapeOf:
     @staticmethod
     def infer(x: Value, *, out_type: DType) -> Type:
@@ -46,7 +42,7 @@ class ShapeOf:
         return np.array(x.shape, object)
 
 
-@op("RANK", quant=Quant.SAME_SCALE)
+@op("RANK", traits=Trait.READS_NO_DATA, quant=Quant.SAME_SCALE)
 class Rank:
     @staticmethod
     def infer(x: Value) -> Type:
@@ -208,7 +204,7 @@ class BroadcastArgs:
 
 
 @op("RANGE", data=EVERY, dtypes=FLOAT | INDEX, versions={I64: 2})
-class Range:
+class Arange:
     @staticmethod
     def infer(start: Value, limit: Value, step: Value) -> Type:
         dtype = common_dtype(start, limit, step)

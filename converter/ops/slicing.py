@@ -12,18 +12,10 @@ from converter.errors import ConverterError
 from converter.ir import Array, Dim, Node, Sym, Type, Value
 from converter.ir.dims import is_size
 from converter.ir.types import BOOL, F16, I8, I16, I64, STRING, U8, U32
-from converter.ops.common import (
-    FIRST_TWO,
-    PLAIN,
-    as_dim,
-    common_dtype,
-    entries,
-    ranked,
-    require,
-    versions_by_rank,
-    view_index,
-)
-from converter.ops.spec import MOVES, Kernel, op
+from converter.ops.facts import FIRST_TWO, MOVES, PLAIN
+from converter.ops.inference import as_dim, common_dtype, entries, ranked, require, view_index
+from converter.ops.spec import Prepared, op
+from converter.ops.versions import versions_by_rank
 
 # An end this large is past every axis.
 _FAR = 2**31 - 1
@@ -159,11 +151,13 @@ class StridedSlice:
         return np.asarray(x[_index(begin, end, strides, node)], x.dtype)
 
     @staticmethod
-    def prepare(x: Value, begin: Value, end: Value, strides: Value, *, node: Node) -> Kernel | None:
+    def prepare(
+        x: Value, begin: Value, end: Value, strides: Value, *, node: Node
+    ) -> Prepared | None:
         if not (begin.constant and end.constant and strides.constant):
             return None
         index = _index(begin.array(), end.array(), strides.array(), node)
-        return lambda x, *bounds: x[index]
+        return Prepared(lambda x, *bounds: x[index])
 
     @staticmethod
     def versions(node: Node) -> int:

@@ -10,17 +10,17 @@ An op with a fused activation returns a new array, to which the spec applies it 
 
 from __future__ import annotations
 
-import enum
 import functools
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from converter.errors import ConverterError
 from converter.ir import Array, DType, Node, Type, Value
-from converter.ops.common import bounds
+from converter.ops.facts import Quant, Trait
+from converter.ops.inference import bounds
 
 Kernel = Callable[..., Any]
 Definition = TypeVar("Definition")
@@ -34,49 +34,12 @@ ACTIVATIONS: dict[str, Callable[..., Array]] = {
 }
 
 
-class Trait(enum.Flag):
-    """What passes ask about an op, so that none keeps a list of ops."""
+class Prepared(NamedTuple):
+    """A kernel for one node, which takes only the arrays."""
 
-    NONE = 0
-    # Each output element depends on the same position of the operands, after broadcasting.
-    ELEMENTWISE = enum.auto()
-    COMMUTATIVE = enum.auto()
-    # Each output element is a copy of an element of a data operand.
-    MOVES_DATA = enum.auto()
-    # Keeps the elements and their order.
-    RESHAPES = enum.auto()
-    # (x, weights, bias): a layer whose output channels are its last axis.
-    AFFINE = enum.auto()
-    # A window over the height and width of each channel.
-    POOL = enum.auto()
-    # A fused recurrent layer, which applies its activation inside each step.
-    RECURRENT = enum.auto()
-    # (x, axes), with the option `keep_dims`.
-    REDUCTION = enum.auto()
-    # The kernel also works on object arrays of dimensions, and its results are dimensions.
-    SHAPE_ARITHMETIC = enum.auto()
-    # Stays in the graph even where its operands are constant.
-    NEVER_FOLDS = enum.auto()
-    # The result depends on more than the operands, so the op neither folds nor merges.
-    IMPURE = enum.auto()
-    # Changes state, so the op stays even where nothing reads its result.
-    EFFECT = enum.auto()
-
-
-class Quant(enum.Enum):
-    """How an op's quantized output relates to its inputs."""
-
-    FLOAT_ONLY = enum.auto()
-    # Data operands and outputs share one scale and zero point.
-    SAME_SCALE = enum.auto()
-    # The output has a scale of its own.
-    RESCALES = enum.auto()
-    # The kernel dictates the output's scale, from the range `OpSpec.fixed_range`.
-    FIXED_SCALE = enum.auto()
-
-
-# The facts of an op that only moves elements, and so keeps their quantization.
-MOVES = {"traits": Trait.MOVES_DATA, "quant": Quant.SAME_SCALE}
+    run: Kernel
+    # The operands of which it has its own copy. It may be given None for them.
+    packed: Collection[int] = ()
 
 
 class OpSpec(NamedTuple):
@@ -93,14 +56,25 @@ class OpSpec(NamedTuple):
     # The op's version: by the first data operand's type where that decides it, and otherwise 1.
     versions: Mapping[DType, int] | Callable[[Node], int] | None = None
     quant: Quant = Quant.FLOAT_ONLY
+    # Whether the integer kernel takes 16 bits as well as 8.
+    int16: bool = True
     fixed_range: tuple[float, float] | None = None
-    # Of an op with weights as its second operand: their axis that runs over the output channels.
+    # From the steps of its operands, the step of what the integer kernel then rescales.
+    step: Callable[[Sequence[float]], float] = max
+    # Whether a node can take float data with int8 weights, and round the data as it runs.
+    hybrid: Callable[[Node], bool] | None = None
+    # The positions of the operands that may be weights, of what they apply to, and of the bias.
+    weights: tuple[int, ...] = ()
+    input: int = 0
+    bias: int | None = None
+    # The axis of the weights that runs over the output channels.
     channel_axis: int | None = None
+    # The multiply-adds of one run, with every dynamic dimension as 1.
+    cost: Callable[[Node], int] | None = None
     # The output's elements as dimensions, from types alone. Called like `infer`.
     contents: Callable[..., Array | None] | None = None
-    # Called like `infer`, once for each node. May return a faster stand-in for `run`, which takes
-    # only the arrays, and lists in its attribute `packed` the operands that it no longer needs.
-    prepare: Callable[..., Kernel | None] | None = None
+    # Called like `infer`, once for each node. May return a faster stand-in for `run`.
+    prepare: Callable[..., Prepared | None] | None = None
 
     def has(self, traits: Trait) -> bool:
         """Whether the op has any of these traits."""
@@ -113,6 +87,9 @@ class OpSpec(NamedTuple):
     def data_operands(self, node: Node) -> list[Value]:
         return [value for value in node.inputs[self.data] if value is not None]
 
+    def bias_of(self, node: Node) -> Value | None:
+        return node.inputs[self.bias] if self.bias and self.bias < len(node.inputs) else None
+
     def output_types(self, node: Node) -> Sequence[Type]:
         types = bind(self.infer, node)(*node.inputs)
         return [types] if isinstance(types, Type) else types
@@ -123,10 +100,10 @@ class OpSpec(NamedTuple):
         data = self.data_operands(node) or node.outputs
         return self.versions.get(data[0].dtype, 1) if self.versions else 1
 
-    def kernel(self, node: Node, **context: object) -> Callable[..., list[Array]]:
-        """A function from the node's input arrays to its output arrays."""
+    def kernel(self, node: Node, **context: object) -> Prepared:
+        """Its `run` takes the node's input arrays, and returns a list of its output arrays."""
         prepared = self.prepare and bind(self.prepare, node, context)(*node.inputs)
-        run = prepared or bind(self.run, node, context)
+        run, packed = prepared or Prepared(bind(self.run, node, context))
         fused = node.options.get("fused_activation_function", "NONE")
         activation = None if self.has(Trait.RECURRENT) else ACTIVATIONS.get(fused)
 
@@ -137,8 +114,7 @@ class OpSpec(NamedTuple):
             array = _as_array(result)
             return [activation(array, out=array) if activation else array]
 
-        vars(evaluate)["packed"] = getattr(run, "packed", ())
-        return evaluate
+        return Prepared(evaluate, packed)
 
 
 def _as_array(result: object) -> Array:
@@ -158,7 +134,7 @@ def op(name: str, **facts: Any) -> Callable[[Definition], Definition]:
     """Register a class whose static methods are `infer`, `run`, and any of the optional hooks."""
 
     def register(definition: Definition) -> Definition:
-        hooks = ("infer", "run", "contents", "prepare", "versions")
+        hooks = ("infer", "run", "contents", "prepare", "versions", "cost")
         found = {hook: getattr(definition, hook) for hook in hooks if hasattr(definition, hook)}
         define(name, **found, **facts)
         return definition
@@ -175,9 +151,14 @@ def spec_of(name: str) -> OpSpec:
     return SPECS[name]
 
 
+def is_op(node: Node | None, traits: Trait) -> bool:
+    """Whether the node's own op has any of these traits."""
+    return node is not None and node.op in SPECS and SPECS[node.op].has(traits)
+
+
 def has_trait(node: Node, traits: Trait) -> bool:
     """Whether the node, or any node of a graph that it calls, has any of these traits."""
-    if node.op in SPECS and SPECS[node.op].has(traits):
+    if is_op(node, traits):
         return True
     return any(has_trait(inner, traits) for graph in node.subgraphs for inner in graph.nodes)
 

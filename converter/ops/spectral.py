@@ -6,7 +6,8 @@ import numpy as np
 
 from converter.ir import Array, Type, Value
 from converter.ir.types import C64
-from converter.ops.common import FLOAT, as_shape, require, unknown_shape
+from converter.ops.facts import FLOAT
+from converter.ops.inference import as_shape, require, unknown_shape
 from converter.ops.spec import op
 
 

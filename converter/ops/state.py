@@ -9,18 +9,9 @@ import numpy as np
 
 from converter.ir import Array, Node, Type, Value
 from converter.ir.types import C64, C128, F32, F64, I64, RESOURCE, STRING
-from converter.ops.common import (
-    FLOAT,
-    NO_DATA,
-    PLAIN,
-    as_dim,
-    as_shape,
-    entries,
-    ranked,
-    require,
-    stated,
-)
-from converter.ops.spec import Trait, define, op
+from converter.ops.facts import FLOAT, NO_DATA, PLAIN, Trait
+from converter.ops.inference import as_dim, as_shape, entries, ranked, require, stated
+from converter.ops.spec import define, op
 
 State = dict[Hashable, Any]
 

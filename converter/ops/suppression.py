@@ -7,7 +7,8 @@ import numpy as np
 from converter.ir import Array, Type, Value
 from converter.ir.dims import unify
 from converter.ir.types import I32
-from converter.ops.common import FIRST_TWO, FLOAT, as_dim, common_dtype, entries, ranked
+from converter.ops.facts import FIRST_TWO, FLOAT
+from converter.ops.inference import as_dim, common_dtype, entries, ranked
 from converter.ops.spec import define
 
 

@@ -11,8 +11,10 @@ import numpy as np
 from converter.ir import Array, DType, Node, Type, Value
 from converter.ir.types import BOOL, C64, C128, F16, F64, I8, I16, I32, U8, U16, U32, U64
 from converter.ops.activations import gelu, hard_swish, logistic
-from converter.ops.common import FLOAT, INDEX, INT8_INT16, PLAIN, require, unchanged
-from converter.ops.spec import ACTIVATIONS, Kernel, Quant, Trait, define, op
+from converter.ops.facts import FLOAT, INDEX, PLAIN, Quant, Trait
+from converter.ops.inference import require, unchanged
+from converter.ops.spec import ACTIVATIONS, Kernel, define, op
+from converter.ops.versions import INT8_INT16
 
 
 def _exactly(function: Callable[[float], float]) -> Kernel:
@@ -32,14 +34,16 @@ def _whole(rounding: Kernel) -> Kernel:
     return lambda x: rounding(x) if x.dtype.kind == "f" else x
 
 
-def _unary(name: str, run: Kernel, kinds: str = "fc", **facts: Any) -> None:
+def _unary(
+    name: str, run: Kernel, kinds: str = "fc", traits: Trait = Trait.NONE, **facts: Any
+) -> None:
     """`kinds` are the kinds of dtype on which the function is defined."""
 
     def infer(x: Value) -> Type:
         require(x.dtype.kind in kinds or x.type.quantization, f"{name} does not take {x.type}")
         return Type(x.dtype, x.type.dims)
 
-    define(name, infer, run, traits=Trait.ELEMENTWISE, **{"dtypes": FLOAT, **facts})
+    define(name, infer, run, traits=traits | Trait.ELEMENTWISE, **{"dtypes": FLOAT, **facts})
 
 
 def _abs_version(node: Node) -> int:
@@ -49,33 +53,33 @@ def _abs_version(node: Node) -> int:
 
 
 _REAL, _NUMBER = "fiu", "fiuc"
-_RESCALES, _FIXED = Quant.RESCALES, Quant.FIXED_SCALE
+_RESCALES, _TABULATED, _FIXED = Quant.RESCALES, Quant.TABULATED, Quant.FIXED_SCALE
 
 _unary("ABS", np.abs, _REAL, dtypes=FLOAT | {I16, I32}, versions=_abs_version, quant=_RESCALES)
-_unary("NEG", np.negative, _NUMBER, dtypes=FLOAT | INDEX)
-_unary("SIGN", np.sign, _NUMBER, dtypes=FLOAT | {F64, I32}, versions={I32: 2})
+_unary("NEG", np.negative, _NUMBER, Trait.ADDS, dtypes=FLOAT | INDEX)
+_unary("SIGN", np.sign, _NUMBER, Trait.ROUNDS, dtypes=FLOAT | {F64, I32}, versions={I32: 2})
 _unary("SQUARE", np.square, _NUMBER)
 _unary("SQRT", np.sqrt, versions={I8: 2, I16: 2})
-_unary("RSQRT", lambda x: 1 / np.sqrt(x), versions=INT8_INT16, quant=_RESCALES)
-_unary("EXP", np.exp, versions={I8: 2, I16: 2}, quant=_RESCALES)
-_unary("LOG", np.log, versions={I8: 2, I16: 2}, quant=_RESCALES)
+_unary("RSQRT", lambda x: 1 / np.sqrt(x), versions=INT8_INT16, quant=_TABULATED)
+_unary("EXP", np.exp, versions={I8: 2, I16: 2}, quant=_TABULATED)
+_unary("LOG", np.log, versions={I8: 2, I16: 2}, quant=_TABULATED)
 _unary("SIN", np.sin)
 _unary("COS", np.cos)
-_unary("FLOOR", _whole(np.floor), _REAL)
-_unary("CEIL", _whole(np.ceil), _REAL)
-_unary("ROUND", _whole(np.rint), _REAL)
+_unary("FLOOR", _whole(np.floor), _REAL, Trait.ROUNDS)
+_unary("CEIL", _whole(np.ceil), _REAL, Trait.ROUNDS)
+_unary("ROUND", _whole(np.rint), _REAL, Trait.ROUNDS)
 _unary("LOGICAL_NOT", np.logical_not, "b", dtypes=frozenset({BOOL}))
 _unary("RELU", ACTIVATIONS["RELU"], _REAL, versions={**INT8_INT16, U8: 2}, quant=_RESCALES)
 _unary("RELU6", ACTIVATIONS["RELU6"], _REAL, versions=INT8_INT16, quant=_RESCALES)
-_unary("RELU_N1_TO_1", ACTIVATIONS["RELU_N1_TO_1"], _REAL, quant=_RESCALES)
-_unary("RELU_0_TO_1", lambda x: np.clip(x, 0, 1), _REAL, quant=_RESCALES)
+_unary("RELU_N1_TO_1", ACTIVATIONS["RELU_N1_TO_1"], _REAL, quant=_RESCALES, int16=False)
+_unary("RELU_0_TO_1", lambda x: np.clip(x, 0, 1), _REAL, quant=_RESCALES, int16=False)
 _unary("LEAKY_RELU", _leaky_relu, _REAL, versions={I16: 2}, quant=_RESCALES)
 # LiteRT lacks these two. They keep GELU recognizable, and are expanded before a model is written.
 _unary("ERF", _exactly(math.erf), "f", dtypes=frozenset())
 _unary("ERFC", _exactly(math.erfc), "f", dtypes=frozenset())
 _unary("ELU", _elu)
-_unary("GELU", gelu, versions={I8: 2, U8: 2}, quant=_RESCALES)
-_unary("HARD_SWISH", hard_swish, quant=_RESCALES)
+_unary("GELU", gelu, versions={I8: 2, U8: 2}, quant=_TABULATED)
+_unary("HARD_SWISH", hard_swish, quant=_RESCALES, int16=False)
 _unary("TANH", np.tanh, versions=INT8_INT16, quant=_FIXED, fixed_range=(-1.0, 1.0))
 _unary("LOGISTIC", logistic, versions=INT8_INT16, quant=_FIXED, fixed_range=(0.0, 1.0))
 

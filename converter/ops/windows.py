@@ -13,7 +13,7 @@ import numpy as np
 
 from converter.ir import Array, Dim, Node, Shape, Sym
 from converter.ir.dims import exact_quotient, is_size
-from converter.ops.common import require
+from converter.ops.inference import require
 from converter.ops.layout import pad
 
 # Positions that padding may add to one image. Only a damaged window asks for more.

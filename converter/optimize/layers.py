@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from converter.ir import Node, Value
-from converter.ops import SPECS, Trait
+from converter.ops import SPECS
 from converter.optimize.arithmetic import LARGEST_REGROUPED_TERM
 from converter.optimize.queries import (
     float_rule,
@@ -20,11 +20,6 @@ from converter.optimize.queries import (
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import Const, Decline, Either, Op, Rewrite, is_activated
 
-# Each layer's weights are its second operand. The position of its bias:
-_BIAS_AT = {
-    **{name: 2 for name, spec in SPECS.items() if spec.has(Trait.AFFINE)},
-    **dict.fromkeys(("TRANSPOSE_CONV", "CONV_3D_TRANSPOSE"), 3),
-}
 # The last axis of their weights runs over the input's channels.
 _INPUT_CHANNELS_LAST = ("FULLY_CONNECTED", "CONV_2D", "DEPTHWISE_CONV_2D")
 
@@ -39,12 +34,11 @@ _NOT_PER_CHANNEL = Decline("the constant is not one value per channel")
 _TOO_LARGE = Decline("the constant is so large that precision would be lost")
 SHARED = Decline("shared weights would be stored twice")
 
-_LAYER = Op(tuple(_BIAS_AT), bind="layer", sole_use=True)
+_LAYER = Op(tuple(name for name, spec in SPECS.items() if spec.bias), bind="layer", sole_use=True)
 
 
 def bias_of(layer: Node) -> Value | None:
-    position = _BIAS_AT[layer.op]
-    return layer.inputs[position] if position < len(layer.inputs) else None
+    return SPECS[layer.op].bias_of(layer)
 
 
 def has_constant_parameters(layer: Node) -> bool:
@@ -60,7 +54,7 @@ def all_users_agree(layer: Node, surroundings: Callable[[Node], object]) -> bool
 
 
 def _rebuilt(b: Builder, layer: Node, first: Value, weights: Value, bias: Value | None) -> Value:
-    between = layer.inputs[2 : _BIAS_AT[layer.op]]
+    between = layer.inputs[2 : SPECS[layer.op].bias]
     b.source = layer.source
     return b.like(layer, first, weights, *between, bias, out=layer.out.type)
 

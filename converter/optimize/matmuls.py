@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from converter.ir import Node, Value
 from converter.ir.dims import static_size
-from converter.ops import Trait
+from converter.ops import Trait, is_op
 from converter.optimize.layers import SHARED, all_users_agree, bias_of, has_constant_parameters
-from converter.optimize.queries import float_rule, has_type_of, is_float, is_op, is_within
+from converter.optimize.queries import float_rule, has_type_of, is_float, is_within
 from converter.optimize.reshapes import has_constant_shape, reshape_to
 from converter.optimize.transposes import axes_of
 from converter.rewrite.builder import Builder

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 
 from converter.ir import Graph, Node
-from converter.ops import SPECS, Trait
-from converter.optimize.queries import is_op
+from converter.ops import SPECS, Trait, is_op
 
 
 def merge_duplicates(graph: Graph) -> int:

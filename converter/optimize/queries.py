@@ -8,20 +8,14 @@ import numpy as np
 
 from converter.ir import Node, Value
 from converter.ir.types import BOOL, F32
-from converter.ops import SPECS, Trait
+from converter.ops import Trait, is_op
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import Decline, Op, Rewrite, Rule
 
 # Searches look at no more nodes than this, which keeps optimizing linear in the graph's size.
 _MOST_SEARCHED = 24
-_ROUNDING_OPS = frozenset({"FLOOR", "CEIL", "ROUND", "SIGN", "FLOOR_DIV", "FLOOR_MOD"})
 
 WIDENS = Decline("broadcasting may change the shape")
-
-
-def is_op(node: Node | None, traits: Trait) -> bool:
-    """Whether the node's own op has any of these traits."""
-    return node is not None and node.op in SPECS and SPECS[node.op].has(traits)
 
 
 def is_float(value: Value) -> bool:
@@ -89,4 +83,4 @@ def is_rounded_soon(value: Value) -> bool:
 def _is_stepwise(node: Node) -> bool:
     if node.op == "CAST":
         return node.out.dtype.kind != "f"
-    return node.op in _ROUNDING_OPS or (is_op(node, Trait.ELEMENTWISE) and node.out.dtype == BOOL)
+    return is_op(node, Trait.ROUNDS) or (is_op(node, Trait.ELEMENTWISE) and node.out.dtype == BOOL)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from converter.ir import Node, Value
-from converter.ops import Trait
+from converter.ops import Trait, is_op
 from converter.optimize.layers import has_constant_parameters
-from converter.optimize.queries import is_float, is_op, nearby
+from converter.optimize.queries import is_float, nearby
 from converter.optimize.reshapes import has_constant_shape, reshape_to
 from converter.optimize.windows import CONVOLUTIONS, strides_of, window_of
 from converter.rewrite.builder import Builder

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from converter.ir import Node, Value
-from converter.ops import Trait
-from converter.optimize.queries import has_type_of, is_op, nearby
+from converter.ops import Trait, is_op
+from converter.optimize.queries import has_type_of, nearby
 from converter.optimize.reshapes import has_constant_shape, reshape_to
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import Const, Decline, Op, Rewrite, rule

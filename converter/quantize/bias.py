@@ -10,7 +10,7 @@ from converter.ir import Array, Constant, Node, Quantization, Value
 from converter.ir.types import F32, I8, I16, I32, I64
 from converter.quantize.encodings import Encoding
 from converter.quantize.statistics import ChannelStatistics
-from converter.quantize.weights import Affine, by_channel, symmetric
+from converter.quantize.weights import LayerOperands, by_channel, symmetric
 from converter.runtime.quantized.affine import dequantize, quantize
 
 # Half of what int32 holds, which leaves the other half for the sum of products.
@@ -19,13 +19,15 @@ _LARGEST_BIAS = 2**30
 _FEWEST_ROWS = 32
 
 
-def least_weight_scales(layer: Affine, x: Encoding) -> Array:
+def least_weight_scales(layer: LayerOperands, x: Encoding) -> Array:
     """With finer weights, as a near-dead channel's would be, the bias would overflow."""
     bias = layer.bias.array().reshape(-1) if layer.bias else np.zeros(1)
     return np.abs(bias.astype(np.float64)) / (x.scale * _LARGEST_BIAS)
 
 
-def input_means(node: Node, layer: Affine, seen: Mapping[Value, ChannelStatistics]) -> Array | None:
+def input_means(
+    node: Node, layer: LayerOperands, seen: Mapping[Value, ChannelStatistics]
+) -> Array | None:
     """What each weight is multiplied by on average, where that is known."""
     channels, kernel = seen.get(layer.x), layer.weights.shape
     if channels is None or channels.rows < _FEWEST_ROWS or len(channels.mean) != kernel[-1]:
@@ -40,7 +42,7 @@ def input_means(node: Node, layer: Affine, seen: Mapping[Value, ChannelStatistic
 
 
 def integer_bias(
-    layer: Affine, x: Encoding, weights: Quantization, means: Array | None
+    layer: LayerOperands, x: Encoding, weights: Quantization, means: Array | None
 ) -> tuple[Constant, Quantization]:
     """With `means`, the bias also cancels the average error of the rounded weights."""
     assert layer.bias and layer.bias.constant

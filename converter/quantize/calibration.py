@@ -14,7 +14,7 @@ from converter.ir.types import F32
 from converter.parsers import Samples
 from converter.progress import Progress
 from converter.quantize.statistics import LEAST_MASK, ChannelStatistics, Statistics
-from converter.quantize.weights import Affine
+from converter.quantize.weights import LayerOperands
 from converter.runtime.executor import Executor
 from converter.samples.signatures import samples_by_signature
 
@@ -56,7 +56,7 @@ class Calibration:
             return
         if value not in self.statistics:
             self.statistics[value] = Statistics()
-            layers = filter(None, map(Affine.of, value.users))
+            layers = filter(None, map(LayerOperands.of, value.users))
             is_read = any(layer.x is value for layer in layers)
             if is_read and value.type.dims and isinstance(channels := value.shape[-1], int):
                 self.channels[value] = ChannelStatistics(channels)

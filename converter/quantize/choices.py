@@ -9,6 +9,7 @@ import numpy as np
 
 from converter.ir import Array, Constant, Node, Quantization
 from converter.ir.types import F16, F32
+from converter.ops import SPECS
 from converter.quantize import weights
 from converter.quantize.modes import DYNAMIC, FLOAT16, WEIGHTS_INT4, WEIGHTS_INT8
 from converter.quantize.scales import Scales
@@ -48,17 +49,6 @@ def is_lookup(node: Node) -> bool:
     return table.rank == 2 and node.options["axis"] in (0, -2) and ids.type.dims is not None
 
 
-def _has_hybrid_kernel(node: Node) -> bool:
-    if node.op == "CONV_2D":
-        x, kernel = node.operands[:2]
-        return x.type.dims is not None and x.shape[3] == kernel.shape[3]
-    if node.op == "UNIDIRECTIONAL_SEQUENCE_LSTM":
-        # Peepholes would have to be rounded too.
-        is_stored = all(value is None or value.constant for value in node.inputs[1:9])
-        return is_stored and not any(node.inputs[9:12])
-    return node.op == "FULLY_CONNECTED"
-
-
 class WeightForms:
     """Lists the forms for a node's weights, best first, and reads each weight once for a form."""
 
@@ -74,7 +64,7 @@ class WeightForms:
 
     def axes(self, node: Node) -> list[int | None]:
         """The axis that has a scale for each index, and then None for a single scale."""
-        axis = 0 if is_lookup(node) else weights.channel_axis(node)
+        axis = 0 if is_lookup(node) else SPECS[node.op].channel_axis
         if node.op == "BATCH_MATMUL" and not node.operands[0].constant:
             axis = node.operands[1].rank - (2 if node.options["adj_y"] else 1)
         return [None] if axis is None or self._per_tensor else [axis, None]
@@ -109,7 +99,8 @@ class WeightForms:
         is_large = max(data.size for data in stored.values()) >= _LARGE
         if mode == WEIGHTS_INT4 and is_large:
             yield from self._int4(node, stored)
-        is_hybrid = mode == DYNAMIC and is_large and _has_hybrid_kernel(node)
+        has_kernel = SPECS[node.op].hybrid
+        is_hybrid = mode == DYNAMIC and is_large and has_kernel and has_kernel(node)
         for form in [DYNAMIC, WEIGHTS_INT8] if is_hybrid else [WEIGHTS_INT8]:
             for axis in self.axes(node):
                 scales = {

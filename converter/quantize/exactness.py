@@ -7,14 +7,10 @@ from collections.abc import Iterator
 
 from converter.ir import Graph, Node, Program, Value
 from converter.ir.types import F32
-from converter.ops import SPECS, Quant, Trait, has_trait
-from converter.quantize.hazards import READS_NO_DATA
+from converter.ops import SPECS, Quant, Trait, is_op
 from converter.quantize.weights import stored_weights
 
-# Their results are choices, which rounding may change but cannot make drift or saturate.
-_CHOOSES = frozenset(["ARG_MAX", "ARG_MIN", "MULTINOMIAL", "TOPK_V2", *READS_NO_DATA])
 _OUTGROWS = "it works on a variable that accumulates, and would outgrow any range"
-_ROUNDS = frozenset(["CEIL", "FLOOR", "FLOOR_DIV", "FLOOR_MOD", "ROUND"])
 
 
 def exact_nodes(program: Program) -> dict[Node, str]:
@@ -38,9 +34,7 @@ def _formulas(graph: Graph) -> Iterator[Node]:
     for node in graph.nodes:
         by_source[node.source].append(node)
     for nodes in by_source.values():
-        is_formula = all(
-            has_trait(node, Trait.ELEMENTWISE) and not node.subgraphs for node in nodes
-        )
+        is_formula = all(is_op(node, Trait.ELEMENTWISE) for node in nodes)
         if is_formula and any(SPECS[node.op].quant is Quant.FLOAT_ONLY for node in nodes):
             yield from nodes
 
@@ -57,7 +51,7 @@ def _feeders(graph: Graph) -> dict[Node, str]:
             found[node] = _OUTGROWS
         elif _discretizes(node):
             found[node] = "rounding could change an index, a whole number or a comparison"
-        elif not (stored_weights(node) or node.op in _CHOOSES or node.op == "FAKE_QUANT"):
+        elif not (stored_weights(node) or _chooses(node) or node.op == "FAKE_QUANT"):
             reasons = [found.get(reader) for value in node.outputs for reader in value.users]
             if any(reasons) and (all(reasons) or node not in learned):
                 found[node] = next(filter(None, reasons))
@@ -65,10 +59,13 @@ def _feeders(graph: Graph) -> dict[Node, str]:
 
 
 def _discretizes(node: Node) -> bool:
-    if node.op in _ROUNDS:
-        return True
-    is_elementwise = has_trait(node, Trait.ELEMENTWISE) and not node.subgraphs
-    return is_elementwise and node.operands[0].dtype == F32 and node.out.dtype.kind in "biu"
+    takes_floats = is_op(node, Trait.ELEMENTWISE) and node.operands[0].dtype == F32
+    return is_op(node, Trait.ROUNDS) or (takes_floats and node.out.dtype.kind in "biu")
+
+
+def _chooses(node: Node) -> bool:
+    """Whether its result is a choice, which rounding may change but cannot make drift."""
+    return node.op == "MULTINOMIAL" or is_op(node, Trait.RANKS | Trait.READS_NO_DATA)
 
 
 def _total(node: Node) -> str | None:
@@ -110,7 +107,7 @@ def _deciding(condition: Graph, body: Graph) -> set[Node]:
         seen.add(value)
         if value in previous:
             pending.append(previous[value])
-        elif value.producer and value.producer.op not in _CHOOSES:
+        elif value.producer and not _chooses(value.producer):
             found.add(value.producer)
             pending += value.producer.operands
             pending += [output for graph in value.producer.subgraphs for output in graph.outputs]

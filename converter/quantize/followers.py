@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from converter.ir import Graph, Node, Value
-from converter.quantize.hazards import READS_NO_DATA
+from converter.ops import Trait, is_op
 from converter.quantize.ranges import selects
 from converter.quantize.scales import activations, results
 
@@ -24,7 +24,9 @@ def stranded(graph: Graph, integer: Collection[Node], inputs: int, outputs: int)
     downstream: dict[Node, int] = {graph.end: outputs}
 
     def say(node: Node, known: dict[Node, int]) -> int:
-        return known.get(node, FOR if node in integer or node.op in READS_NO_DATA else AGAINST)
+        return known.get(
+            node, FOR if node in integer or is_op(node, Trait.READS_NO_DATA) else AGAINST
+        )
 
     def source(value: Value) -> int:
         return say(value.producer, upstream) if value.producer else inputs

@@ -6,42 +6,23 @@ import math
 from collections.abc import Iterable
 
 from converter.ir import DType, Node, Quantization
-from converter.ir.types import I8, I16, dtype_name
+from converter.ir.types import I8, dtype_name
 from converter.ops import SPECS, Quant
 from converter.quantize.ranges import Ranges
 from converter.quantize.scales import Scales, activations, operand_step, results
-from converter.quantize.weights import Affine
+from converter.quantize.weights import LayerOperands
 
 NO_RANGE = "neither a sample nor training gave it a range"
 _DROWNED = "a mask or other huge values would leave no steps for the rest"
-# These read a tensor's type, in whatever encoding it is.
-READS_NO_DATA = frozenset(["SHAPE", "RANK"])
-
-_ONLY_INT8 = frozenset(
-    [
-        "ARG_MAX",
-        "ARG_MIN",
-        "DEPTH_TO_SPACE",
-        "FAKE_QUANT",
-        "HARD_SWISH",
-        "L2_NORMALIZATION",
-        "LOG_SOFTMAX",
-        "PRELU",
-        "RELU_0_TO_1",
-        "RELU_N1_TO_1",
-        "SPACE_TO_DEPTH",
-        "SQUARED_DIFFERENCE",
-    ]
-)
 # Kernels rescale by less than this.
 _MOST_RESCALING = 256
 _WIDEST_RANGE = 1e30
 
 
 def kernel_hazard(node: Node, dtype: DType) -> str | None:
-    spec, layer = SPECS.get(node.op), Affine.of(node)
-    has_kernel = node.op == "FAKE_QUANT" or (spec and spec.quant is not Quant.FLOAT_ONLY)
-    if not has_kernel or not activations(node) or (dtype == I16 and node.op in _ONLY_INT8):
+    spec, layer = SPECS.get(node.op), LayerOperands.of(node)
+    has_kernel = spec and (node.op == "FAKE_QUANT" or spec.quant is not Quant.FLOAT_ONLY)
+    if not (spec and has_kernel and activations(node) and (spec.int16 or dtype == I8)):
         return f"the op has no {dtype_name(dtype)} kernel"
     if node.op == "FAKE_QUANT" and node.options["num_bits"] != 8 * I8.itemsize:
         return "it was trained for another number of bits"
@@ -55,7 +36,7 @@ def kernel_hazard(node: Node, dtype: DType) -> str | None:
 def range_hazard(node: Node, ranges: Ranges) -> str | None:
     if node.op == "FAKE_QUANT":
         return None
-    layer = Affine.of(node)
+    layer = LayerOperands.of(node)
     for value in (*activations(node).values(), *results(node).values()):
         if not ranges.of(value, node).width < _WIDEST_RANGE:
             return "its values are infinite or nearly so" if ranges.is_known(value) else NO_RANGE

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from converter.errors import ConverterError
-from converter.ir import Array, Node, Program, Value
+from converter.ir import Array, Node, Program
 from converter.ir.types import F32
 from converter.progress import Progress, silent
 from converter.quantize.calibration import Call
@@ -19,7 +19,7 @@ from converter.quantize.rewriting import Plan, alone, rewrite
 from converter.quantize.statistics import thinned
 from converter.quantize.tolerance import Noise
 from converter.runtime.executor import Executor
-from converter.runtime.quantized.affine import dequantize, quantize
+from converter.runtime.quantized.affine import to_real, to_stored
 
 # A layer is tried on this many of the calls that reach it, or until it has yielded enough.
 _MOST_TRIALS = 4
@@ -39,8 +39,10 @@ def output_errors(
         for call in calls:
             key, graph, _, ports = quantized.signatures[call.signature]
             try:
-                stored = executor.run(graph, list(map(_encoded, graph.inputs, call.inputs)))
-                answers = list(map(_decoded, graph.outputs, stored))
+                inputs = list(map(to_stored, call.inputs, (x.type for x in graph.inputs)))
+                answers = [
+                    *map(to_real, executor.run(graph, inputs), (x.type for x in graph.outputs))
+                ]
             except ConverterError:
                 # Rounding has led to an index or size that is invalid, so there is no answer.
                 answers = [np.zeros(0)] * len(ports)
@@ -50,15 +52,6 @@ def output_errors(
     for graph in quantized.graphs:
         graph.discard()
     return [OutputError(*names, round(noise.sqnr_db, 2)) for names, noise in noises.items()]
-
-
-def _encoded(value: Value, array: Array) -> Array:
-    quantization = value.type.quantization
-    return quantize(array, quantization, value.dtype) if quantization else array
-
-
-def _decoded(value: Value, array: Array) -> Array:
-    return dequantize(array, value.type.quantization) if value.type.quantization else array
 
 
 def layer_errors(planner: Planner, plan: Plan) -> dict[Layer, float]:

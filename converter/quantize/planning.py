@@ -10,6 +10,7 @@ import numpy as np
 
 from converter.ir import DType, Node, Program
 from converter.ir.types import F32, I8
+from converter.ops import Trait, is_op
 from converter.options import Options
 from converter.quantize import bias, followers, hazards, weights
 from converter.quantize.boundary import boundary_encodings
@@ -55,7 +56,7 @@ class Planner:
         rules = {
             node: recipe.rule_for(Layer.of(node))
             for node in self.program.nodes
-            if node.op not in hazards.READS_NO_DATA
+            if not is_op(node, Trait.READS_NO_DATA)
             if any(value.dtype == F32 for value in (*node.operands, *node.outputs))
         }
         integer, reasons = self._integer_choices(rules)
@@ -115,7 +116,7 @@ class Planner:
         """Layers that share weights get the same scales, so that the weights stay shared."""
         sharers = defaultdict(list)
         for node, choice in choices.items():
-            layer = weights.Affine.of(node)
+            layer = weights.LayerOperands.of(node)
             if layer and layer.weights.constant and choice.scales:
                 x = next(iter(choice.scales.inputs.values()))
                 axes = self._forms.axes(node)
@@ -149,7 +150,7 @@ class Planner:
         any_scale = Encoding.affine(dtype, 1)
         inputs = dict.fromkeys(activations(node), any_scale)
         choice = Choice("", scales=Scales(inputs, dict.fromkeys(results(node), any_scale)))
-        layer = weights.Affine.of(node)
+        layer = weights.LayerOperands.of(node)
         if layer and layer.weights.constant:
             count = 1 if axis is None else layer.weights.constant.shape[axis]
             choice = choice._replace(weights={1: weights.symmetric(np.ones(count), axis)})

@@ -9,13 +9,10 @@ import numpy as np
 
 from converter.ir import Array, Node, Program, Value
 from converter.ir.types import F32
-from converter.ops import SPECS, Quant, Trait
+from converter.ops import SPECS, Quant, Trait, is_op
 from converter.quantize.calibration import Calibration
 from converter.quantize.statistics import Statistics
 from converter.quantize.trained import trained_range
-
-# Besides the ops that move data, these yield only elements of their operands.
-_PICKS_AN_EXTREME = frozenset(["MAX_POOL_2D", "MAXIMUM", "MINIMUM", "REDUCE_MAX", "REDUCE_MIN"])
 
 
 class Range(NamedTuple):
@@ -37,13 +34,9 @@ class Range(NamedTuple):
 _EMPTY = Range(math.inf, -math.inf)
 
 
-def _moves_data(node: Node) -> bool:
-    return node.op in SPECS and SPECS[node.op].has(Trait.MOVES_DATA)
-
-
 def selects(node: Node) -> bool:
     """Whether clamping the node's data is the same as clamping its result."""
-    return node.op in _PICKS_AN_EXTREME or _moves_data(node)
+    return is_op(node, Trait.MOVES_DATA | Trait.PICKS_EXTREME)
 
 
 class Ranges:
@@ -163,7 +156,7 @@ class Ranges:
 
     def _anticipate_masks(self, node: Node) -> None:
         """Count the masks that a node can pass on, for samples that never set them."""
-        if not (node.op in ("ADD", "SUB", "MUL") or _moves_data(node)):
+        if not (node.op in ("ADD", "SUB", "MUL") or is_op(node, Trait.MOVES_DATA)):
             return
         if not node.outputs or node.out not in self._calibration.statistics:
             return

@@ -9,12 +9,11 @@ from typing import NamedTuple
 from converter._schema.tflite import option_defaults
 from converter.ir import Constant, Graph, Node, Program, Quantization, Signature, Type, Value
 from converter.ir.types import I16, I32, U8
-from converter.ops import has_effect
+from converter.ops import SPECS, Trait, has_effect, is_op
 from converter.quantize import weights
 from converter.quantize.bias import integer_bias
 from converter.quantize.choices import Choice, is_lookup
 from converter.quantize.encodings import FLOAT, Encoding
-from converter.quantize.hazards import READS_NO_DATA
 from converter.quantize.modes import DYNAMIC
 from converter.rewrite.builder import Builder
 from converter.runtime.quantized.affine import quantize
@@ -88,7 +87,7 @@ class _Rewriter:
         operands: list[Value | None] = []
         for position, value in enumerate(node.inputs):
             if value is None or position not in stored:
-                is_read = value and node.op not in READS_NO_DATA
+                is_read = value and not is_op(node, Trait.READS_NO_DATA)
                 operands.append(value and (self._read(value) if is_read else self._as_is(value)))
             else:
                 small = self._stored(value, stored[position])
@@ -121,13 +120,12 @@ class _Rewriter:
         replaced = {
             at: self._stored(node.operands[at], each) for at, each in choice.weights.items()
         }
-        layer = weights.Affine.of(node)
-        if layer and layer.bias:
-            x_position, bias_position = weights.other_data(node)
+        spec, layer = SPECS[node.op], weights.LayerOperands.of(node)
+        if layer and layer.bias and spec.bias:
             kernel = choice.weights.get(1) or inputs[1].quantization
             assert kernel
-            bias = integer_bias(layer, inputs[x_position], kernel, choice.input_means)
-            replaced[bias_position] = self._b.program.constant(*bias)
+            bias = integer_bias(layer, inputs[spec.input], kernel, choice.input_means)
+            replaced[spec.bias] = self._b.program.constant(*bias)
         operands = [
             value and (replaced.get(position) or self._read(value, inputs.get(position)))
             for position, value in enumerate(node.inputs)

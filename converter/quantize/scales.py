@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -11,15 +10,12 @@ import numpy as np
 from converter.ir import DType, Node, Value
 from converter.ir.graph import RETURN
 from converter.ir.types import F32, I8
-from converter.ops import SPECS, Quant
+from converter.ops import SPECS, Quant, Trait, is_op
 from converter.quantize.encodings import Encoding, least_error_range
 from converter.quantize.ranges import Range, Ranges
 from converter.quantize.trained import trained_quantization
-from converter.quantize.weights import Affine, other_data
+from converter.quantize.weights import LayerOperands
 
-# What these read is never clipped: its largest values are the ones that matter.
-_RANKS_VALUES = frozenset([RETURN, "SOFTMAX", "LOG_SOFTMAX", "ARG_MAX", "ARG_MIN", "TOPK_V2"])
-_TABULATED = frozenset(["EXP", "GELU", "LOG", "RSQRT"])
 # A tensor with other readers is converted, rather than given a range this many times its own.
 _MOST_WIDENING = 4
 # A result with finer steps, relative to its operands', would only show their rounding.
@@ -37,12 +33,11 @@ class Scales(NamedTuple):
 
 def activations(node: Node) -> dict[int, Value]:
     """The operands that an integer kernel takes in the type of its activations, by position."""
-    layer = Affine.of(node)
+    layer = LayerOperands.of(node)
     if layer is None:
         data = ((each, node.inputs[each]) for each in SPECS[node.op].data_positions(node))
         return {position: value for position, value in data if value and value.dtype == F32}
-    position = next(iter(other_data(node)))
-    return {position: layer.x} | ({} if layer.weights.constant else {1: layer.weights})
+    return {SPECS[node.op].input: layer.x} | ({} if layer.weights.constant else {1: layer.weights})
 
 
 def results(node: Node) -> dict[int, Value]:
@@ -51,12 +46,8 @@ def results(node: Node) -> dict[int, Value]:
 
 def operand_step(node: Node, inputs: Mapping[int, Encoding]) -> float:
     """The step of what a kernel computes before it rescales, weights aside. 0 if it does not."""
-    steps = [encoding.scale for encoding in inputs.values()]
-    if SPECS[node.op].quant is not Quant.RESCALES or not results(node) or node.op in _TABULATED:
-        return 0
-    if node.op in ("MUL", "BATCH_MATMUL") or Affine.of(node):
-        return math.prod(steps)
-    return max(steps) ** (2 if node.op == "SQUARED_DIFFERENCE" else 1)
+    spec, steps = SPECS[node.op], [encoding.scale for encoding in inputs.values()]
+    return spec.step(steps) if spec.quant is Quant.RESCALES and results(node) else 0
 
 
 class _Group:
@@ -121,12 +112,12 @@ class _Groups:
     def scales(self, node: Node) -> Scales:
         operands = {} if _keeps_scale(node) else activations(node)
         inputs = {at: self._encoding(value, node) for at, value in operands.items()}
-        least = 0 if Affine.of(node) else operand_step(node, inputs) * _FINEST_RESULT
+        least = 0 if LayerOperands.of(node) else operand_step(node, inputs) * _FINEST_RESULT
         outputs = {at: self._encoding(value, node, least) for at, value in results(node).items()}
         if _keeps_scale(node):
             return Scales(dict.fromkeys(activations(node), outputs[0]), outputs)
         for position, value in activations(node).items():
-            if position == 1 and Affine.of(node):
+            if position == 1 and LayerOperands.of(node):
                 inputs[position] = Encoding.symmetric(self._ranges.of(value, node), I8)
             elif value.constant and node.op in ("ADD", "SUB"):
                 inputs[position] = inputs[position].at_least(outputs[0].scale * _FINEST_ADDEND)
@@ -149,7 +140,7 @@ class _Groups:
 
     def _clipped(self, group: _Group) -> Range:
         for value, _ in group.members:
-            if value.constant or any(reader.op in _RANKS_VALUES for reader in value.users):
+            if value.constant or any(map(_needs_peaks, value.users)):
                 return group.span
         histograms = [self._ranges.histogram(*member) for member in group.members]
         values, shares = map(np.concatenate, zip(*histograms, strict=True))
@@ -158,3 +149,8 @@ class _Groups:
 
 def _keeps_scale(node: Node) -> bool:
     return SPECS[node.op].quant is Quant.SAME_SCALE or node.op == "FAKE_QUANT"
+
+
+def _needs_peaks(node: Node) -> bool:
+    """What it reads is never clipped: the largest values are the ones that matter."""
+    return node.op in (RETURN, "SOFTMAX", "LOG_SOFTMAX") or is_op(node, Trait.RANKS)

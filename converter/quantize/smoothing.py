@@ -17,7 +17,7 @@ from converter.ir import Array, Constant, Node, Program, Value
 from converter.ir.types import F32
 from converter.ops import Trait, has_trait
 from converter.quantize.statistics import ChannelStatistics
-from converter.quantize.weights import Affine
+from converter.quantize.weights import LayerOperands
 
 # With fewer rows, a channel that looks narrow may only not have been excited.
 _FEWEST_ROWS = 64
@@ -80,7 +80,7 @@ def _sharing_kept(moves: list[list[_Edit]]) -> list[list[_Edit]]:
 
 
 def _reads_channels(node: Node, value: Value) -> bool:
-    layer = Affine.of(node)
+    layer = LayerOperands.of(node)
     if layer is None or layer.x is not value or not layer.weights.constant:
         return False
     return layer.weights.shape[-1] == value.shape[-1]
@@ -93,7 +93,7 @@ def _sources(value: Value) -> list[_Operand]:
     while node := value.producer:
         if node.options.get("fused_activation_function", "NONE") not in ("NONE", "RELU"):
             break
-        if layer := Affine.of(node):
+        if layer := LayerOperands.of(node):
             bias = [_Operand(node, node.inputs.index(layer.bias))] if layer.bias else []
             if layer.weights.constant and (layer.bias is None or layer.bias.constant):
                 return [*found, _Operand(node, 1, layer.axis), *bias]

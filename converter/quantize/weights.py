@@ -18,16 +18,8 @@ _INT4_SHARES = np.array([[1], [0.92], [0.83], [0.72], [0.58]], F32)
 _SMALLEST_SCALE = 1e-12
 
 
-# The positions of the weights, for ops whose spec has no `channel_axis`.
-_OTHER_WEIGHTS = {
-    "BATCH_MATMUL": (0, 1),
-    "GATHER": (0,),
-    "UNIDIRECTIONAL_SEQUENCE_LSTM": (1, 2, 3, 4, 5, 6, 7, 8, 16),
-}
-
-
-class Affine(NamedTuple):
-    """The operands of a layer that has an integer kernel for weights and a bias."""
+class LayerOperands(NamedTuple):
+    """Of an op that has an integer kernel for weights and a bias."""
 
     x: Value
     weights: Value
@@ -36,27 +28,17 @@ class Affine(NamedTuple):
     axis: int
 
     @classmethod
-    def of(cls, node: Node) -> Affine | None:
+    def of(cls, node: Node) -> LayerOperands | None:
         spec = SPECS.get(node.op)
         if spec is None or spec.channel_axis is None or spec.quant is not Quant.RESCALES:
             return None
-        weights, (x, *bias) = node.operands[1], other_data(node).values()
-        return cls(x, weights, bias[0] if bias else None, spec.channel_axis)
-
-
-def other_data(node: Node) -> dict[int, Value]:
-    """A layer's input and then its bias, if it has one, by position."""
-    positions = (each for each in SPECS[node.op].data_positions(node) if each != 1)
-    return {position: value for position in positions if (value := node.inputs[position])}
-
-
-def channel_axis(node: Node) -> int | None:
-    return SPECS[node.op].channel_axis if node.op in SPECS else None
+        x, weights = node.operands[spec.input], node.operands[1]
+        return cls(x, weights, spec.bias_of(node), spec.channel_axis)
 
 
 def stored_weights(node: Node) -> dict[int, Constant]:
     """The node's weights that are float constants, by position."""
-    positions = _OTHER_WEIGHTS.get(node.op, ()) if channel_axis(node) is None else (1,)
+    positions = SPECS[node.op].weights if node.op in SPECS else ()
     return {
         position: value.constant
         for position, value in enumerate(node.inputs)

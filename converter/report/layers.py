@@ -11,18 +11,10 @@ from converter.errors import ConverterError
 from converter.ir import Graph, Node, Value
 from converter.ir.graph import CUSTOM
 from converter.ir.types import STRING
-from converter.ops import SPECS, Trait
+from converter.ops import SPECS
+from converter.ops.inference import least_sizes
 from converter.report.text import count_text, size_text
 from converter.tflite.custom_options import attributes
-
-# Ops that apply each of their weights once to each position of one operand.
-_POSITIONS_FROM = {
-    "TRANSPOSE_CONV": 2,
-    "CONV_3D_TRANSPOSE": 2,
-    "UNIDIRECTIONAL_SEQUENCE_LSTM": 0,
-    "UNIDIRECTIONAL_SEQUENCE_RNN": 0,
-    "SVDF": 0,
-}
 
 
 @dataclass(frozen=True)
@@ -82,31 +74,20 @@ def _operand_text(value: Value | None) -> str:
     return "none" if value is None else f"{'constant ' * bool(value.constant)}{value.type}"
 
 
-def _sizes(value: Value) -> list[int]:
-    return [abs(size) for size in value.type.sizes or ()]
-
-
 def _stored_bytes(value: Value) -> int:
     if value.dtype == STRING:
         return sum(map(len, value.array().flat))
     bits = value.type.quantization and value.type.quantization.bits
-    return math.ceil(math.prod(_sizes(value)) * (bits or 8 * value.dtype.itemsize) / 8)
+    return math.ceil(math.prod(least_sizes(value)) * (bits or 8 * value.dtype.itemsize) / 8)
 
 
 def _multiply_adds(node: Node) -> int:
-    shapes = [_sizes(value) if value else [] for value in node.inputs]
-    if len(shapes) < 2 or not node.outputs:
+    cost = SPECS[node.op].cost if node.op in SPECS else None
+    try:
+        return cost(node) if cost else 0
+    except IndexError:
+        # A damaged file lacks an operand, and is described all the same.
         return 0
-    result = _sizes(node.out)
-    if node.op in SPECS and SPECS[node.op].has(Trait.AFFINE):
-        return math.prod(result[:-1]) * math.prod(shapes[1])
-    if node.op == "BATCH_MATMUL" and len(shapes[0]) >= 2:
-        return math.prod(result) * shapes[0][-2 if node.options["adj_x"] else -1]
-    if (data := _POSITIONS_FROM.get(node.op, len(shapes))) < len(shapes):
-        pairs = zip(node.inputs, shapes, strict=True)
-        weights = [math.prod(sizes) for x, sizes in pairs if x and x.constant and len(sizes) > 1]
-        return math.prod(shapes[data][:-1]) * sum(weights)
-    return 0
 
 
 def _attributes(node: Node, numbers: Mapping[Graph, int]) -> dict[str, Any]:

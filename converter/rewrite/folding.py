@@ -9,7 +9,8 @@ import numpy as np
 from converter.errors import ConverterError
 from converter.ir import Array, Constant, Node, Value
 from converter.ir.types import I32, I64
-from converter.ops.spec import OpSpec, Trait, bind
+from converter.ops import Trait
+from converter.ops.spec import OpSpec, bind
 
 # A fold may yield this many elements, or as many as it consumes.
 _MOST_NEW_ELEMENTS = 2**16
@@ -99,7 +100,7 @@ def _is_shape_like(value: Value) -> bool:
 def _evaluate(spec: OpSpec, node: Node, arrays: list[Array | None]) -> list[Array]:
     try:
         with np.errstate(all="ignore"):
-            return spec._replace(prepare=None).kernel(node)(*arrays)
+            return list(spec._replace(prepare=None).kernel(node).run(*arrays))
     except (IndexError, ValueError) as error:
         raise ConverterError(
             f"its constant operands are invalid: {error}", node=node.source

@@ -10,7 +10,9 @@ import numpy as np
 from converter.errors import ConverterError, listing
 from converter.ir import Array, Graph, Node, Program, Value
 from converter.ir.types import I8
-from converter.runtime.kernels import CustomOps, Kernel, kernel_for
+from converter.ops.inference import least_sizes
+from converter.ops.spec import Kernel, Prepared
+from converter.runtime.kernels import CustomOps, kernel_for
 
 # Called after each node with its inputs and outputs. An input that the kernel packed is None.
 Observer: TypeAlias = "Callable[[Node, Sequence[Array | None], Sequence[Array]], object]"
@@ -48,8 +50,7 @@ class Executor:
     def variable(self, value: Value) -> Array:
         """The array that a fused recurrent op updates in place."""
         if value not in self._variables:
-            shape = [abs(size) for size in value.type.sizes or ()]
-            self._variables[value] = np.full(shape, _initial_state(value), value.dtype)
+            self._variables[value] = np.full(least_sizes(value), _initial_state(value), value.dtype)
         return self._variables[value]
 
     def reset_variables(self, among: Iterable[Value]) -> None:
@@ -68,7 +69,7 @@ class Executor:
             self._plans[graph] = plan
         return self._plans[graph]
 
-    def _kernel(self, node: Node) -> Kernel:
+    def _kernel(self, node: Node) -> Prepared:
         called = {name: self._plan(x) for name, x in node.options.items() if isinstance(x, Graph)}
         return kernel_for(node, self._custom_ops, {"state": self._state, **called})
 
@@ -105,11 +106,11 @@ class _Plan:
         self._inputs = [self._allot(value) for value in graph.inputs]
         self._outputs: list[int] = []
 
-    def add(self, node: Node, kernel: Kernel) -> None:
-        packed = getattr(kernel, "packed", ())
+    def add(self, node: Node, kernel: Prepared) -> None:
+        run, packed = kernel
         reads = [0 if at in packed else self._find(value) for at, value in enumerate(node.inputs)]
         writes = [self._allot(value) for value in node.outputs]
-        self._steps.append(_Step(node, kernel, reads, writes, []))
+        self._steps.append(_Step(node, run, reads, writes, []))
 
     def finish(self) -> None:
         self._outputs = [self._find(value) for value in self._graph.outputs]

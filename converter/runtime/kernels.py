@@ -12,19 +12,17 @@ from converter.errors import ConverterError
 from converter.ir import Array, Node
 from converter.ir.graph import CUSTOM
 from converter.ops import OpSpec, Trait, spec_of
+from converter.ops.spec import Prepared
 from converter.tflite import custom_options
 from converter.tflite.decoder import damaged
 
-# From a node's input arrays to its output arrays. One that has its own copy of some constants
-# lists their positions in the attribute `packed`, and is then given None for them.
-Kernel: TypeAlias = "Callable[..., list[Array]]"
 CustomOps: TypeAlias = "Mapping[str, Callable[..., object]]"
 
 # Making a result of up to this many elements takes too little time to be worth preventing.
 _MOST_UNCHECKED = 2**22
 
 
-def kernel_for(node: Node, custom_ops: CustomOps, context: Mapping[str, object]) -> Kernel:
+def kernel_for(node: Node, custom_ops: CustomOps, context: Mapping[str, object]) -> Prepared:
     """`context` is the interpreter's state, and a function for each of the node's subgraphs."""
     if node.unsupported:
         raise ConverterError(
@@ -46,7 +44,9 @@ def kernel_for(node: Node, custom_ops: CustomOps, context: Mapping[str, object])
     else:
         kernel = spec.kernel(node, **context)
     if node.operands and all(value.constant for value in node.operands):
-        return _Precomputed(node, kernel)
+        # Such as weights that are stored as float16.
+        results = kernel.run(*(value and value.array() for value in node.inputs))
+        return Prepared(lambda *packed: results, packed=range(len(node.inputs)))
     return kernel
 
 
@@ -66,18 +66,7 @@ def _check_size(spec: OpSpec, node: Node) -> None:
         raise damaged(f"its result is stated as {node.out.type}, but its operands give {implied}")
 
 
-class _Precomputed:
-    """The results of an op on constants, such as weights that are stored as float16."""
-
-    def __init__(self, node: Node, kernel: Kernel) -> None:
-        self.packed = range(len(node.inputs))
-        self._results = kernel(*(value and value.array() for value in node.inputs))
-
-    def __call__(self, *_: None) -> list[Array]:
-        return self._results
-
-
-def _custom_kernel(node: Node, custom_ops: CustomOps) -> Kernel:
+def _custom_kernel(node: Node, custom_ops: CustomOps) -> Prepared:
     from converter.ops.custom import CUSTOM_KERNELS
 
     name = node.options["custom_code"]
@@ -97,4 +86,4 @@ def _custom_kernel(node: Node, custom_ops: CustomOps) -> Kernel:
         pairs = zip(parts, node.outputs, strict=True)
         return [np.asarray(part, value.dtype) for part, value in pairs]
 
-    return evaluate
+    return Prepared(evaluate)

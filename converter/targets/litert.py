@@ -8,7 +8,7 @@ from converter.ir import Node, Value
 from converter.ir.dims import normalize_axis
 from converter.ir.types import F16, F32, I32, I64, RESOURCE, STRING
 from converter.ops import SPECS, Trait
-from converter.ops.common import rank_of
+from converter.ops.versions import rank_of
 from converter.optimize.windows import drop_pool_of_one
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import ACTIVATION, Op, Rewrite, is_activated, rule

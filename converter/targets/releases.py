@@ -6,7 +6,7 @@ import dataclasses
 
 from converter.ir import Node
 from converter.ops import SPECS, Trait
-from converter.ops.common import OLD_RANK, rank_of
+from converter.ops.versions import OLD_RANK, rank_of
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import Rewrite, Rule, rule
 from converter.targets.repairs.fitting import ANY_OP, spell, unfuse

@@ -17,7 +17,8 @@ import numpy as np
 
 from converter.frontends.source import Call
 from converter.ir import Array, Node, Program, Signature, Value
-from converter.ops.spec import ACTIVATIONS, Trait, has_trait
+from converter.ops import Trait
+from converter.ops.spec import ACTIVATIONS, has_trait
 from converter.runtime.executor import Executor
 from converter.validation.calls import arguments, real
 from converter.validation.comparison import Bound, errors

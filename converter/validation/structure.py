@@ -12,7 +12,7 @@ from converter.tflite.versions import version_of
 from converter.validation.report import ValidationReport
 
 _MOST_FAULTS = 5
-_RESCALING = (Quant.RESCALES, Quant.FIXED_SCALE)
+_RESCALING = (Quant.RESCALES, Quant.TABULATED, Quant.FIXED_SCALE)
 
 
 def check_structure(file: ModelFile, report: ValidationReport) -> None:

@@ -125,7 +125,7 @@ def _affine_forms(
             forms[node.out] = terms[0] + terms[1]
         elif spec.has(Trait.MOVES_DATA) and _moves_columns(node, data, forms):
             arrays = [forms[value] if value in data else value.array() for value in node.operands]
-            forms.update(zip(node.outputs, spec.kernel(node)(*arrays), strict=True))
+            forms.update(zip(node.outputs, spec.kernel(node).run(*arrays), strict=True))
     return forms
 
 

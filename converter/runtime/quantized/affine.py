@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from converter.ir import Array, DType, Quantization
+from converter.ir import Array, DType, Quantization, Type
 from converter.ir.types import F32, F64
 
 
@@ -30,6 +30,16 @@ def dequantize(stored: Array, quantization: Quantization) -> Array:
         grouped -= zero_points
     grouped *= scales
     return real
+
+
+def to_stored(numbers: Array, type: Type) -> Array:
+    """The elements that stand for these numbers in a tensor of the type."""
+    return quantize(numbers, type.quantization, type.dtype) if type.quantization else numbers
+
+
+def to_real(array: Array, type: Type) -> Array:
+    """The numbers that a tensor's stored elements stand for."""
+    return dequantize(array, type.quantization) if type.quantization else array
 
 
 def round_away(real: Array) -> Array:

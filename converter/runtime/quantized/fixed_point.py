@@ -8,7 +8,7 @@ import numpy as np
 
 from converter.ir import Array, Node, Quantization
 from converter.ir.types import F32, I8, I16, I64
-from converter.ops import spec_of
+from converter.ops import Quant, spec_of
 from converter.runtime.quantized.affine import round_away
 
 Exact = Callable[..., Array]
@@ -27,8 +27,8 @@ def fixed_point_kernel(node: Node) -> Exact | None:
         return None
     if node.op == "SOFTMAX":
         return _softmax(source.scales[0] * node.options["beta"])
-    if node.op in ("EXP", "GELU", "LOG", "RSQRT"):
-        compute = spec_of(node.op).kernel(node)
+    if spec_of(node.op).quant is Quant.TABULATED:
+        compute = spec_of(node.op).kernel(node).run
         # Where the function is not defined, the table holds its limit at zero.
         least = 0 if node.op in ("LOG", "RSQRT") else -np.inf
         return _table(lambda x: compute(np.maximum(x, least).astype(F32))[0], source, result)

@@ -9,7 +9,7 @@ import numpy as np
 from converter.errors import ConverterError
 from converter.ir import Array, Node, Value
 from converter.ir.types import I8, I16
-from converter.runtime.quantized.affine import quantize, round_away
+from converter.runtime.quantized.affine import round_away, to_stored
 
 # A gate's input has 12 fraction bits, and its output 15.
 _GATE_INPUT, _GATE_OUTPUT = 2.0**12, 2.0**15
@@ -23,11 +23,6 @@ def _scale(value: Value | None) -> float:
 def _centered(value: Value | None, stored: Array) -> Array:
     assert value and value.type.quantization
     return stored.astype(np.float64) - value.type.quantization.zero_points[0]
-
-
-def _store(value: Value, real: Array) -> Array:
-    assert value.type.quantization
-    return quantize(real, value.type.quantization, value.dtype)
 
 
 def _int16(real: Array) -> Array:
@@ -51,7 +46,7 @@ def _svdf(node: Node) -> Callable[..., list[Array]]:
         units = filtered.reshape(len(x), -1, node.options["rank"]).sum(axis=-1)
         # LiteRT applies no activation but that of the output's range.
         total = units if bias is None else units + bias
-        return [_store(node.out, total * _scale(memory) * _scale(times))]
+        return [to_stored(total * _scale(memory) * _scale(times), node.out.type)]
 
     return run
 
@@ -86,7 +81,7 @@ def _lstm(node: Node) -> Callable[..., list[Array]]:
             admit = 1 - forget if values[1] is None else gate(0, now, _logistic)
             kept = _int16(forget * cell.reshape(forget.shape))
             state = _int16(kept + _int16(admit * gate(2, now, np.tanh) / step)).clip(-limit, limit)
-            results.append(_store(hidden, gate(3, now, _logistic) * np.tanh(state * step)))
+            results.append(to_stored(gate(3, now, _logistic) * np.tanh(state * step), hidden.type))
             cell[...], output[...] = state.reshape(cell.shape), results[-1].reshape(output.shape)
         return [np.stack(results, axis=0 if node.options["time_major"] else 1)]
 

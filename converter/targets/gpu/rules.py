@@ -10,7 +10,7 @@ from converter.ir import Node
 from converter.ir.dims import broadcast
 from converter.ir.types import F32, I32
 from converter.ops import Trait
-from converter.ops.common import rank_of
+from converter.ops.versions import rank_of
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import Op, Rewrite, rule
 from converter.targets.gpu import masks

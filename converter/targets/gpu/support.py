@@ -8,7 +8,7 @@ from converter.errors import listing
 from converter.ir import Node, Program, Value
 from converter.ir.types import BOOL, F16, F32, I8, I32, U8, dtype_name
 from converter.ops import SPECS, Trait
-from converter.ops.common import rank_of
+from converter.ops.versions import rank_of
 from converter.tflite.versions import version_of
 
 MOST_AXES = 4

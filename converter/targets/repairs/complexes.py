@@ -8,15 +8,16 @@ from typing import TypeAlias
 from converter.compose.complexes import join_complex
 from converter.ir import Node, Value
 from converter.ir.types import C64
+from converter.ops import Trait, is_op
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import Rewrite
-from converter.targets.repairs.dtypes import LINEAR, only_copies
+from converter.targets.repairs.dtypes import only_copies
 
 _Pair: TypeAlias = tuple[Value, Value]
 
 
 def by_parts(b: Builder, node: Node) -> Rewrite:
-    if node.op in LINEAR | {"MEAN"} or only_copies(node):
+    if is_op(node, Trait.ADDS) or node.op == "MEAN" or only_copies(node):
         halves = (_on_part(b, node, part) for part in (b.REAL, b.IMAG))
         return [join_complex(b, *parts) for parts in zip(*halves, strict=True)]
     if node.op not in _FORMULAS:

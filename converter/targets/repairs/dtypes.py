@@ -9,24 +9,15 @@ import numpy as np
 
 from converter.ir import DType, Node, Value
 from converter.ir.types import BOOL, F16, F32, I8, I16, I32, I64, STRING, U8, U32, U64
-from converter.ops import SPECS, Trait
+from converter.ops import SPECS, Trait, is_op
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import Rewrite
 from converter.targets.repairs.kernels import Kernels
 
-# Ops that copy elements and may put zeros between them, so that no trait says that they move data.
-_PLACES = {"MATRIX_DIAG", "MATRIX_SET_DIAG", "PAD", "SPACE_TO_BATCH_ND", "SPARSE_TO_DENSE"}
 # Ops that only compare elements and choose among them.
-_ORDERS = {
-    *("LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL", "MAXIMUM", "MINIMUM", "MAX_POOL_2D"),
-    *("ARG_MAX", "ARG_MIN", "REDUCE_MAX", "REDUCE_MIN", "TOPK_V2"),
-}
-LINEAR = {
-    *("ADD", "ADD_N", "SUB", "NEG", "SUM", "CUMSUM"),
-    *("SCATTER_ND", "SEGMENT_SUM", "UNSORTED_SEGMENT_SUM"),
-}
-# Ops that give the same bits for signed and unsigned integers.
-_SIGNLESS = LINEAR | {
+_ORDERS = Trait.COMPARES | Trait.PICKS_EXTREME | Trait.RANKS
+# Besides sums, these give the same bits for signed and unsigned integers.
+_SIGNLESS = {
     *("MUL", "SQUARE", "REDUCE_PROD", "UNSORTED_SEGMENT_PROD", "BATCH_MATMUL", "BITWISE_XOR"),
     *("EQUAL", "NOT_EQUAL", "UNIQUE", "WHERE"),
 }
@@ -37,14 +28,18 @@ Conversion = Callable[[Value, DType], Value]
 
 
 def only_copies(node: Node) -> bool:
-    return node.op in _PLACES or SPECS[node.op].has(Trait.MOVES_DATA)
+    return is_op(node, Trait.MOVES_DATA | Trait.PLACES_DATA)
+
+
+def _is_signless(node: Node) -> bool:
+    return only_copies(node) or is_op(node, Trait.ADDS) or node.op in _SIGNLESS
 
 
 def carry_exactly(b: Builder, node: Node, dtype: DType, kernels: Kernels) -> Rewrite:
     """The same results through a type that holds every value, or every bit."""
     if dtype == STRING:
         return move_strings(b, node) if SPECS[node.op].has(Trait.MOVES_DATA) else None
-    never_rounds = only_copies(node) or node.op in (*_ORDERS, "EQUAL", "NOT_EQUAL")
+    never_rounds = only_copies(node) or is_op(node, _ORDERS)
     for carrier in _CARRIERS if kernels.takes("CAST", dtype) else ():
         is_exact = np.can_cast(dtype, carrier) and (carrier != F32 or dtype == F16 or never_rounds)
         if is_exact and kernels.takes(node.op, carrier) and kernels.takes("CAST", carrier):
@@ -60,9 +55,9 @@ def _carry_bits(b: Builder, node: Node, dtype: DType, kernels: Kernels) -> Rewri
     if dtype not in (U32, U64):
         return None
     signed = I32 if dtype == U32 else I64
-    if node.op in _SIGNLESS or only_copies(node):
+    if _is_signless(node):
         return _in_type(b, node, dtype, signed, b.bitcast)
-    if node.op in _ORDERS:
+    if is_op(node, _ORDERS):
         return _in_type(b, node, dtype, signed, functools.partial(_flip_sign_bit, b))
     # int64 has more spellings.
     return _in_type(b, node, dtype, I64, b.cast) if dtype == U32 else None
@@ -79,7 +74,7 @@ def carry_roughly(b: Builder, node: Node, dtype: DType, kernels: Kernels) -> Rew
     """Integers through a type that holds the smaller ones only, with a warning."""
     if dtype not in (I32, I64, U32, U64) or not kernels.takes("RESHAPE", dtype):
         return None
-    stays_whole = only_copies(node) or node.op in _ORDERS | _SIGNLESS | {"CONV_2D"}
+    stays_whole = _is_signless(node) or is_op(node, _ORDERS) or node.op == "CONV_2D"
     for carrier in (I64, I32, F32) if stays_whole else (I64, I32):
         is_taken = kernels.takes(node.op, carrier) or (dtype, carrier) == (U64, I64)
         if is_taken and kernels.takes("CAST", carrier):

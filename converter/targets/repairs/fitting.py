@@ -6,7 +6,7 @@ from converter.errors import ConverterError, listing
 from converter.ir import DType, Node, Program
 from converter.ir.types import BOOL, C64, F32, I32, I64, dtype_name
 from converter.ops import SPECS, Trait
-from converter.ops.common import rank_of
+from converter.ops.versions import rank_of
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import ACTIVATION, Op, Rewrite, Rule, is_activated, rule
 from converter.targets.repairs import complexes, dtypes

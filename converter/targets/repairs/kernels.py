@@ -8,7 +8,7 @@ from typing import NamedTuple
 from converter.ir import DType, Graph, Node, Sym, Value
 from converter.limits import MAX_RANK
 from converter.ops import SPECS
-from converter.ops.common import rank_of
+from converter.ops.versions import rank_of
 
 CUT = "cut the graph ahead of this node with --output-tensor."
 

@@ -66,7 +66,7 @@ def _by_positions(b: Builder, node: Node) -> Rewrite:
     if not (x.type.is_static and node.out.type.is_static and all(each.constant for each in rest)):
         return None
     positions = np.arange(x.type.size or 0, dtype=I32).reshape(x.type.sizes or ())
-    (moved,) = SPECS[node.op].kernel(node)(positions, *(each.array() for each in rest))
+    (moved,) = SPECS[node.op].kernel(node).run(positions, *(each.array() for each in rest))
     return shaped_like(b, b.GATHER(b.reshape(x, [-1]), moved.ravel()), node.out)
 
 

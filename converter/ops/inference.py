@@ -1,8 +1,8 @@
-"""What the families of ops share: sets of dtypes, and checks of operands."""
+"""Checking operands and reading sizes from them, as the families of ops do to infer types."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -10,23 +10,7 @@ import numpy as np
 from converter.errors import ConverterError, listing
 from converter.ir import Dim, DType, Node, Shape, Sym, Type, Value
 from converter.ir.dims import is_size, unify
-from converter.ir.types import BOOL, F32, I8, I16, I32, I64, U8, dtype_name
-
-FLOAT = frozenset({F32})
-INDEX = frozenset({I32, I64})
-NARROW = frozenset({I8, U8, I16})
-NUMERIC = FLOAT | INDEX | NARROW
-PLAIN = NUMERIC | {BOOL}
-
-# The usual history of an op: it gained int8, and then int16.
-INT8_INT16 = {I8: 2, I16: 3}
-
-# The highest rank that kernels took at first.
-OLD_RANK = 4
-
-EVERY = slice(None)
-FIRST_TWO = slice(0, 2)
-NO_DATA = slice(0, 0)
+from converter.ir.types import dtype_name
 
 
 def require(condition: object, cause: str) -> None:
@@ -126,27 +110,6 @@ def bounds(dtype: DType) -> tuple[float, float]:
     return -np.inf, np.inf
 
 
-def is_hybrid(x: Value, weights: Value) -> bool:
-    return x.dtype == F32 and weights.dtype != F32
-
-
-def is_per_channel(weights: Value) -> bool:
-    return weights.type.quantization is not None and len(weights.type.quantization.scales) > 1
-
-
-def is_int4(weights: Value) -> bool:
-    return weights.type.quantization is not None and weights.type.quantization.bits == 4
-
-
-def rank_of(node: Node) -> int:
-    """The highest rank that is known among the node's tensors."""
-    return max((len(value.type.dims or ()) for value in (*node.operands, *node.outputs)), default=0)
-
-
-def versions_by_rank(by_dtype: Mapping[DType, int], beyond: int) -> Callable[[Node], int]:
-    """The versions of an op that gained ranks above 4 in version `beyond`."""
-
-    def version(node: Node) -> int:
-        return max(by_dtype.get(node.out.dtype, 1), beyond if rank_of(node) > OLD_RANK else 1)
-
-    return version
+def least_sizes(value: Value) -> list[int]:
+    """The value's sizes, with every dynamic one as 1."""
+    return [abs(size) for size in value.type.sizes or ()]
