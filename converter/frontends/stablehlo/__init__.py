@@ -1,0 +1,1 @@
+"""StableHLO, as JAX exports it: alone, or inside a SavedModel's XlaCallModule node."""

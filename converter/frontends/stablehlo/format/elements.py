@@ -1,0 +1,153 @@
+"""The types of StableHLO's values, and the layout of its constants."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from converter import limits
+from converter.errors import ConverterError
+from converter.frontends.stablehlo.format.cursor import damaged
+from converter.ir import Array, Constant, DType, Type, types
+
+
+class Element(NamedTuple):
+    """The type of a tensor's elements."""
+
+    name: str
+    bits: int
+    # What we compute with, which may be wider. None for a type that cannot be converted.
+    carrier: DType | None = None
+
+    @property
+    def dtype(self) -> DType:
+        if self.carrier is None:
+            raise ConverterError(
+                f"the data type {self.name} is not supported",
+                "Cast to a standard float or integer type before exporting.",
+            )
+        return self.carrier
+
+    @property
+    def is_narrow_integer(self) -> bool:
+        return self.bits < 8 and self.dtype.kind in "iu"
+
+    @property
+    def itemsize(self) -> int:
+        """The bytes that an element takes in a constant."""
+        return -(-self.bits // 8)
+
+    def decode(self, data: Array) -> Array:
+        """The elements that these bytes hold."""
+        if self == BFLOAT16:
+            widened: Array = data.view(types.U16).astype(types.U32) << 16
+            return widened.view(types.F32)
+        if self.is_narrow_integer:
+            return np.asarray((data << 8 - self.bits).view(self.dtype) >> 8 - self.bits)
+        return data.astype(types.BOOL) if self == BOOLEAN else data.view(self.dtype)
+
+
+def _native(dtype: DType) -> Element:
+    return Element(dtype.name, 8 * dtype.itemsize, dtype)
+
+
+BOOLEAN = Element("bool", 1, types.BOOL)
+BFLOAT16 = Element("bfloat16", 16, types.F32)
+_FLOAT32, _FLOAT64 = _native(types.F32), _native(types.F64)
+COMPLEX_OF = {_FLOAT32: _native(types.C64), _FLOAT64: _native(types.C128)}
+# By the code that the bytecode has for each.
+ELEMENTS = {
+    0: BOOLEAN,
+    2: BFLOAT16,
+    3: _native(types.F16),
+    4: _FLOAT32,
+    5: _FLOAT64,
+    6: Element("float8_e4m3fn", 8),
+    7: Element("float8_e5m2", 8),
+    9: Element("index", 64, types.I64),
+    10: Element("int4", 4, types.I8),
+    11: _native(types.I8),
+    12: _native(types.I16),
+    13: _native(types.I32),
+    14: _native(types.I64),
+    15: Element("uint4", 4, types.U8),
+    16: _native(types.U8),
+    17: _native(types.U16),
+    18: _native(types.U32),
+    19: _native(types.U64),
+    24: Element("quantized", 8),
+    27: Element("float8_e4m3fnuz", 8),
+    28: Element("float8_e5m2fnuz", 8),
+    29: Element("float8_e4m3b11fnuz", 8),
+    30: Element("quantized", 8),
+    31: Element("int2", 2, types.I8),
+    32: Element("uint2", 2, types.U8),
+    34: Element("tensorfloat32", 19),
+    35: Element("float8_e4m3", 8),
+    36: Element("float8_e3m4", 8),
+    37: Element("float4_e2m1fn", 4),
+    38: Element("float6_e2m3fn", 6),
+    39: Element("float6_e3m2fn", 6),
+    40: Element("float8_e8m0fnu", 8),
+}
+
+
+class TensorType(NamedTuple):
+    element: Element
+    # -1 for an unknown size, None for an unknown rank.
+    sizes: tuple[int, ...] | None
+
+    @property
+    def dtype(self) -> DType:
+        return self.element.dtype
+
+    @property
+    def declared(self) -> Type:
+        return Type.declared(self.dtype, self.sizes)
+
+    @property
+    def static_sizes(self) -> tuple[int, ...]:
+        if self.sizes is None or -1 in self.sizes:
+            raise damaged("a size is unknown where it must be stated")
+        return self.sizes
+
+
+class OtherType(NamedTuple):
+    """A type of which only the kind matters."""
+
+    name: str
+
+
+TOKEN = OtherType("token")
+StatedType: TypeAlias = TensorType | Element | OtherType
+
+
+def dense(type: TensorType, data: Constant) -> Constant:
+    """The constant that these bytes hold. It is a scalar where one element stands for all."""
+    element, shape = type.element, type.static_sizes
+    count = math.prod(shape)
+    if data.size == element.itemsize and count != 1 and _is_one_element(element, data):
+        shape = ()
+    elif math.prod(size or 1 for size in shape) * element.itemsize > limits.MAX_CONSTANT_BYTES:
+        raise ConverterError(
+            f"a constant of shape {list(shape)} is too large: "
+            f"the limit is {limits.MAX_CONSTANT_BYTES // 2**30} GiB",
+            "Split it into smaller tensors, or export the model again if it is damaged.",
+        )
+    is_packed = element == BOOLEAN and count > 1 and bool(shape) and data.size == -(-count // 8)
+    if not is_packed and data.size != math.prod(shape) * element.itemsize:
+        raise damaged(f"{data.size} bytes are not {count} of {element.name}")
+
+    def decode(stored: Array) -> Array:
+        if is_packed:
+            stored = np.unpackbits(stored, count=count, bitorder="little")
+        return element.decode(stored).reshape(shape)
+
+    return Constant.derived(("dense", element.name, shape), [data], element.dtype, shape, decode)
+
+
+def _is_one_element(element: Element, data: Constant) -> bool:
+    """One byte may also pack up to eight booleans."""
+    return element != BOOLEAN or data.load().item() in (0, 0xFF)
