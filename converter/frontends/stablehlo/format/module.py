@@ -44,6 +44,11 @@ class Attributes(Mapping[str, Any]):
         self._tables = tables
         self._indices = indices
 
+    @property
+    def identity(self) -> object:
+        """Equal for equal attributes, since a module stores each only once."""
+        return frozenset(self._indices.items())
+
     def __getitem__(self, name: str) -> Any:
         return self._tables.attribute(self._indices[name])
 

@@ -1,0 +1,296 @@
+"""Reading and writing windows at positions that are computed at run time.
+
+A start is moved until its window fits, except that a scatter drops such a window.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from converter.compose.elementwise import clip
+from converter.compose.indexing import overwrite_rows
+from converter.compose.layout import align_leading, flatten, pad
+from converter.compose.loops import repeat
+from converter.compose.sizes import as_size, as_sizes
+from converter.frontends.stablehlo.format.module import Op, Region
+from converter.frontends.stablehlo.lowering import bodies
+from converter.frontends.stablehlo.lowering.bits import cast
+from converter.frontends.stablehlo.lowering.elementwise import ARITHMETIC, choose
+from converter.frontends.stablehlo.lowering.layout import is_size_of, slice_
+from converter.frontends.stablehlo.lowering.registry import lowers
+from converter.frontends.stablehlo.lowering.scope import Scope
+from converter.ir import Value
+from converter.ir.types import F16, F32, I32, I64, U64
+from converter.rewrite.builder import Builder, Size
+
+
+def _signed(b: Builder, index: Value) -> Value:
+    """As int32, or as int64 if that is needed."""
+    if index.dtype == U64:
+        index = b.MINIMUM(index, 2**31)
+    return b.cast(index, I32 if np.can_cast(index.dtype, I32) else I64)
+
+
+def _fitted(b: Builder, start: Value, dim: Size, size: Size) -> Value:
+    start = _signed(b, start)
+    return b.cast(clip(b, start, 0, b.cast(b.SUB(dim, size), start.dtype)), I32)
+
+
+def _window(b: Builder, x: Value, starts: Sequence[Value], sizes: Sequence[Size]) -> Value:
+    """From starts that fit."""
+    begins = [
+        0 if is_size_of(size, dim) else as_size(b, start)
+        for start, size, dim in zip(starts, sizes, x.shape, strict=True)
+    ]
+    moving = [axis for axis, begin in enumerate(begins) if isinstance(begin, Value)]
+    if len(moving) > 1:
+        return b.SLICE(x, b.vector(begins), b.vector(sizes))
+    # LiteRT knows the size of a GATHER's result ahead of time, and not that of a moving SLICE.
+    for axis in moving:
+        steps = b.ADD(begins[axis], b.iota(sizes[axis]))
+        x, begins[axis] = b.GATHER(x, steps, axis=axis), 0
+    stops = [as_size(b, b.ADD(*pair)) for pair in zip(begins, sizes, strict=True)]
+    return slice_(b, x, start_indices=begins, limit_indices=stops, strides=[1] * x.rank)
+
+
+@lowers("dynamic_slice")
+def dynamic_slice(b: Builder, x: Value, *starts: Value, slice_sizes: list[int]) -> Value:
+    axes = zip(starts, b.dims(x), slice_sizes, strict=True)
+    return _window(b, x, [_fitted(b, *axis) for axis in axes], slice_sizes)
+
+
+@lowers("dynamic_update_slice")
+def dynamic_update_slice(b: Builder, x: Value, update: Value, *starts: Value) -> Value:
+    if update.shape == x.shape or update.type.size == 0:
+        return update if update.shape == x.shape else x
+    narrow = [at if at.dtype == I32 else _fitted(b, at, 2**31 - 1, 0) for at in starts]
+    return b.DYNAMIC_UPDATE_SLICE(x, update, b.vector([as_size(b, at) for at in narrow]))
+
+
+class _Windows(NamedTuple):
+    """The windows of a gather or a scatter: one at each place of its indices."""
+
+    places: list[Size]
+    # By the operand's axis. Each start broadcasts to the places.
+    starts: dict[int, Value]
+    # Of the axes that the windows keep. Along any other, they have one element.
+    sizes: dict[int, Size]
+
+    @classmethod
+    def of(
+        cls,
+        b: Builder,
+        indices: Value,
+        vector_axis: int,
+        indexed: Sequence[int],
+        batches: dict[int, int],
+        sizes: dict[int, Size],
+    ) -> _Windows:
+        """`batches` gives, for a batching axis of the operand, that of the indices."""
+        places = [size for axis, size in enumerate(b.dims(indices)) if axis != vector_axis]
+        if len(indexed) == 1:
+            starts = {indexed[0]: _without_axis(b, indices, vector_axis)}
+        else:
+            starts = {axis: b.index(indices, vector_axis, at) for at, axis in enumerate(indexed)}
+        for axis, at in batches.items():
+            place = at - (at > vector_axis)
+            starts[axis] = align_leading(b, b.iota(places[place]), len(places) - place)
+        return cls(places, starts, sizes)
+
+    def partial_axes(self, x: Value) -> list[int]:
+        """Those that the windows do not span."""
+        sizes = self.sizes
+        return [
+            axis
+            for axis, dim in enumerate(x.shape)
+            if axis not in sizes or not is_size_of(sizes[axis], dim)
+        ]
+
+    def fitted_start(self, b: Builder, x: Value, axis: int) -> Value:
+        if axis not in self.starts:
+            return b.const(0)
+        return _fitted(b, self.starts[axis], b.dim(x, axis), self.sizes.get(axis, 1))
+
+    def fit(self, b: Builder, x: Value) -> Value:
+        """Whether each window lies within the operand."""
+        checks = []
+        for axis, start in self.starts.items():
+            wanted = _signed(b, start)
+            checks.append(b.EQUAL(wanted, b.cast(self.fitted_start(b, x, axis), wanted.dtype)))
+        return functools.reduce(b.LOGICAL_AND, checks) if checks else b.const(True)
+
+    def rows(self, b: Builder, x: Value) -> Value:
+        """[*places, *window]: each element's position along the partial axes, made into one."""
+        axes = self.partial_axes(x)
+        window = [axis for axis in axes if axis in self.sizes]
+        shape = [*self.places, *(self.sizes[axis] for axis in window)]
+        rows = None
+        for axis in axes:
+            along = self.fitted_start(b, x, axis)
+            if window:
+                along = align_leading(b, along, along.rank + len(window))
+            if axis in window:
+                steps = align_leading(b, b.iota(self.sizes[axis]), len(window) - window.index(axis))
+                along = b.ADD(along, steps)
+            rows = along if rows is None else b.ADD(b.MUL(rows, b.dim(x, axis)), along)
+        return b.broadcast_to(b.const(0) if rows is None else rows, shape)
+
+
+def _without_axis(b: Builder, indices: Value, axis: int) -> Value:
+    if axis == indices.rank:
+        return indices
+    return b.reshape(indices, [size for at, size in enumerate(b.dims(indices)) if at != axis])
+
+
+def _merged(b: Builder, x: Value, first: int, count: int) -> Value:
+    """Make one axis of `count`, which may be none."""
+    dims = b.dims(x)
+    merged = [*dims[:first], b.product(dims[first : first + count]), *dims[first + count :]]
+    return x if count == 1 else b.reshape(x, merged)
+
+
+@lowers("gather", "dynamic_gather")
+def gather(
+    b: Builder,
+    x: Value,
+    indices: Value,
+    *given_sizes: Value,
+    offset_dims: list[int],
+    collapsed_slice_dims: list[int],
+    start_index_map: list[int],
+    index_vector_dim: int,
+    slice_sizes: Sequence[Size] = (),
+    operand_batching_dims: Sequence[int] = (),
+    start_indices_batching_dims: Sequence[int] = (),
+) -> Value:
+    stated = as_sizes(b, given_sizes[0]) if given_sizes else slice_sizes
+    batches = dict(zip(operand_batching_dims, start_indices_batching_dims, strict=True))
+    sizes = {at: stated[at] for at in range(x.rank) if at not in (*collapsed_slice_dims, *batches)}
+    windows = _Windows.of(b, indices, index_vector_dim, start_index_map, batches, sizes)
+    partial, rows = windows.partial_axes(x), windows.rows(b, x)
+    first = min(partial, default=0)
+    before, after = list(range(first)), [at for at in range(first, x.rank) if at not in partial]
+    table = _merged(b, b.transpose(x, before + partial + after), first, len(partial))
+    found = b.GATHER(table, rows, axis=first)
+    # Where each of its axes belongs in the result.
+    offsets = dict(zip(sizes, offset_dims, strict=True))
+    places = [at for at in range(found.rank) if at not in offset_dims]
+    windowed = [offsets[at] for at in partial + after if at in offsets]
+    targets = [*(offsets[at] for at in before), *places, *windowed]
+    return b.transpose(found, sorted(range(found.rank), key=targets.__getitem__))
+
+
+@lowers("scatter")
+def scatter(
+    b: Scope,
+    *operands: Value,
+    update_window_dims: list[int],
+    inserted_window_dims: list[int],
+    scatter_dims_to_operand_dims: list[int],
+    index_vector_dim: int,
+    unique_indices: bool,
+    input_batching_dims: Sequence[int] = (),
+    scatter_indices_batching_dims: Sequence[int] = (),
+    op: Op,
+) -> Sequence[Value]:
+    count, body = len(operands) // 2, op.regions[0]
+    tensors, indices, updates = operands[:count], operands[count], operands[count + 1 :]
+    x, first = tensors[0], updates[0]
+    if first.type.size == 0:
+        return tensors
+    batches = dict(zip(input_batching_dims, scatter_indices_batching_dims, strict=True))
+    kept = [axis for axis in range(x.rank) if axis not in (*inserted_window_dims, *batches)]
+    sources = dict(zip(kept, update_window_dims, strict=True))
+    sizes = {axis: b.dim(first, at) for axis, at in sources.items()}
+    indexed = scatter_dims_to_operand_dims
+    windows = _Windows.of(b, indices, index_vector_dim, indexed, batches, sizes)
+    if all(size == 1 for size in windows.places):
+        return _update_one_window(b, body, tensors, updates, windows)
+    partial, rows = windows.partial_axes(x), windows.rows(b, x)
+    fits = windows.fit(b, x)
+    fits = align_leading(b, fits, fits.rank + rows.rank - len(windows.places))
+    order = [*partial, *(axis for axis in range(x.rank) if axis not in partial)]
+    places = [at for at in range(first.rank) if at not in update_window_dims]
+    update_order = [*places, *(sources[axis] for axis in order if axis in sources)]
+    results = _update_rows(
+        b,
+        body,
+        [_merged(b, b.transpose(each, order), 0, len(partial)) for each in tensors],
+        flatten(b, choose(b, fits, rows, -1)),
+        [_merged(b, b.transpose(each, update_order), 0, rows.rank) for each in updates],
+        unique_indices,
+    )
+    shape, back = [b.dim(x, axis) for axis in order], [order.index(at) for at in range(x.rank)]
+    return [b.transpose(b.reshape(result, shape), back) for result in results]
+
+
+def _update_one_window(
+    b: Scope, body: Region, tensors: Sequence[Value], updates: Sequence[Value], windows: _Windows
+) -> list[Value]:
+    x = tensors[0]
+    starts = [b.reshape(windows.fitted_start(b, x, axis), []) for axis in range(x.rank)]
+    sizes = [windows.sizes.get(axis, 1) for axis in range(x.rank)]
+    olds = [_window(b, each, starts, sizes) for each in tensors]
+    news = b.map(body, *olds, *(b.reshape(each, sizes) for each in updates))
+    fits = b.reshape(windows.fit(b, x), [])
+    return [
+        dynamic_update_slice(b, each, choose(b, fits, new, old), *starts)
+        for each, new, old in zip(tensors, news, olds, strict=True)
+    ]
+
+
+def _update_rows(
+    b: Scope, body: Region, tables: list[Value], rows: Value, updates: list[Value], is_unique: bool
+) -> list[Value]:
+    """Combine rows with their updates. A row number of -1 drops its update."""
+    kind, x, update = bodies.combiner(body), tables[0], updates[0]
+    safe_rows = b.MAXIMUM(rows, 0)
+    is_kept = align_leading(b, b.GREATER_EQUAL(rows, 0), update.rank)
+    if kind == "second":
+        return [overwrite_rows(b, x, rows, update)]
+    if kind in ("add", "subtract") and x.dtype.kind != "b":
+        sums = b.SCATTER_ND(b.expand(safe_rows, 1), choose(b, is_kept, update, 0), b.shape(x))
+        return [b.emit(ARITHMETIC[kind][0], x, sums)]
+    if kind in _SEGMENT_OPS and (x.dtype in (F16, F32) or np.can_cast(x.dtype, I32)):
+        return [_by_segments(b, kind, x, rows, update)]
+    if is_unique:
+        news = b.map(body, *(b.GATHER(table, safe_rows) for table in tables), *updates)
+        return [overwrite_rows(b, table, rows, new) for table, new in zip(tables, news, strict=True)]
+
+    def update_one(b: Scope, step: Value, *tables: Value) -> list[Value]:
+        at = b.expand(step, 0)
+        row, is_wanted = b.GATHER(safe_rows, at), b.GATHER(is_kept, at)
+        olds = [b.GATHER(table, row) for table in tables]
+        news = b.map(body, *olds, *(b.GATHER(each, at) for each in updates))
+        start = pad(b, row, [(0, x.rank - 1)])
+        return [
+            b.DYNAMIC_UPDATE_SLICE(table, b.where(is_wanted, new, old), start)
+            for table, new, old in zip(tables, news, olds, strict=True)
+        ]
+
+    return repeat(b, b.dim(rows, 0), update_one, tables)
+
+
+_SEGMENT_OPS = {
+    "multiply": ("UNSORTED_SEGMENT_PROD", "MUL"),
+    "maximum": ("UNSORTED_SEGMENT_MAX", "MAXIMUM"),
+    "minimum": ("UNSORTED_SEGMENT_MIN", "MINIMUM"),
+    "or": ("UNSORTED_SEGMENT_MAX", "MAXIMUM"),
+    "and": ("UNSORTED_SEGMENT_MIN", "MINIMUM"),
+}
+
+
+def _by_segments(b: Builder, kind: str, x: Value, rows: Value, updates: Value) -> Value:
+    segment_op, op = _SEGMENT_OPS[kind]
+    dtype, count = F32 if x.dtype.kind == "f" else I32, b.dim(x, 0)
+    old, updates = b.cast(x, dtype), b.cast(updates, dtype)
+    new = b.emit(op, old, b.emit(segment_op, updates, rows, count))
+    if dtype == F32 and kind != "multiply":
+        # A segment starts at the largest finite number, which would replace an infinity.
+        counts = b.cast(b.NOT_EQUAL(updates, bodies.neutral(kind, F32)), I32)
+        new = b.where(b.GREATER(b.UNSORTED_SEGMENT_SUM(counts, rows, count), 0), new, old)
+    return cast(b, new, x.dtype)
