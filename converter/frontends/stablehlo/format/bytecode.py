@@ -169,7 +169,9 @@ class _Reader:
             _skip_use_orders(cursor, len(arguments))
         define(arguments)
         ops = cursor.repeat(op, count)
-        return Region(arguments, ops, ops.pop().operands if ops and ops[-1].name == "return" else [])
+        return Region(
+            arguments, ops, ops.pop().operands if ops and ops[-1].name == "return" else []
+        )
 
     def _argument(self, cursor: Cursor) -> Slot:
         is_flagged = self._version >= _OPTIONAL_LOCATIONS

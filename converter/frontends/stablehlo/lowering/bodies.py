@@ -82,7 +82,11 @@ def sort_keys(comparator: Region) -> list[Key] | None:
     numbers, sides = _number_values(comparator)
 
     def key(op: Op | None, *directions: str) -> Key | None:
-        if not op or op.name != "compare" or op.attributes["comparison_direction"] not in directions:
+        if (
+            not op
+            or op.name != "compare"
+            or op.attributes["comparison_direction"] not in directions
+        ):
             return None
         left, right = op.operands
         if numbers.get(left) != numbers.get(right) or (sides.get(left), sides.get(right)) != (1, 2):

@@ -259,7 +259,9 @@ def _update_rows(
         return [_by_segments(b, kind, x, rows, update)]
     if is_unique:
         news = b.map(body, *(b.GATHER(table, safe_rows) for table in tables), *updates)
-        return [overwrite_rows(b, table, rows, new) for table, new in zip(tables, news, strict=True)]
+        return [
+            overwrite_rows(b, table, rows, new) for table, new in zip(tables, news, strict=True)
+        ]
 
     def update_one(b: Scope, step: Value, *tables: Value) -> list[Value]:
         at = b.expand(step, 0)

@@ -142,7 +142,9 @@ def _convolve(b: Builder, x: Value, filters: Value, slides: list[Slide], groups:
     if len(slides) < 2:
         y = _convolve(b, b.expand(x, 1), b.expand(filters, 0), [Slide(), *slides], groups)
         return b.squeeze(y, 1)
-    sizes, strides, dilations, spacings, padding = (list(each) for each in zip(*slides, strict=True))
+    sizes, strides, dilations, spacings, padding = (
+        list(each) for each in zip(*slides, strict=True)
+    )
     if max(spacings) > 1 and {groups, *strides, *dilations} == {1} and len(slides) == 2:
         return _transposed(b, x, filters, slides)
     zero = b.const(0, x.dtype)
@@ -172,7 +174,9 @@ def _transposed(b: Builder, x: Value, filters: Value, slides: list[Slide]) -> Va
         excess = [int(size) - spacing for size, spacing in zip(sizes, spacings, strict=True)]  # type: ignore[arg-type]
         if min(excess) >= 0 and margins == [[-(n // 2), n // 2 - n] for n in excess]:
             return convolve_transposed(b, x, filters, window, same)
-    full = [plus(b, n, plus(b, each.size, -each.spacing)) for n, each in zip(same, slides, strict=True)]
+    full = [
+        plus(b, n, plus(b, each.size, -each.spacing)) for n, each in zip(same, slides, strict=True)
+    ]
     y = convolve_transposed(b, x, filters, window.unpadded, full)
     return pad_or_crop(b, y, [(0, 0), *margins, (0, 0)], b.const(0, x.dtype))
 

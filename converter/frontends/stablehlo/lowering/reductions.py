@@ -56,7 +56,9 @@ def reduce(b: Scope, *operands: Edge, dimensions: list[int], op: Op) -> Sequence
         kept = [b.dim(x, axis) for axis in range(x.rank) if axis not in axes]
         return [spread(initial, kept) for initial in initials]
     if (kind := bodies.arg_extreme(body)) and counter and counter.name.endswith("iota"):
-        starts_right = bodies.is_neutral(kind, initials[0]) and bodies.is_neutral("add", initials[1])
+        starts_right = bodies.is_neutral(kind, initials[0]) and bodies.is_neutral(
+            "add", initials[1]
+        )
         if starts_right and axes == [counter.attributes["iota_dimension"]]:
             numbers = b.cast(x, I32) if x.dtype == BOOL else x
             index = b.emit(_ARG_BUILTINS[kind], numbers, axes[0], output_type=I32)
@@ -150,7 +152,9 @@ def _reduce_windows(
 def _scan_direction(b: Builder, x: Value, axis: int, slides: list[Slide]) -> bool | None:
     """Whether the windows are an axis's suffixes rather than its prefixes. None if neither."""
     slide, dim = slides[axis], x.shape[axis]
-    if (slide.stride, slide.dilation, slide.spacing) != (1, 1, 1) or not is_size_of(slide.size, dim):
+    if (slide.stride, slide.dilation, slide.spacing) != (1, 1, 1) or not is_size_of(
+        slide.size, dim
+    ):
         return None
     for is_reversed, (wide, none) in enumerate([slide.padding, slide.padding[::-1]]):
         if none == 0 and is_size_of(plus(b, wide, 1), dim):

@@ -34,7 +34,14 @@ Host = Callable[[Builder, int, list[Value]], Sequence[Value]]
 # The parts of JAX's name for an op that say nothing of the model.
 _NOISE = re.compile(r"\bp?jit\([^/]*\)/?|\[.*", re.DOTALL)
 # What a body on scalars may hold besides elementwise ops. On scalars, the last two do nothing.
-_IN_SCALAR_BODIES = ("constant", "call", "composite", "bitcast_convert", "broadcast_in_dim", "reshape")
+_IN_SCALAR_BODIES = (
+    "constant",
+    "call",
+    "composite",
+    "bitcast_convert",
+    "broadcast_in_dim",
+    "reshape",
+)
 
 
 class Budget:

@@ -12,7 +12,6 @@ from converter.frontends.tensorflow.lowering.scope import NO_LOWERING
 from converter.frontends.tensorflow.lowering.suggestion import suggest_cut
 from converter.options import Options
 
-_JAX = "XlaCallModule"
 _MOST_CAUSES = 6
 
 
@@ -22,14 +21,6 @@ def refusal(model: SavedModel, options: Options, outcome: Outcome) -> ConverterE
         for _, error in failures:
             by_op[error.op][error.node] = error
     firsts = [next(iter(errors.values())) for errors in by_op.values()]
-    if _JAX in by_op:
-        [node, *_] = by_op[_JAX]
-        return ConverterError(
-            "this holds a JAX export, and JAX exports are not read yet",
-            "Export the model from TensorFlow ops, as Keras does on its TensorFlow backend.",
-            node=node,
-            op=_JAX,
-        )
     remedies = [error.remedy for error in firsts if error.remedy]
     if len(remedies) < len(firsts):
         remedies += _ways_around(model, options, outcome)

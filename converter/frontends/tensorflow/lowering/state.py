@@ -9,7 +9,7 @@ import numpy as np
 from converter import limits
 from converter.errors import ConverterError
 from converter.frontends.tensorflow.lowering.edges import Failure, Refused, Table, Variable
-from converter.ir import Array, Graph, Program, Type, Value
+from converter.ir import Array, Constant, Graph, Program, Type, Value
 from converter.ir.types import F32, I32, I64, RESOURCE, STRING
 from converter.rewrite.builder import Builder
 
@@ -54,7 +54,12 @@ class State:
             value.array("a variable's first value")
             variable.initial = value.constant
         elif not variable.is_written:
-            variable.is_written = self.is_stale = True
+            # Keras on JAX writes its statistics and seeds back as they are.
+            is_unchanged = isinstance(variable.initial, Constant) and value is b.const(
+                variable.initial
+            )
+            if not is_unchanged:
+                variable.is_written = self.is_stale = True
         else:
             self._store(b, variable, value)
 

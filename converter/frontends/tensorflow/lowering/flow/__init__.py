@@ -6,9 +6,20 @@ from converter.frontends.tensorflow.lowering.flow import (
     branches,
     lists,
     loops,
+    modules,
     tables,
     training,
     variables,
 )
 
-__all__ = ["arrays", "basics", "branches", "lists", "loops", "tables", "training", "variables"]
+__all__ = [
+    "arrays",
+    "basics",
+    "branches",
+    "lists",
+    "loops",
+    "modules",
+    "tables",
+    "training",
+    "variables",
+]

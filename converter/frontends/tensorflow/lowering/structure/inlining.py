@@ -21,7 +21,7 @@ _BODY_ATTRS = {
         "While": ("cond", "body"),
     }.items()
     for prefix in ("", "Stateless")
-}
+} | {"XlaCallModule": ("function_list",)}
 
 
 def too_large() -> ConverterError:
