@@ -33,19 +33,19 @@ def band_part(b: Builder, x: Value, below: Value, above: Value) -> Value:
     return b.where(is_kept, x, zero(x.dtype))
 
 
-def _row(b: Builder, x: Value, index: Value) -> Value:
+def row_at(b: Builder, x: Value, index: Value) -> Value:
     return b.GATHER(x, b.expand(index, 0), axis=x.rank - 2)
 
 
-def _column(b: Builder, x: Value, index: Value) -> Value:
+def column_at(b: Builder, x: Value, index: Value) -> Value:
     return b.GATHER(x, b.expand(index, 0), axis=x.rank - 1)
 
 
-def _row_numbers(b: Builder, x: Value) -> Value:
+def row_indices(b: Builder, x: Value) -> Value:
     return b.expand(b.iota(b.dim(x, -2)), 1)
 
 
-def _identity(b: Builder, size: Size, like: Value) -> Value:
+def identity(b: Builder, size: Size, like: Value) -> Value:
     return b.cast(b.EQUAL(diagonal_of_cells(b, size, size), 0), like.dtype)
 
 
@@ -55,17 +55,17 @@ def _eliminate(b: Builder, x: Value) -> list[Value]:
     Gives the reduced matrices, and a column of pivots whose product is the determinant.
     """
     require_real(x)
-    numbers = _row_numbers(b, x)
+    numbers = row_indices(b, x)
 
     def clear_column(b: Builder, step: Value, x: Value, pivots: Value) -> list[Value]:
-        sizes = b.where(b.GREATER_EQUAL(numbers, step), b.ABS(_column(b, x, step)), -1)
+        sizes = b.where(b.GREATER_EQUAL(numbers, step), b.ABS(column_at(b, x, step)), -1)
         largest = b.expand(b.ARG_MAX(sizes, x.rank - 2, output_type=I32), -1)
         is_largest, is_current = b.EQUAL(numbers, largest), b.EQUAL(numbers, step)
         row = b.SUM(b.where(is_largest, x, 0), [x.rank - 2], keep_dims=True)
-        x, pivot = b.where(is_largest, _row(b, x, step), x), _column(b, row, step)
+        x, pivot = b.where(is_largest, row_at(b, x, step), x), column_at(b, row, step)
         row = b.DIV(row, b.where(b.EQUAL(pivot, 0), 1, pivot))
         return [
-            b.where(is_current, row, b.SUB(x, b.MUL(_column(b, x, step), row))),
+            b.where(is_current, row, b.SUB(x, b.MUL(column_at(b, x, step), row))),
             b.where(is_current, b.where(b.EQUAL(largest, step), pivot, b.NEG(pivot)), pivots),
         ]
 
@@ -78,12 +78,12 @@ def solve(b: Builder, x: Value, right: Value, *, adjoint: bool = False) -> Value
 
 
 def inverse(b: Builder, x: Value, *, adjoint: bool) -> Value:
-    return solve(b, x, b.broadcast_to(_identity(b, b.dim(x, -1), x), b.dims(x)), adjoint=adjoint)
+    return solve(b, x, b.broadcast_to(identity(b, b.dim(x, -1), x), b.dims(x)), adjoint=adjoint)
 
 
 def least_squares(b: Builder, x: Value, right: Value, regularizer: Value) -> Value:
     rows, columns = (known(b.dim(x, axis), "the size of the matrix") for axis in (-2, -1))
-    ridge = b.MUL(_identity(b, min(rows, columns), x), b.cast(regularizer, x.dtype))
+    ridge = b.MUL(identity(b, min(rows, columns), x), b.cast(regularizer, x.dtype))
     if rows >= columns:
         return solve(b, b.ADD(matmul(b, x, x, True), ridge), matmul(b, x, right, True))
     return matmul(b, x, solve(b, b.ADD(matmul(b, x, x, False, True), ridge), right), True)
@@ -101,12 +101,12 @@ def log_determinant(b: Builder, x: Value) -> list[Value]:
 def triangular_solve(b: Builder, x: Value, right: Value, *, lower: bool, adjoint: bool) -> Value:
     require_real(x)
     x = flip(b, band_part(b, x, b.const(-int(lower)), b.const(-int(not lower))), adjoint)
-    size, numbers = b.dim(x, -1), _row_numbers(b, x)
+    size, numbers = b.dim(x, -1), row_indices(b, x)
 
     def substitute(b: Builder, step: Value, right: Value) -> list[Value]:
         index = step if lower != adjoint else b.SUB(b.SUB(size, 1), step)
-        column = _column(b, x, index)
-        solved = b.DIV(_row(b, right, index), _row(b, column, index))
+        column = column_at(b, x, index)
+        solved = b.DIV(row_at(b, right, index), row_at(b, column, index))
         return [b.where(b.EQUAL(numbers, index), solved, b.SUB(right, b.MUL(column, solved)))]
 
     broadcast = b.ADD(right, b.fill([*b.dims(x)[:-1], 1], 0, x.dtype))
@@ -115,12 +115,12 @@ def triangular_solve(b: Builder, x: Value, right: Value, *, lower: bool, adjoint
 
 def cholesky(b: Builder, x: Value) -> Value:
     require_real(x)
-    numbers = _row_numbers(b, x)
+    numbers = row_indices(b, x)
 
     def factor_column(b: Builder, step: Value, x: Value) -> list[Value]:
         """Finished columns stay in place, since the rows of later columns are zero there."""
-        column = b.where(b.GREATER_EQUAL(numbers, step), _column(b, x, step), 0)
-        column = b.MUL(column, b.RSQRT(_row(b, column, step)))
+        column = b.where(b.GREATER_EQUAL(numbers, step), column_at(b, x, step), 0)
+        column = b.MUL(column, b.RSQRT(row_at(b, column, step)))
         rest = b.SUB(x, b.MUL(column, flip(b, column)))
         return [b.where(b.EQUAL(flip(b, numbers), step), column, rest)]
 

@@ -121,6 +121,8 @@ class OtherType(NamedTuple):
 
 
 TOKEN = OtherType("token")
+# Of another dialect. Only annotations have such types.
+FOREIGN = OtherType("foreign type")
 StatedType: TypeAlias = TensorType | Element | OtherType
 
 

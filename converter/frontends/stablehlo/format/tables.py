@@ -120,7 +120,7 @@ class Tables:
 
     def _read_type(self, dialect: str | None, cursor: Cursor) -> StatedType:
         if dialect != "vhlo":
-            return OtherType("foreign")
+            return elements.FOREIGN
         code = cursor.number()
         if code == _COMPLEX:
             part = self._element(cursor)

@@ -16,6 +16,7 @@ from converter.frontends.stablehlo.lowering import (  # noqa: F401
     flow,
     indexing,
     layout,
+    linalg,
     products,
     reductions,
     sorting,

@@ -1,4 +1,4 @@
-"""Annotations, assertions, calls of the host, and functions that older JAX wrote as custom calls."""
+"""Annotations, assertions, calls of the host, Fourier transforms, and older JAX's functions."""
 
 from __future__ import annotations
 

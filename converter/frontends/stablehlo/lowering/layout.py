@@ -1,4 +1,4 @@
-"""Ops that make, reshape, cut and pad tensors. Each has a dynamic twin, whose sizes are operands."""
+"""Ops that make, reshape, cut and pad tensors, and their twins whose sizes are operands."""
 
 from __future__ import annotations
 

@@ -12,7 +12,7 @@ import numpy as np
 from converter import limits
 from converter.errors import ConverterError
 from converter.frontends.stablehlo.format.cursor import damaged
-from converter.frontends.stablehlo.format.elements import TensorType
+from converter.frontends.stablehlo.format.elements import FOREIGN, TensorType
 from converter.frontends.stablehlo.format.module import Module, Op, Region, Slot
 from converter.frontends.stablehlo.lowering.edges import (
     Bundle,
@@ -186,7 +186,7 @@ class Scope(Builder):
     def _checked(self, slot: Slot, edge: Edge) -> Edge:
         """The result, which must be of its stated type, and learns the sizes that it lacks."""
         stated = slot.type
-        if isinstance(edge, Bundle) and not isinstance(stated, TensorType):
+        if stated == FOREIGN or (isinstance(edge, Bundle) and not isinstance(stated, TensorType)):
             return edge
         found, stated = tensor(edge).type, slot.tensor
         if found.dtype == stated.dtype and (self.is_mapping or stated.sizes in (None, found.sizes)):

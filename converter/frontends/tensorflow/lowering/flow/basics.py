@@ -48,6 +48,7 @@ def _asset_path(b: Scope, node: TfNode) -> Value | None:
 
 @lowers("CheckNumerics", "CheckNumericsV2", limits=_UNCHECKED, forwards=True)
 @lowers("Print", limits="Nothing is printed.", ignores="message first_n summarize", forwards=True)
+@lowers("XlaSharding", ignores="sharding unspecified_dims", forwards=True)
 @lowers("PreventGradient", ignores="message", forwards=True)
 @lowers("Identity", "RefIdentity", "Snapshot", "StopGradient", forwards=True)
 @lowers("DeepCopy", "GuaranteeConst", "PlaceholderWithDefault", forwards=True)

@@ -1,0 +1,41 @@
+"""Names for the inputs and outputs of a JAX function, whose arguments and results are trees."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from converter.frontends.stablehlo.format.exported import Path
+
+
+def spelled(text: object) -> Path:
+    """A path as JAX writes it into a module, such as `batch['image']` or `result.logits[0]`."""
+    words = re.findall(r"'([^']+)'|(\w+)", text) if isinstance(text, str) else []
+    return tuple(key or (int(word) if word.isdecimal() else word) for key, word in words)
+
+
+def names(paths: Sequence[Path], anonymous: str) -> list[str]:
+    """Each leaf's own key, or its whole path where that is ambiguous.
+
+    A position alone follows the name before it: `state_0`, or `anonymous` and the position.
+    """
+    whole = [path if path and isinstance(path[0], str) else (anonymous, *path) for path in paths]
+    whole = [(anonymous, 0) if path == (anonymous,) else path for path in whole]
+    short = [_joined(path[_last_key(path) :]) for path in whole]
+    counts = Counter(short)
+    chosen = [
+        name if counts[name] == 1 else _joined(path)
+        for name, path in zip(short, whole, strict=True)
+    ]
+    if len(set(chosen)) < len(chosen):
+        return [f"{name}_{position}" for position, name in enumerate(chosen)]
+    return chosen
+
+
+def _last_key(path: Path) -> int:
+    return max(at for at, step in enumerate(path) if isinstance(step, str))
+
+
+def _joined(path: Path) -> str:
+    return "_".join(map(str, path))
