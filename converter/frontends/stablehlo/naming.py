@@ -6,16 +6,37 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from converter.frontends.stablehlo.format.exported import Path
+from converter.frontends.stablehlo.format.exported import Exported, Path
+from converter.frontends.stablehlo.format.module import Module
 
 
-def spelled(text: object) -> Path:
+def input_names(exported: Exported, module: Module) -> list[str]:
+    """Only the module has the names of parameters, and only of those that it reads."""
+    paths = [argument.path for argument in exported.arguments]
+    # A platform's index and tokens come first.
+    slots = module.function("main").arguments[::-1]
+    for at, slot in zip(exported.kept[::-1], slots, strict=False):
+        paths[at] = _spelled(module.location(slot).name) or paths[at]
+    return _names(paths, "input")
+
+
+def output_names(exported: Exported, module: Module) -> list[str]:
+    """Only the module has the names of a named tuple's fields."""
+    paths, notes = list(exported.results), module.functions["main"].attributes["res_attrs"]
+    stated = notes[::-1] if isinstance(notes, list) else []
+    for at, note in zip(reversed(range(len(paths))), stated, strict=False):
+        spelled = _spelled(note.get("jax.result_info")) if isinstance(note, dict) else ()
+        paths[at] = spelled[len(spelled) - len(paths[at]) :] or paths[at]
+    return _names(paths, "output")
+
+
+def _spelled(text: object) -> Path:
     """A path as JAX writes it into a module, such as `batch['image']` or `result.logits[0]`."""
     words = re.findall(r"'([^']+)'|(\w+)", text) if isinstance(text, str) else []
     return tuple(key or (int(word) if word.isdecimal() else word) for key, word in words)
 
 
-def names(paths: Sequence[Path], anonymous: str) -> list[str]:
+def _names(paths: Sequence[Path], anonymous: str) -> list[str]:
     """Each leaf's own key, or its whole path where that is ambiguous.
 
     A position alone follows the name before it: `state_0`, or `anonymous` and the position.

@@ -11,6 +11,7 @@ from converter.frontends.source import Arrays, Call, Outline, Prototype, Source
 from converter.frontends.tensorflow.format import SavedModel
 from converter.frontends.tensorflow.lowering import lower
 from converter.frontends.tensorflow.lowering.entries import Export, exports
+from converter.frontends.tensorflow.lowering.flow.modules import modules_in
 from converter.frontends.tensorflow.lowering.structure.inlining import Inliner
 from converter.ir import Program
 from converter.options import Options
@@ -39,7 +40,8 @@ class TensorFlowSource(Source):
         return Outline(
             {x.key: Prototype(x.inputs, x.input_types, x.outputs) for x in chosen},
             changes_state=any(step.writes for step in steps),
-            has_half_precision=not types.isdisjoint(_HALF_TYPES),
+            has_half_precision=not types.isdisjoint(_HALF_TYPES)
+            or any(module.has_half_precision for module in modules_in(steps)),
         )
 
     def selecting(self, keys: Sequence[str], options: Options) -> Options:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from flatbuffers import number_types
@@ -113,7 +113,7 @@ class _Reader:
             yield path
             return
         children = self._tables(tree, _CHILDREN)
-        keys = self._strings(tree, _KEYS) or range(len(children))
+        keys: Sequence[str | int] = self._strings(tree, _KEYS) or range(len(children))
         for key, child in zip(keys, children, strict=True):
             yield from self._leaves(child, (*path, key))
 

@@ -75,6 +75,13 @@ class Op:
         self.results: list[Slot] = []
         self.regions: list[Region] = []
 
+    @property
+    def kind(self) -> str:
+        """Its name, or `@` and its target if it is a custom call."""
+        return (
+            f"@{self.attributes['call_target_name']}" if self.name == "custom_call" else self.name
+        )
+
 
 class Module:
     def __init__(self, tables: Tables, functions: dict[str, Op]) -> None:
@@ -85,6 +92,20 @@ class Module:
         if not isinstance(name, str) or name not in self.functions:
             raise damaged("a function that it calls is missing")
         return self.functions[name].regions[0]
+
+    def walk(self) -> Iterator[Op]:
+        """The ops of all functions, also those in regions."""
+        regions = [function.regions[0] for function in self.functions.values()]
+        for region in regions:
+            for op in region.ops:
+                regions += op.regions
+                yield op
+
+    @property
+    def has_half_precision(self) -> bool:
+        types = {slot.type for op in self.walk() for slot in op.results}
+        elements = (type.element for type in types if isinstance(type, TensorType))
+        return any(element.name in ("float16", "bfloat16") for element in elements)
 
     def location(self, item: Op | Slot) -> Location:
         return Location() if item.location is None else self._tables.location(item.location)

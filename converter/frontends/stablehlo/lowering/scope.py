@@ -111,10 +111,8 @@ class Scope(Builder):
     def _step(self, op: Op, fallback_name: str) -> Sequence[Edge]:
         location = self.module.location(op)
         self.source = self._name(location.name) or fallback_name
-        name = op.name
+        name = op.kind
         try:
-            if name == "custom_call":
-                name = f"@{op.attributes['call_target_name']}"
             return self._lower(op, name, [self._edges[slot] for slot in op.operands])
         except ConverterError as error:
             if location.line and not error.op:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from converter.errors import ConverterError
@@ -10,7 +10,7 @@ from converter.frontends.tensorflow.format import TfNode
 from converter.frontends.tensorflow.lowering.edges import Refused
 from converter.frontends.tensorflow.lowering.registry import lowers
 from converter.frontends.tensorflow.lowering.scope import Scope
-from converter.frontends.tensorflow.lowering.structure.steps import Body
+from converter.frontends.tensorflow.lowering.structure.steps import Body, Step
 from converter.ir import Value
 from converter.rewrite.builder import Builder
 
@@ -43,13 +43,17 @@ def call_module(
             raise next(iter(refused.failures)).error
         return [result for result in results if isinstance(result, Value)]
 
-    results = lower_main(b, module_of(node), inputs, platforms, call_function)
+    results = lower_main(b, _module_of(node), inputs, platforms, call_function)
     if len(results) != len(node.output_dtypes):
         raise ValueError(f"its module has {len(results)} results")
     return results
 
 
-def module_of(node: TfNode) -> Module:
+def modules_in(steps: Iterable[Step]) -> list[Module]:
+    return [_module_of(step.node) for step in steps if step.op == "XlaCallModule"]
+
+
+def _module_of(node: TfNode) -> Module:
     from converter.frontends.stablehlo.format.bytecode import read
 
     return read(node.attrs.encoded("module").s)

@@ -1,0 +1,70 @@
+"""JAX's answers. No other module imports it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from converter.errors import ConverterError
+from converter.frontends.source import Arrays, Call
+from converter.frontends.stablehlo.lowering.registry import LOWERINGS
+from converter.ir import Array
+
+if TYPE_CHECKING:
+    from converter.frontends.stablehlo.source import Function
+
+_UNOPTIMIZED = "Pass --against unoptimized."
+_MOST_SHOWN = 300
+
+
+def answers(path: Path, function: Function, calls: Sequence[Call]) -> list[Arrays]:
+    if not find_spec("jax"):
+        raise ConverterError(
+            "JAX is not installed", "Install it with: pip install 'liteconvert[jax]'"
+        )
+    for op in function.module.walk():
+        # Any handler that jaxlib has could be named, and a model is only data.
+        if op.name == "custom_call" and op.kind not in LOWERINGS:
+            raise ConverterError(
+                f"JAX was not given the model, since its custom call {op.kind[1:]} could run code",
+                _UNOPTIMIZED,
+            )
+    try:
+        return _run(path, function, calls)
+    # JAX raises errors of many unrelated classes.
+    except Exception as error:
+        cause = f"{type(error).__name__}: {' '.join(str(error).split())[:_MOST_SHOWN]}"
+        raise ConverterError(f"JAX cannot run the model: {cause}", _UNOPTIMIZED) from error
+
+
+def _run(path: Path, function: Function, calls: Sequence[Call]) -> list[Arrays]:
+    import jax
+
+    dtypes = [slot.tensor.dtype for slot in function.module.function("main").results]
+    results = []
+    # With 64-bit types on, JAX takes every input as it was exported.
+    with jax.enable_x64(), jax.default_device(jax.devices("cpu")[0]):
+        exported = jax.export.deserialize(bytearray(path.read_bytes()))
+        for call in calls:
+            pairs = zip(function.inputs, exported.in_avals, strict=True)
+            leaves = [_leaf(jax, call.inputs[name], type.dtype) for name, type in pairs]
+            positional, keywords = exported.in_tree.unflatten(leaves)
+            outputs = jax.tree.leaves(exported.call(*positional, **keywords))
+            arrays = [_array(jax, *pair) for pair in zip(outputs, dtypes, strict=True)]
+            results.append(dict(zip(function.outputs, arrays, strict=True)))
+    return results
+
+
+def _leaf(jax: Any, array: Array, dtype: Any) -> Any:
+    if jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key):
+        return jax.random.wrap_key_data(array.astype(np.uint32), impl="threefry2x32")
+    return array.astype(dtype)
+
+
+def _array(jax: Any, leaf: Any, dtype: Any) -> Array:
+    is_key = jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+    return np.asarray(jax.random.key_data(leaf) if is_key else leaf).astype(dtype)
