@@ -43,12 +43,6 @@ def test_an_effect_that_cannot_be_lowered_is_not_dropped(tmp_path, out):
     assert refusal(model, out).node == "update"
 
 
-def test_jax_exports_are_said_not_to_be_read(tmp_path, out):
-    types = {"Tin": "list { type: DT_FLOAT }", "Tout": "list { type: DT_FLOAT }"}
-    model = write_graph(tmp_path, node("y", "XlaCallModule", "x", T=None, **types))
-    assert "JAX exports are not read yet" in refusal(model, out).cause
-
-
 def test_an_attribute_from_a_newer_tensorflow_is_not_ignored(tmp_path, out):
     model = write_graph(tmp_path, node("y", "Sin", "x", in_degrees="b: true", _hint="i: 1"))
     assert "attribute in_degrees is" in refusal(model, out).cause

@@ -56,7 +56,7 @@ class JaxSource(Source):
             def weights(span: range) -> Constant:
                 if len(span) <= SMALL:
                     return Constant.of(np.frombuffer(data[span.start : span.stop], U8))
-                return Constant((self.path, span), U8, [len(span)], lambda: load(span))
+                return Constant((self.path, span), U8, (len(span),), lambda: load(span))
 
             exported = read_exported(data)
             module = read(data, exported.module, weights)
