@@ -10,14 +10,14 @@ from converter.errors import ConverterError
 from converter.ir import Node, Program, Value
 from converter.ir.types import F32, I8, U8
 from converter.options import Options
-from converter.quantize.choices import Choice
 from converter.quantize.encodings import Encoding
 from converter.quantize.modes import FLOAT32
 from converter.quantize.ranges import Ranges
+from converter.quantize.treatments import Treatment
 
 
 def boundary_encodings(
-    program: Program, options: Options, choices: Mapping[Node, Choice], ranges: Ranges
+    program: Program, options: Options, treatments: Mapping[Node, Treatment], ranges: Ranges
 ) -> dict[Value, Encoding]:
     encodings = {}
     for _, graph, inputs, outputs in program.signatures:
@@ -31,7 +31,7 @@ def boundary_encodings(
                     continue
                 dtype = I8 if type_name == U8.name else np.dtype(type_name)
                 span = ranges.of(value, graph.end)
-                encoding = next((e for e in _in_use(value, choices) if e.dtype == dtype), None)
+                encoding = next((e for e in _in_use(value, treatments) if e.dtype == dtype), None)
                 if encoding is None and not np.isfinite(span.width):
                     raise ConverterError(
                         f"{side} {port.key} cannot be {type_name}, since it has no finite range",
@@ -42,17 +42,17 @@ def boundary_encodings(
     return encodings
 
 
-def _in_use(value: Value, choices: Mapping[Node, Choice]) -> Iterator[Encoding]:
+def _in_use(value: Value, treatments: Mapping[Node, Treatment]) -> Iterator[Encoding]:
     """How integer ops already have an output, or want an input that has only one reading."""
     if value.producer:
-        choice = choices.get(value.producer)
-        if choice and choice.scales:
-            yield choice.scales.outputs[value.producer.outputs.index(value)]
+        treatment = treatments.get(value.producer)
+        if treatment and treatment.scales:
+            yield treatment.scales.outputs[value.producer.outputs.index(value)]
         return
     wanted = {
-        scales.inputs.get(position) if (scales := choices[node].scales) else None
+        scales.inputs.get(position) if (scales := treatments[node].scales) else None
         for node, position in value.uses
-        if node in choices
+        if node in treatments
     }
     if len(wanted) == 1:
         yield from filter(None, wanted)

@@ -23,7 +23,7 @@ _MOST_CALLS = 64
 _MOST_BYTES = 2**27
 
 
-class Call(NamedTuple):
+class Example(NamedTuple):
     # The index of the signature.
     signature: int
     inputs: list[Array]
@@ -34,7 +34,7 @@ class Calibration:
     """What the samples showed. A tensor that no sample reached has no statistics."""
 
     def __init__(self) -> None:
-        self.calls: list[Call] = []
+        self.calls: list[Example] = []
         self.statistics: dict[Value, Statistics] = {}
         # Of the tensors that layers with weights read.
         self.channels: dict[Value, ChannelStatistics] = {}
@@ -92,7 +92,7 @@ def calibrate(
                 if not value.uses:
                     calibration.record(value, array)
             if is_kept:
-                calibration.calls.append(Call(index, inputs, outputs))
+                calibration.calls.append(Example(index, inputs, outputs))
                 kept += sum(np.asarray(array).nbytes for array in (*inputs, *outputs))
             advance()
     return calibration

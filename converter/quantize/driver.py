@@ -7,14 +7,14 @@ from converter.ir import Program
 from converter.options import AUTOMATIC_MODE, Options
 from converter.progress import Progress
 from converter.quantize.calibration import Calibration, calibrate
-from converter.quantize.hazards import NO_RANGE
 from converter.quantize.measuring import layer_errors, output_errors
 from converter.quantize.modes import ACTIVATION_TYPES, DYNAMIC, FLOAT32, INT8, INT16X8
+from converter.quantize.obstacles import NO_RANGE
 from converter.quantize.planning import Planner
-from converter.quantize.recipe import Layer, Recipe, Rule, read_recipe
+from converter.quantize.recipe import Override, Recipe, layer_of, read_recipe
 from converter.quantize.report import FloatOp, LayerError, OutputError, QuantizationReport
 from converter.quantize.rewriting import Plan, rewrite
-from converter.quantize.rules import RULES
+from converter.quantize.rules import rules_for
 from converter.quantize.search import search
 from converter.quantize.smoothing import smooth
 from converter.quantize.trained import has_trained_ranges
@@ -30,8 +30,9 @@ def quantize(
     program: Program, target: Target, options: Options, progress: Progress
 ) -> QuantizationReport:
     asked = _recipe(program, target, options)
-    if asked.mode in RULES and not (options.per_tensor or options.no_optimize):
-        apply_rules(program, RULES[asked.mode])
+    if not (options.per_tensor or options.no_optimize):
+        apply_rules(program, rules_for(asked))
+    _warn_of_idle_rules(program, asked)
     planner = Planner(
         program, target, options, _calibrate(program, options, asked, progress), asked
     )
@@ -48,7 +49,7 @@ def quantize(
         outputs=outputs,
         layers=_layers(planner, plan) if calls and (poor or options.report) else [],
         measured_calls=len(calls),
-        raised=len(recipe.rules) - len(asked.rules),
+        raised=len(recipe.overrides) - len(asked.overrides),
         recipe=recipe.to_toml(),
     )
     _warn(program, report, poor)
@@ -61,18 +62,16 @@ def _recipe(program: Program, target: Target, options: Options) -> Recipe:
     if mode == AUTOMATIC_MODE:
         mode = INT8 if options.calibration or has_trained_ranges(program) else DYNAMIC
     recipe = read_recipe(options.recipe, mode) if options.recipe else Recipe(mode or FLOAT32)
-    kept = (Rule(FLOAT32, name, origin="--keep-float says so") for name in options.keep_float)
+    kept = (Override(FLOAT32, name, reason="--keep-float says so") for name in options.keep_float)
     recipe = recipe.extended(*kept)
     _check_options(target, options, recipe)
-    _warn_of_idle_rules(program, recipe)
     return recipe
 
 
 def _warn_of_idle_rules(program: Program, recipe: Recipe) -> None:
-    layers = dict.fromkeys(map(Layer.of, program.nodes))
-    for rule in recipe.rules:
-        if not any(map(rule.matches, layers)):
-            names = dict.fromkeys(layer.name for layer in layers if layer.name)
+    for rule in recipe.overrides:
+        if not any(map(rule.matches, program.nodes)):
+            names = dict.fromkeys(node.source for node in program.nodes if node.source)
             program.warn(
                 f"no {rule.op or 'op'} has a name that matches {rule.name}, so none becomes "
                 f"{rule.mode} by it. The names are {listing(names, 6)}."
@@ -115,15 +114,19 @@ def _calibrate(
 
 def _float_ops(plan: Plan) -> list[FloatOp]:
     found = (
-        FloatOp(node.source, node.op, choice.mode, choice.reason)
-        for node, choice in plan.choices.items()
-        if choice.reason
+        FloatOp(node.source, node.op, treatment.mode, treatment.reason)
+        for node, treatment in plan.treatments.items()
+        if treatment.reason
     )
     return list(dict.fromkeys(found))
 
 
 def _layers(planner: Planner, plan: Plan) -> list[LayerError]:
-    modes = {Layer.of(node): choice.mode for node, choice in plan.choices.items() if choice.changes}
+    modes = {
+        layer_of(node): treatment.mode
+        for node, treatment in plan.treatments.items()
+        if treatment.changes
+    }
     errors = layer_errors(planner, plan)
     return [LayerError(*layer, modes[layer], round(sqnr, 2)) for layer, sqnr in errors.items()]
 

@@ -8,12 +8,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from converter.errors import ConverterError
-from converter.ir import Array, Node, Program
+from converter.ir import Array, Node, Origin, Program
 from converter.ir.types import F32
 from converter.progress import Progress, silent
-from converter.quantize.calibration import Call
+from converter.quantize.calibration import Example
 from converter.quantize.planning import Planner
-from converter.quantize.recipe import Layer
+from converter.quantize.recipe import layer_of
 from converter.quantize.report import OutputError
 from converter.quantize.rewriting import Plan, alone, rewrite
 from converter.quantize.statistics import thinned
@@ -29,7 +29,7 @@ _ORDINARY_SHARE = 0.99
 
 
 def output_errors(
-    program: Program, plan: Plan, calls: Sequence[Call], progress: Progress = silent
+    program: Program, plan: Plan, calls: Sequence[Example], progress: Progress = silent
 ) -> list[OutputError]:
     quantized = Program()
     quantized.signatures = rewrite(program, plan)
@@ -54,34 +54,34 @@ def output_errors(
     return [OutputError(*names, round(noise.sqnr_db, 2)) for names, noise in noises.items()]
 
 
-def layer_errors(planner: Planner, plan: Plan) -> dict[Layer, float]:
+def layer_errors(planner: Planner, plan: Plan) -> dict[Origin, float]:
     """The SQNR of each layer that the plan changes, when it alone is changed."""
     program = planner.program
     noises: dict[Node, Noise] = defaultdict(Noise)
     trials: dict[Node, list[int]] = defaultdict(list)
 
     def observe(node: Node, inputs: Sequence[Array | None], outputs: Sequence[Array]) -> None:
-        choice, sizes = plan.choices.get(node), trials[node]
-        if not (choice and choice.changes) or node.subgraphs or _has_state(node):
+        treatment, sizes = plan.treatments.get(node), trials[node]
+        if not (treatment and treatment.changes) or node.subgraphs or _has_state(node):
             return
         if len(sizes) == _MOST_TRIALS or sum(sizes) >= _ENOUGH_ELEMENTS:
             return
         sizes.append(sum(array.size for array in outputs))
         pairs = zip(node.inputs, inputs, strict=True)
         feeds = {value: x for value, x in pairs if value and not value.constant and x is not None}
-        with alone(program, node, choice) as graph:
+        with alone(program, node, treatment) as graph:
             answers = Executor(program).run(graph, list(feeds.values()))
         for value, expected, actual in zip(node.outputs, outputs, answers, strict=True):
             if value.dtype == F32:
-                limits = planner.ranges.of(value, node) if choice.scales else (-np.inf, np.inf)
+                limits = planner.ranges.of(value, node) if treatment.scales else (-np.inf, np.inf)
                 noises[node].add(*_without_peaks(expected.clip(*limits), actual.clip(*limits)))
 
     executor = Executor(program, observe=observe)
     for call in planner.calibration.calls[: _MOST_TRIALS * len(program.signatures)]:
         executor.run(program.signatures[call.signature].graph, call.inputs)
-    errors: dict[Layer, float] = {}
+    errors: dict[Origin, float] = {}
     for node, noise in noises.items():
-        errors[Layer.of(node)] = min(noise.sqnr_db, errors.get(Layer.of(node), np.inf))
+        errors[layer_of(node)] = min(noise.sqnr_db, errors.get(layer_of(node), np.inf))
     return errors
 
 

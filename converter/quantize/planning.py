@@ -12,18 +12,18 @@ from converter.ir import DType, Node, Program
 from converter.ir.types import F32, I8
 from converter.ops import Trait, is_op
 from converter.options import Options
-from converter.quantize import bias, followers, hazards, weights
+from converter.quantize import bias, obstacles, rearranging, weights
 from converter.quantize.boundary import boundary_encodings
 from converter.quantize.calibration import Calibration
-from converter.quantize.choices import Choice, WeightForms, is_table
 from converter.quantize.encodings import Encoding
 from converter.quantize.exactness import exact_nodes
 from converter.quantize.modes import ACTIVATION_TYPES, DYNAMIC, FLOAT16, FLOAT32, INT16X8
 from converter.quantize.ranges import Ranges
-from converter.quantize.recipe import Layer, Recipe, Rule
+from converter.quantize.recipe import Override, Recipe
 from converter.quantize.rewriting import Plan, alone
 from converter.quantize.scales import Scales, activations, assign_scales, results
 from converter.quantize.trained import has_trained_ranges
+from converter.quantize.treatments import Treatment, WeightForms, is_table
 from converter.targets import Target
 
 
@@ -54,24 +54,28 @@ class Planner:
 
     def plan(self, recipe: Recipe) -> Plan:
         rules = {
-            node: recipe.rule_for(Layer.of(node))
+            node: recipe.override_for(node)
             for node in self.program.nodes
             if not is_op(node, Trait.READS_NO_DATA)
             if any(value.dtype == F32 for value in (*node.operands, *node.outputs))
         }
-        integer, reasons = self._integer_choices(rules)
-        choices = {}
+        integer, reasons = self._integer_treatments(rules)
+        treatments = {}
         for node, rule in rules.items():
-            choice = integer.get(node) or self._float_choice(node, rule.mode, reasons.get(node))
-            is_excepted = rule.mode != recipe.mode and not choice.scales
-            choices[node] = choice._replace(reason=rule.origin) if is_excepted else choice
+            treatment = integer.get(node) or self._float_treatment(
+                node, rule.mode, reasons.get(node)
+            )
+            is_excepted = rule.mode != recipe.mode and not treatment.scales
+            treatments[node] = treatment._replace(reason=rule.reason) if is_excepted else treatment
         if self.options.input_type == self.options.output_type == FLOAT32:
-            return Plan(choices)
-        return Plan(choices, boundary_encodings(self.program, self.options, choices, self.ranges))
+            return Plan(treatments)
+        return Plan(
+            treatments, boundary_encodings(self.program, self.options, treatments, self.ranges)
+        )
 
-    def _integer_choices(
-        self, rules: Mapping[Node, Rule]
-    ) -> tuple[dict[Node, Choice], dict[Node, str]]:
+    def _integer_treatments(
+        self, rules: Mapping[Node, Override]
+    ) -> tuple[dict[Node, Treatment], dict[Node, str]]:
         """The nodes that compute in integers, and why others that were meant to do not."""
         wanted = {
             # An embedding's rows are weights, so they have 8 bits in either mode.
@@ -81,44 +85,46 @@ class Planner:
         }
         if not wanted:
             return {}, {}
-        reasons = {node: why for node in wanted if (why := self._hazard(node, wanted[node]))}
+        reasons = {node: why for node in wanted if (why := self._obstacle(node, wanted[node]))}
         stranded = self._stranded(wanted.keys() - reasons.keys())
         reasons |= dict.fromkeys(stranded, "it only rearranges data between float ops")
         dtypes = {node: dtype for node, dtype in wanted.items() if node not in reasons}
         scales = assign_scales(dtypes, self.ranges)
-        choices = {node: Choice(rules[node].mode, scales=scales[node]) for node in dtypes}
-        self._add_weights(choices)
+        treatments = {node: Treatment(rules[node].mode, scales=scales[node]) for node in dtypes}
+        self._add_weights(treatments)
         for node in dtypes:
-            if why := hazards.scale_hazard(node, scales[node], choices[node].weights.values()):
+            if why := obstacles.scale_obstacle(
+                node, scales[node], treatments[node].weights.values()
+            ):
                 reasons[node] = why
-                del choices[node]
-        return choices, reasons
+                del treatments[node]
+        return treatments, reasons
 
-    def _hazard(self, node: Node, dtype: DType) -> str | None:
-        if why := hazards.kernel_hazard(node, dtype) or self._exact.get(node):
+    def _obstacle(self, node: Node, dtype: DType) -> str | None:
+        if why := obstacles.kernel_obstacle(node, dtype) or self._exact.get(node):
             return why
         for data in weights.stored_weights(node).values():
             if not np.isfinite(self._forms.measured(weights.int8_scales, data, None)):
                 return "its weights are not all finite"
-        return hazards.range_hazard(node, self.ranges) or self._trial(node, dtype, None)
+        return obstacles.range_obstacle(node, self.ranges) or self._trial(node, dtype, None)
 
     def _stranded(self, integer: set[Node]) -> Iterator[Node]:
         entries = {signature.graph for signature in self.program.signatures}
         sides = [
-            followers.NEUTRAL if name == FLOAT32 else followers.FOR
+            rearranging.NEUTRAL if name == FLOAT32 else rearranging.FOR
             for name in (self.options.input_type, self.options.output_type)
         ]
         for graph in self.program.graphs:
-            inputs, outputs = sides if graph in entries else [followers.AGAINST] * 2
-            yield from followers.stranded(graph, integer, inputs, outputs)
+            inputs, outputs = sides if graph in entries else [rearranging.AGAINST] * 2
+            yield from rearranging.stranded(graph, integer, inputs, outputs)
 
-    def _add_weights(self, choices: dict[Node, Choice]) -> None:
+    def _add_weights(self, treatments: dict[Node, Treatment]) -> None:
         """Layers that share weights get the same scales, so that the weights stay shared."""
         sharers = defaultdict(list)
-        for node, choice in choices.items():
+        for node, treatment in treatments.items():
             layer = weights.LayerOperands.of(node)
-            if layer and layer.weights.constant and choice.scales:
-                x = next(iter(choice.scales.inputs.values()))
+            if layer and layer.weights.constant and treatment.scales:
+                x = next(iter(treatment.scales.inputs.values()))
                 axes = self._forms.axes(node)
                 axis = next((each for each in axes if not self._trial(node, x.dtype, each)), None)
                 sharers[layer.weights.constant, axis].append((node, layer, x))
@@ -130,18 +136,20 @@ class Planner:
             quantization = weights.symmetric(scales, axis)
             for node, layer, _ in users:
                 means = bias.input_means(node, layer, self.calibration.channels)
-                choices[node] = choices[node]._replace(weights={1: quantization}, input_means=means)
+                treatments[node] = treatments[node]._replace(
+                    weights={1: quantization}, input_means=means
+                )
 
-    def _float_choice(self, node: Node, mode: str, reason: str | None) -> Choice:
+    def _float_treatment(self, node: Node, mode: str, reason: str | None) -> Treatment:
         """An op that cannot compute in integers can often still store its weights as such."""
         mode = DYNAMIC if mode in ACTIVATION_TYPES else mode
         if mode == FLOAT32 or not (weights.stored_weights(node) or mode == FLOAT16):
-            return Choice(FLOAT32, reason)
+            return Treatment(FLOAT32, reason)
         why = self._forms.obstacle(node, mode) if weights.stored_weights(node) else None
-        for choice in () if why else self._forms.of(node, mode):
-            if choice.weights and not (why := self._refusal(node, choice)):
-                return choice._replace(reason=reason)
-        return Choice(FLOAT32, reason or why)
+        for treatment in () if why else self._forms.of(node, mode):
+            if treatment.weights and not (why := self._refusal(node, treatment)):
+                return treatment._replace(reason=reason)
+        return Treatment(FLOAT32, reason or why)
 
     def _trial(self, node: Node, dtype: DType, axis: int | None) -> str | None:
         """Why the runtime would refuse the integer op, whatever its scales turn out to be."""
@@ -149,18 +157,18 @@ class Planner:
             return None
         any_scale = Encoding.affine(dtype, 1)
         inputs = dict.fromkeys(activations(node), any_scale)
-        choice = Choice("", scales=Scales(inputs, dict.fromkeys(results(node), any_scale)))
+        treatment = Treatment("", scales=Scales(inputs, dict.fromkeys(results(node), any_scale)))
         layer = weights.LayerOperands.of(node)
         if layer and layer.weights.constant:
             count = 1 if axis is None else layer.weights.constant.shape[axis]
-            choice = choice._replace(weights={1: weights.symmetric(np.ones(count), axis)})
+            treatment = treatment._replace(weights={1: weights.symmetric(np.ones(count), axis)})
         elif layer:
             inputs[1] = Encoding.affine(I8, 1)
-        return self._refusal(node, choice)
+        return self._refusal(node, treatment)
 
-    def _refusal(self, node: Node, choice: Choice) -> str | None:
+    def _refusal(self, node: Node, treatment: Treatment) -> str | None:
         if not self.target.refusals:
             return None
-        with alone(self.program, node, choice) as graph:
+        with alone(self.program, node, treatment) as graph:
             causes = (refusal(each) for each in graph.nodes for refusal in self.target.refusals)
             return next(filter(None, causes), None)

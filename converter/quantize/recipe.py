@@ -5,71 +5,76 @@ from __future__ import annotations
 import difflib
 import fnmatch
 import glob
-import json
 import tomllib
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+import tomli_w
+
 from converter.errors import ConverterError, listing
-from converter.ir import Node
+from converter.ir import Node, Origin
 from converter.ops.spec import SPECS
 from converter.quantize.modes import MODES
 
 
-class Layer(NamedTuple):
-    """What a recipe can tell apart: the ops of one type that one TensorFlow node became."""
-
-    name: str
-    op: str
-
-    @classmethod
-    def of(cls, node: Node) -> Layer:
-        return cls(node.source, node.op)
+def layer_of(node: Node) -> Origin:
+    """What a recipe can tell apart: the ops of one type that one node of the source became."""
+    return Origin(node.source, node.op)
 
 
-class Rule(NamedTuple):
+class Override(NamedTuple):
+    """One `[[rule]]` of a recipe."""
+
     mode: str
     name: str = "*"
     op: str | None = None
     # Why the layer has this mode, for the report.
-    origin: str = "the recipe says so"
+    reason: str = "the recipe says so"
 
     @classmethod
-    def only(cls, layer: Layer, mode: str, origin: str) -> Rule:
-        return cls(mode, glob.escape(layer.name), layer.op, origin)
+    def only(cls, layer: Origin, mode: str, reason: str) -> Override:
+        return cls(mode, glob.escape(layer.source), layer.op, reason)
 
-    def matches(self, layer: Layer) -> bool:
-        return self.op in (None, layer.op) and fnmatch.fnmatchcase(layer.name, self.name)
+    def matches(self, node: Node) -> bool:
+        """By any name that was fused into the node.
+
+        An op alone does not reach into a layer: a rule for ADD does not mean every bias.
+        """
+        if self.op == node.op and fnmatch.fnmatchcase(node.source, self.name):
+            return True
+        if self.name == "*" and self.op and not SPECS[self.op].weights:
+            return False
+        return any(
+            self.op in (None, op) and fnmatch.fnmatchcase(source, self.name)
+            for source, op in (layer_of(node), *node.origins)
+        )
 
 
 class Recipe(NamedTuple):
-    """A mode for the model, and exceptions to it. The last rule that matches a layer decides."""
+    """A mode for the model, and exceptions to it. The last one that matches a node decides."""
 
     mode: str
-    rules: tuple[Rule, ...] = ()
+    overrides: tuple[Override, ...] = ()
 
     @property
     def modes(self) -> set[str]:
-        return {self.mode, *(rule.mode for rule in self.rules)}
+        return {self.mode, *(each.mode for each in self.overrides)}
 
-    def rule_for(self, layer: Layer) -> Rule:
-        return next((rule for rule in self.rules[::-1] if rule.matches(layer)), Rule(self.mode))
+    def override_for(self, node: Node) -> Override:
+        matching = (each for each in reversed(self.overrides) if each.matches(node))
+        return next(matching, Override(self.mode))
 
-    def extended(self, *rules: Rule) -> Recipe:
-        return Recipe(self.mode, (*self.rules, *rules))
+    def extended(self, *overrides: Override) -> Recipe:
+        return Recipe(self.mode, (*self.overrides, *overrides))
 
     def to_toml(self) -> str:
-        lines = [f'mode = "{self.mode}"']
-        for rule in self.rules:
-            entries = {"name": rule.name, "op": rule.op, "mode": rule.mode}
-            lines += ["", "[[rule]]"]
-            lines += [
-                f"{key} = {json.dumps(value, ensure_ascii=False)}"
-                for key, value in entries.items()
-                if value is not None
-            ]
-        return "\n".join(lines) + "\n"
+        """A table for each rule, as users write them. A list would be written inline."""
+        tables = [
+            {"name": name, **({"op": op} if op else {}), "mode": mode}
+            for mode, name, op, _ in self.overrides
+        ]
+        return "\n[[rule]]\n".join(map(tomli_w.dumps, [{"mode": self.mode}, *tables]))
 
 
 def read_recipe(path: Path, mode: str | None) -> Recipe:
@@ -93,11 +98,13 @@ def read_recipe(path: Path, mode: str | None) -> Recipe:
     tables = document.get("rule", [])
     if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
         raise ConverterError(f"{where}: rule is not a list of tables", "Start each with [[rule]].")
-    rules = (_rule(table, f"{where}, rule {number}") for number, table in enumerate(tables, 1))
-    return Recipe(mode or document["mode"], tuple(rules))
+    overrides = (
+        _override(table, f"{where}, rule {number}") for number, table in enumerate(tables, 1)
+    )
+    return Recipe(mode or document["mode"], tuple(overrides))
 
 
-def _rule(table: Mapping[str, object], where: str) -> Rule:
+def _override(table: Mapping[str, object], where: str) -> Override:
     texts = {}
     for key, value in table.items():
         _require_known(key, ("name", "op", "mode"), "key", where)
@@ -109,7 +116,7 @@ def _rule(table: Mapping[str, object], where: str) -> Rule:
     _require_known(texts["mode"], MODES, "mode", where)
     if "op" in texts:
         _require_known(texts["op"], SPECS, "op", where)
-    return Rule(**texts)
+    return Override(**texts)
 
 
 def _require_known(word: object, known: Collection[str], kind: str, where: str) -> None:

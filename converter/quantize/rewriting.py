@@ -12,16 +12,16 @@ from converter.ir.types import I16, I32, U8
 from converter.ops import SPECS, Trait, has_effect, is_op
 from converter.quantize import weights
 from converter.quantize.bias import integer_bias
-from converter.quantize.choices import Choice, is_lookup
 from converter.quantize.encodings import FLOAT, Encoding
 from converter.quantize.modes import DYNAMIC
+from converter.quantize.treatments import Treatment, is_lookup
 from converter.rewrite.builder import Builder
 from converter.runtime.quantized.affine import quantize
 
 
 class Plan(NamedTuple):
     # A node that is absent stays as it is.
-    choices: Mapping[Node, Choice]
+    treatments: Mapping[Node, Treatment]
     # The signatures' inputs and outputs that are integers.
     boundary: Mapping[Value, Encoding] = {}
 
@@ -40,11 +40,11 @@ def rewrite(program: Program, plan: Plan) -> list[Signature]:
 
 
 @contextmanager
-def alone(program: Program, node: Node, choice: Choice) -> Iterator[Graph]:
+def alone(program: Program, node: Node, treatment: Treatment) -> Iterator[Graph]:
     """A graph of one node as chosen, from its distinct run-time operands to its float results."""
     graph = Graph(node.source)
     inputs = [value for value in dict.fromkeys(node.operands) if not value.constant]
-    _Rewriter(program, Plan({node: choice}), graph, {}).copy(inputs, [node], node.outputs)
+    _Rewriter(program, Plan({node: treatment}), graph, {}).copy(inputs, [node], node.outputs)
     try:
         yield graph
     finally:
@@ -69,18 +69,18 @@ class _Rewriter:
         self._b.graph.inputs = [self._define(value, boundary.get(value)) for value in inputs]
         for node in nodes:
             self._b.source = node.source
-            choice = self._plan.choices.get(node)
-            if choice and choice.scales:
-                self._integer(node, choice)
-            elif choice and choice.weights and node.op == "GATHER":
-                self._gather(node, choice.weights[0])
+            treatment = self._plan.treatments.get(node)
+            if treatment and treatment.scales:
+                self._integer(node, treatment)
+            elif treatment and treatment.weights and node.op == "GATHER":
+                self._gather(node, treatment.weights[0])
             else:
-                self._float(node, choice)
+                self._float(node, treatment)
         self._b.graph.outputs = [self._read(value, boundary.get(value)) for value in outputs]
 
-    def _float(self, node: Node, choice: Choice | None) -> None:
-        stored, options = choice.weights if choice else {}, dict(node.options)
-        is_hybrid = choice is not None and choice.mode == DYNAMIC
+    def _float(self, node: Node, treatment: Treatment | None) -> None:
+        stored, options = treatment.weights if treatment else {}, dict(node.options)
+        is_hybrid = treatment is not None and treatment.mode == DYNAMIC
         is_hybrid |= any(each and each.block_size for each in stored.values())
         if is_hybrid and "asymmetric_quantize_inputs" in options:
             options["asymmetric_quantize_inputs"] = True
@@ -98,7 +98,7 @@ class _Rewriter:
     def _gather(self, node: Node, quantization: Quantization | None) -> None:
         """Only the rows that are picked are turned into floats."""
         if quantization is None:
-            self._float(node, self._plan.choices[node])
+            self._float(node, self._plan.treatments[node])
             return
         b, table, ids = self._b, self._stored(node.operands[0], quantization), node.operands[1]
         ids = self._read(ids)
@@ -111,20 +111,20 @@ class _Rewriter:
                 node.op, [table, ids], [self._define(node.out, Encoding.of(table))], node.options
             )
 
-    def _integer(self, node: Node, choice: Choice) -> None:
-        assert choice.scales
-        inputs, outputs = choice.scales
+    def _integer(self, node: Node, treatment: Treatment) -> None:
+        assert treatment.scales
+        inputs, outputs = treatment.scales
         if node.op == "FAKE_QUANT":
             self._native[node.out] = self._read(node.operands[0], outputs[0])
             return
         replaced = {
-            at: self._stored(node.operands[at], each) for at, each in choice.weights.items()
+            at: self._stored(node.operands[at], each) for at, each in treatment.weights.items()
         }
         spec, layer = SPECS[node.op], weights.LayerOperands.of(node)
         if layer and layer.bias and spec.bias:
-            kernel = choice.weights.get(1) or inputs[1].quantization
+            kernel = treatment.weights.get(1) or inputs[1].quantization
             assert kernel
-            bias = integer_bias(layer, inputs[spec.input], kernel, choice.input_means)
+            bias = integer_bias(layer, inputs[spec.input], kernel, treatment.input_means)
             replaced[spec.bias] = self._b.program.constant(*bias)
         operands = [
             value and (replaced.get(position) or self._read(value, inputs.get(position)))

@@ -5,9 +5,10 @@ from __future__ import annotations
 from converter.ir import Node, Value
 from converter.ir.types import F32
 from converter.quantize.modes import INT8, WEIGHTS_INT4
+from converter.quantize.recipe import Recipe
 from converter.quantize.weights import BLOCK_SIZE
 from converter.rewrite.builder import Builder
-from converter.rewrite.patterns import ACTIVATION, Const, Op, Rewrite, rule
+from converter.rewrite.patterns import ACTIVATION, Const, Op, Rewrite, Rule, rule
 
 _SCALED = Op("MUL", "x", Const("factors"), sole_use=True)
 
@@ -53,4 +54,18 @@ def multiply_pixels_by_matrix(b: Builder, conv: Node, x: Value, kernel: Value) -
 
 
 # By the model's mode. Each needs finer scales than one for a tensor.
-RULES = {INT8: [scale_channels_in_one_step], WEIGHTS_INT4: [multiply_pixels_by_matrix]}
+_RULES = {INT8: scale_channels_in_one_step, WEIGHTS_INT4: multiply_pixels_by_matrix}
+
+
+def rules_for(recipe: Recipe) -> list[Rule]:
+    """They leave alone what the recipe gives another mode."""
+    if (plain := _RULES.get(recipe.mode)) is None:
+        return []
+
+    def rewrite(b: Builder, node: Node, **bindings: Value) -> Rewrite:
+        scaling = [x.producer for x in node.operands if x.producer and x.producer.op == "MUL"]
+        replaced = [node, *scaling] if node.op == "ADD" else [node]
+        is_excepted = any(recipe.override_for(each).mode != recipe.mode for each in replaced)
+        return None if is_excepted else plain.rewrite(b, node, **bindings)
+
+    return [plain._replace(rewrite=rewrite)]

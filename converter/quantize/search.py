@@ -7,11 +7,12 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from converter.errors import ConverterError
-from converter.quantize.followers import follows
+from converter.ir import Origin
 from converter.quantize.measuring import layer_errors, output_errors
 from converter.quantize.modes import DYNAMIC, FLOAT16, FLOAT32, INT16X8, MORE_PRECISE, WEIGHTS_INT8
 from converter.quantize.planning import Planner
-from converter.quantize.recipe import Layer, Recipe, Rule
+from converter.quantize.rearranging import only_rearranges
+from converter.quantize.recipe import Override, Recipe, layer_of
 from converter.quantize.tolerance import EXACT_DB
 from converter.quantize.weights import stored_weights
 
@@ -27,7 +28,7 @@ class _Step(NamedTuple):
     """Giving a layer a mode, ranked by its SQNR in the one before."""
 
     sqnr_db: float
-    layer: Layer
+    layer: Origin
     mode: str
 
 
@@ -58,19 +59,21 @@ def search(planner: Planner, recipe: Recipe, target: float, advance: Callable[[]
 def _with(recipe: Recipe, steps: Sequence[_Step]) -> Recipe:
     modes = {step.layer: step.mode for step in steps}
     why = "--min-sqnr needs more precision"
-    return recipe.extended(*(Rule.only(layer, mode, why) for layer, mode in sorted(modes.items())))
+    return recipe.extended(
+        *(Override.only(layer, mode, why) for layer, mode in sorted(modes.items()))
+    )
 
 
 def _steps(planner: Planner, recipe: Recipe) -> list[_Step]:
     """Every step from the recipe to a float model, worst layer first."""
     steps: list[_Step] = []
-    previous: dict[Layer, float] = {}
+    previous: dict[Origin, float] = {}
     while True:
         plan = planner.plan(_with(recipe, steps))
         changed = {
-            Layer.of(node): MORE_PRECISE[choice.mode] if stored_weights(node) else FLOAT32
-            for node, choice in plan.choices.items()
-            if choice.changes and (stored_weights(node) or not follows(node))
+            layer_of(node): MORE_PRECISE[treatment.mode] if stored_weights(node) else FLOAT32
+            for node, treatment in plan.treatments.items()
+            if treatment.changes and (stored_weights(node) or not only_rearranges(node))
         }
         if not changed:
             return sorted(steps, key=lambda step: step.sqnr_db)

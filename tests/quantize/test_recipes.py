@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from converter import ConverterError
+from converter.ir import Node
 from converter.ir.types import F32, I8, I16
-from converter.quantize.recipe import Layer, Recipe, Rule, read_recipe
+from converter.quantize.recipe import Override, Recipe, layer_of, read_recipe
 from tests.support.quantized import Net, two_layers
 
 RECIPE = """\
@@ -78,10 +79,36 @@ def test_a_mistake_in_a_recipe_is_named(tmp_path, text, message):
 
 
 def test_any_name_survives_being_written(tmp_path):
-    layer = Layer('a[0]/"é"\\*😀', "ADD")
-    recipe = Recipe("int8", (Rule.only(layer, "float32", ""),))
+    node = Node("ADD", [], [], {}, 'a[0]/"é"\\*😀')
+    recipe = Recipe("int8", (Override.only(layer_of(node), "float32", ""),))
     (path := tmp_path / "recipe.toml").write_text(recipe.to_toml(), encoding="utf-8")
-    assert read_recipe(path, None).rule_for(layer).mode == "float32"
+    assert read_recipe(path, None).override_for(node).mode == "float32"
+
+
+@pytest.mark.parametrize(
+    ("rule", "dtype"),
+    [('name = "offset"', F32), ('name = "offset"\nop = "ADD"', F32), ('op = "ADD"', I8)],
+)
+def test_a_name_still_applies_after_fusion(tmp_path, rule, dtype):
+    (path := tmp_path / "recipe.toml").write_text(f'[[rule]]\n{rule}\nmode = "float32"')
+    b = Net()
+    product = b.FULLY_CONNECTED(b.input(8, 64), b.normal(64, 64), None)
+    b.source = "offset"
+    shifted = b.ADD(product, b.normal(64))
+    b.source = "rectifier"
+    (layer,) = b.quantized(b.RELU(shifted), recipe=path).nodes("FULLY_CONNECTED")
+    assert layer.operands[1].dtype == dtype
+
+
+@pytest.mark.parametrize(("mode", "op"), [("weights-int4", "CONV_2D"), ("int8", "MUL")])
+def test_a_rule_applies_to_an_op_that_the_mode_would_respell(tmp_path, mode, op):
+    (path := tmp_path / "recipe.toml").write_text(f'[[rule]]\nop = "{op}"\nmode = "float32"')
+    b = Net()
+    x = b.ADD(
+        b.MUL(b.input(1, 4, 4, 64), b.normal(64)), b.normal(64), fused_activation_function="RELU"
+    )
+    result = b.quantized(b.conv(x, b.normal(64, 1, 1, 64), b.normal(64)), mode, recipe=path)
+    assert {value.dtype for value in result.nodes(op)[0].operands} == {F32}
 
 
 def test_noise_is_not_shipped_in_silence():

@@ -13,13 +13,13 @@ from converter.quantize.scales import activations, results
 FOR, NEUTRAL, AGAINST = 1, 0, -1
 
 
-def follows(node: Node) -> bool:
+def only_rearranges(node: Node) -> bool:
     return selects(node) or node.op == "PAD"
 
 
 def stranded(graph: Graph, integer: Collection[Node], inputs: int, outputs: int) -> list[Node]:
-    """The followers for which data would be rounded only to be turned back into floats."""
-    followers = [node for node in graph.nodes if node in integer and follows(node)]
+    """The rearranging ops for which data would be rounded only to be turned back into floats."""
+    movers = [node for node in graph.nodes if node in integer and only_rearranges(node)]
     upstream: dict[Node, int] = {}
     downstream: dict[Node, int] = {graph.end: outputs}
 
@@ -31,10 +31,10 @@ def stranded(graph: Graph, integer: Collection[Node], inputs: int, outputs: int)
     def source(value: Value) -> int:
         return say(value.producer, upstream) if value.producer else inputs
 
-    for node in followers:
+    for node in movers:
         operands = (value for value in activations(node).values() if not value.constant)
         upstream[node] = min(map(source, operands), default=AGAINST)
-    for node in reversed(followers):
+    for node in reversed(movers):
         readers = (reader for value in results(node).values() for reader in value.users)
         downstream[node] = min((say(reader, downstream) for reader in readers), default=NEUTRAL)
-    return [node for node in followers if upstream[node] + downstream[node] < 0]
+    return [node for node in movers if upstream[node] + downstream[node] < 0]

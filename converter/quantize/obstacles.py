@@ -19,7 +19,7 @@ _MOST_RESCALING = 256
 _WIDEST_RANGE = 1e30
 
 
-def kernel_hazard(node: Node, dtype: DType) -> str | None:
+def kernel_obstacle(node: Node, dtype: DType) -> str | None:
     spec, layer = SPECS.get(node.op), LayerOperands.of(node)
     has_kernel = spec and (node.op == "FAKE_QUANT" or spec.quant is not Quant.FLOAT_ONLY)
     if not (spec and has_kernel and activations(node) and (spec.int16 or dtype == I8)):
@@ -33,7 +33,7 @@ def kernel_hazard(node: Node, dtype: DType) -> str | None:
     return None
 
 
-def range_hazard(node: Node, ranges: Ranges) -> str | None:
+def range_obstacle(node: Node, ranges: Ranges) -> str | None:
     if node.op == "FAKE_QUANT":
         return None
     layer = LayerOperands.of(node)
@@ -47,7 +47,9 @@ def range_hazard(node: Node, ranges: Ranges) -> str | None:
     return None
 
 
-def scale_hazard(node: Node, scales: Scales, weights: Iterable[Quantization | None]) -> str | None:
+def scale_obstacle(
+    node: Node, scales: Scales, weights: Iterable[Quantization | None]
+) -> str | None:
     """Where a result is far finer than its operands, the kernel's multiplier overflows."""
     step = operand_step(node, scales.inputs)
     step *= math.prod(max(quantization.scales) for quantization in weights if quantization)

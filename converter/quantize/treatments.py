@@ -21,7 +21,7 @@ _LARGE = 1024
 _HALF = np.finfo(F16)
 
 
-class Choice(NamedTuple):
+class Treatment(NamedTuple):
     mode: str
     # Why the node is more precise than the model's mode.
     reason: str | None = None
@@ -81,7 +81,7 @@ class WeightForms:
             return "its weights are beyond the range of float16"
         return None
 
-    def halves(self, node: Node) -> Choice:
+    def halves(self, node: Node) -> Treatment:
         """Any large constant will do, since the op itself does not change."""
         positions = [
             position
@@ -89,9 +89,9 @@ class WeightForms:
             if value and value.constant and value.dtype == F32
             if value.constant.size >= _FEWEST_WEIGHTS and self.measured(_fits_half, value.constant)
         ]
-        return Choice(FLOAT16, weights=dict.fromkeys(positions))
+        return Treatment(FLOAT16, weights=dict.fromkeys(positions))
 
-    def of(self, node: Node, mode: str) -> Iterator[Choice]:
+    def of(self, node: Node, mode: str) -> Iterator[Treatment]:
         stored = weights.stored_weights(node)
         if mode == FLOAT16:
             yield self.halves(node)
@@ -109,9 +109,9 @@ class WeightForms:
                     )
                     for position, data in stored.items()
                 }
-                yield Choice(form, weights=scales)
+                yield Treatment(form, weights=scales)
 
-    def _int4(self, node: Node, stored: Mapping[int, Constant]) -> Iterator[Choice]:
+    def _int4(self, node: Node, stored: Mapping[int, Constant]) -> Iterator[Treatment]:
         """Depthwise filters and recurrent weights are few and sensitive, so they get 8 bits."""
         is_matrix = node.op == "FULLY_CONNECTED" or is_lookup(node)
         if not (is_matrix or node.op in ("CONV_2D", "TRANSPOSE_CONV")):
@@ -120,11 +120,11 @@ class WeightForms:
         if is_matrix and not self._per_tensor and not data.shape[-1] % weights.BLOCK_SIZE:
             scales = self.measured(weights.block_scales, data)
             blocks = weights.symmetric(scales, bits=4, block_size=weights.BLOCK_SIZE)
-            yield Choice(WEIGHTS_INT4, weights={position: blocks})
+            yield Treatment(WEIGHTS_INT4, weights={position: blocks})
         axis = self.axes(node)[0]
         if axis is not None or node.op != "GATHER":
             scales = self.measured(weights.int4_scales, data, axis)
-            yield Choice(WEIGHTS_INT4, weights={position: weights.symmetric(scales, axis, 4)})
+            yield Treatment(WEIGHTS_INT4, weights={position: weights.symmetric(scales, axis, 4)})
 
 
 def _fits_half(data: Array) -> Array:
