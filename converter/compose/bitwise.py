@@ -59,3 +59,15 @@ def population_count(b: Builder, x: Value) -> Value:
     table = b.const([byte.bit_count() for byte in range(256)])
     counts = b.GATHER(table, b.cast(b.bitcast(x, U8), I32))
     return b.cast(counts if x.dtype.itemsize == 1 else b.SUM(counts, [-1]), U8)
+
+
+def unsigned_mod(b: Builder, x: Value, y: Value) -> Value:
+    """The remainder of two uint64s, all held as the bits of int64s."""
+    is_high, modulus = b.LESS(x, 0), b.MAXIMUM(y, 1)
+    # A negative x stands for 2**64 more than itself.
+    half = b.FLOOR_MOD(b.ADD(b.FLOOR_MOD(2**63 - 1, modulus), 1), modulus)
+    excess = b.where(is_high, b.FLOOR_MOD(b.SUB(half, b.SUB(modulus, half)), modulus), 0)
+    rest = b.FLOOR_MOD(b.SUB(b.FLOOR_MOD(x, modulus), b.SUB(modulus, excess)), modulus)
+    # A negative y fits into x once at most.
+    fits = b.LOGICAL_AND(is_high, b.GREATER_EQUAL(x, y))
+    return b.where(b.LESS(y, 0), b.where(fits, b.SUB(x, y), x), rest)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from converter.compose.layout import align_leading
 from converter.ir import DType, Value
 from converter.ir.types import F32, I32, STRING
@@ -28,7 +30,9 @@ def with_sign_of(b: Builder, x: Value, size: Value) -> Value:
 
 def round_half_away(b: Builder, x: Value) -> Value:
     """Round as C does, where ROUND sends ties to the even neighbor."""
-    return b.MUL(b.SIGN(x), b.FLOOR(b.ADD(b.ABS(x), 0.5)))
+    # Adding a whole half would also carry the float just below it up to 1.
+    almost_half = 0.5 - np.finfo(np.float32).epsneg / 2
+    return b.MUL(b.SIGN(x), b.FLOOR(b.ADD(b.ABS(x), almost_half)))
 
 
 def zero_where_zero(b: Builder, guard: Value, result: Value) -> Value:
@@ -65,7 +69,9 @@ def round_to_bfloat16(b: Builder, x: Value, truncate: bool) -> Value:
     if not truncate:
         is_odd = b.FLOOR_MOD(b.RIGHT_SHIFT(bits, 16), 2)
         bits = b.ADD(bits, b.ADD(is_odd, 0x7FFF))
-    return b.bitcast(b.MUL(b.RIGHT_SHIFT(bits, 16), 2**16), F32)
+    rounded = b.bitcast(b.MUL(b.RIGHT_SHIFT(bits, 16), 2**16), F32)
+    # A NaN's bits may be all in the low half, or carry into the sign.
+    return b.where(b.EQUAL(x, x), rounded, np.nan)
 
 
 def select_rows(b: Builder, condition: Value, if_true: Value, if_false: Value) -> Value:

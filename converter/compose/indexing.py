@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from converter.compose.elementwise import is_within, zero
 from converter.compose.layout import align_leading, flatten, pad
+from converter.compose.segments import segment_extreme
 from converter.compose.sizes import as_size, length
 from converter.errors import ConverterError
 from converter.ir import Value
@@ -91,10 +92,10 @@ def _accumulate(op: str) -> RowUpdate:
     return update
 
 
-def _keep_extreme(op: str, segment_op: str) -> RowUpdate:
+def _keep_extreme(op: str) -> RowUpdate:
     def update(b: Builder, x: Value, rows: Value, updates: Value) -> Value:
-        extremes = b.GATHER(b.emit(segment_op, updates, rows, b.dim(x, 0)), rows)
-        return overwrite_rows(b, x, rows, b.emit(op, b.GATHER(x, rows), extremes))
+        extremes = b.GATHER(segment_extreme(b, op, updates, rows, b.dim(x, 0)), rows)
+        return overwrite_rows(b, x, rows, b.emit(f"{op}IMUM", b.GATHER(x, rows), extremes))
 
     return update
 
@@ -103,8 +104,8 @@ ROW_UPDATES: dict[str, RowUpdate] = {
     "Update": overwrite_rows,
     "Add": _accumulate("ADD"),
     "Sub": _accumulate("SUB"),
-    "Max": _keep_extreme("MAXIMUM", "UNSORTED_SEGMENT_MAX"),
-    "Min": _keep_extreme("MINIMUM", "UNSORTED_SEGMENT_MIN"),
+    "Max": _keep_extreme("MAX"),
+    "Min": _keep_extreme("MIN"),
 }
 
 
@@ -120,8 +121,3 @@ def unravel_index(b: Builder, indices: Value, sizes: Value) -> Value:
         coordinates.append(b.FLOOR_MOD(indices, extent))
         indices = b.FLOOR_DIV(indices, extent)
     return b.stack(coordinates[::-1])
-
-
-def ascending_order(b: Builder, keys: Value) -> Value:
-    """The stable order of a vector of keys that are not negative."""
-    return b.emit_all("TOPK_V2", b.NEG(keys), b.dim(keys, 0))[1]

@@ -100,14 +100,16 @@ def log_determinant(b: Builder, x: Value) -> list[Value]:
 
 def triangular_solve(b: Builder, x: Value, right: Value, *, lower: bool, adjoint: bool) -> Value:
     require_real(x)
-    x = flip(b, band_part(b, x, b.const(-int(lower)), b.const(-int(not lower))), adjoint)
+    x = flip(b, x, adjoint)
     size, numbers = b.dim(x, -1), row_indices(b, x)
 
     def substitute(b: Builder, step: Value, right: Value) -> list[Value]:
         index = step if lower != adjoint else b.SUB(b.SUB(size, 1), step)
         column = column_at(b, x, index)
         solved = b.DIV(row_at(b, right, index), row_at(b, column, index))
-        return [b.where(b.EQUAL(numbers, index), solved, b.SUB(right, b.MUL(column, solved)))]
+        is_open = b.emit("GREATER" if lower != adjoint else "LESS", numbers, index)
+        rest = b.where(is_open, b.SUB(right, b.MUL(column, solved)), right)
+        return [b.where(b.EQUAL(numbers, index), solved, rest)]
 
     broadcast = b.ADD(right, b.fill([*b.dims(x)[:-1], 1], 0, x.dtype))
     return repeat(b, size, substitute, [broadcast])[0]

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
+import numpy as np
+
+from converter.compose.elementwise import is_finite
 from converter.compose.layout import pad_axis
 from converter.compose.sizes import as_size
 from converter.ir import Value
+from converter.ir.types import F32
 from converter.rewrite.builder import Builder, Size
 from converter.rewrite.control import while_loop
 
@@ -68,3 +73,16 @@ def scan(
         return [combine(b, x, shifted(b, x, step))]
 
     return doubling(b, b.dim(x, axis), extend, [shifted(b, x, 1) if exclusive else x])[0]
+
+
+def running_product(
+    b: Builder, x: Value, axis: int, exclusive: bool = False, reverse: bool = False
+) -> Value:
+    if x.dtype.kind == "f":
+        # Once a product is 0 or infinite it stays so. The scan also multiplies the later factors
+        # among themselves, which could give the opposite, so only their signs are kept.
+        limit = math.log(np.finfo(np.promote_types(x.dtype, F32)).max)
+        is_extreme = b.GREATER(b.ABS(b.CUMSUM(b.LOG(b.ABS(x)), axis, reverse=reverse)), limit + 1)
+        earlier = b.CUMSUM(b.cast(is_extreme, F32), axis, exclusive=True, reverse=reverse)
+        x = b.where(b.LOGICAL_AND(b.GREATER(earlier, 0), is_finite(b, x)), b.SIGN(x), x)
+    return scan(b, x, axis, lambda b, *pair: b.MUL(*pair), 1, exclusive, reverse)

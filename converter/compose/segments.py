@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 from converter.compose.layout import align_leading, flatten, pad
@@ -22,15 +23,22 @@ def segment_sizes(b: Builder, ids: Value, count: Size) -> Value:
     return segment_sum(b, b.fill_like(ids, 1), ids, count)
 
 
-def segment_reducer(op: str, if_empty: int | None = None) -> Reducer:
-    """A segment builtin. Without `if_empty`, an empty segment holds the op's neutral element."""
+def segment_extreme(b: Builder, op: str, rows: Value, ids: Value, count: Size) -> Value:
+    """The MAX or MIN of each segment. The builtins start from a finite float, and may return it."""
+    result = b.emit(f"UNSORTED_SEGMENT_{op}", rows, ids, count)
+    if rows.dtype.kind != "f":
+        return result
+    weakest = -math.inf if op == "MAX" else math.inf
+    others = segment_sum(b, b.cast(b.NOT_EQUAL(rows, weakest), I32), ids, count)
+    return b.where(b.EQUAL(others, 0), weakest, result)
+
+
+def extreme_or_zero(op: str) -> Reducer:
+    """With 0 for an empty segment."""
 
     def reduce(b: Builder, rows: Value, ids: Value, count: Size) -> Value:
-        result = b.emit(f"UNSORTED_SEGMENT_{op}", rows, ids, count)
-        if if_empty is None:
-            return result
         is_empty = align_leading(b, b.EQUAL(segment_sizes(b, ids, count), 0), rows.rank)
-        return b.where(is_empty, if_empty, result)
+        return b.where(is_empty, 0, segment_extreme(b, op, rows, ids, count))
 
     return reduce
 

@@ -23,6 +23,28 @@ def length(vector: Value) -> int:
     return int(vector.elements().size)
 
 
+def fits_int32(x: Value) -> bool:
+    """Whether int32 is certain to hold every element."""
+    if np.can_cast(x.dtype, I32):
+        return True
+    if x.constant:
+        return bool(np.all(x.array() == x.array().astype(I32)))
+    if x.contents is not None and all(each is not None for each in x.contents.flat):
+        return all(not isinstance(each, int) or abs(each) < 2**31 for each in x.contents.flat)
+    source = x.producer
+    if source and source.op == "CAST":
+        return bool(np.can_cast(source.operands[0].dtype, I32))
+    return source is not None and source.op in ("ARG_MAX", "ARG_MIN", "WHERE")
+
+
+def saturate(b: Builder, x: Value) -> Value:
+    """As int32, where what is far out of range stays out of range. A cast would wrap it around."""
+    if not fits_int32(x):
+        x = b.MINIMUM(x, _INT32.max)
+        x = x if x.dtype.kind == "u" else b.MAXIMUM(x, -_INT32.max)
+    return b.cast(x, I32)
+
+
 def as_size(b: Builder, scalar: Size) -> Size:
     """An integer with one element as a plain int where it is known, and else as an int32 scalar."""
     if not isinstance(scalar, Value):
@@ -30,7 +52,7 @@ def as_size(b: Builder, scalar: Size) -> Size:
     if scalar.constant:
         # Slices state "to the end" as the largest int64.
         return min(max(scalar.ints()[0], _INT32.min + 1), _INT32.max)
-    return b.cast(b.reshape(scalar, []), I32)
+    return saturate(b, b.reshape(scalar, []))
 
 
 def as_sizes(b: Builder, sizes: Value) -> list[Size]:

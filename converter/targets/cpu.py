@@ -1,6 +1,7 @@
 """LiteRT's own kernels, with or without XNNPACK."""
 
 from converter.optimize.spellings import XNNPACK_RULES
+from converter.targets.extremes import EXACT_RULES
 from converter.targets.target import Target
 
-TARGET = Target("cpu", speed_rules=XNNPACK_RULES)
+TARGET = Target("cpu", speed_rules=XNNPACK_RULES, rules=EXACT_RULES)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from converter.compose.sizes import saturate
 from converter.ir import Node, Value
 from converter.ir.dims import normalize_axis
 from converter.ir.types import F16, F32, I32, I64, RESOURCE, STRING
@@ -12,8 +13,7 @@ from converter.ops.versions import rank_of
 from converter.optimize.windows import drop_pool_of_one
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import ACTIVATION, Op, Rewrite, is_activated, rule
-from converter.targets.narrowing import saturated
-from converter.targets.repairs.dtypes import carry_exactly, carry_roughly, move_strings
+from converter.targets.repairs.dtypes import carry_exactly, move_strings
 from converter.targets.repairs.fitting import ANY_OP, fitting, spell, unfuse
 from converter.targets.repairs.formulas import fake_quant
 from converter.targets.repairs.kernels import LITERT, has_size_from_data
@@ -23,7 +23,7 @@ from converter.targets.repairs.views import runs
 # XNNPACK claims nodes of any rank, and then fails on those above this one.
 _XNNPACK_RANK = 6
 # These read int64 indices as they are, which saves a cast.
-_TAKE_INT64_INDICES = {"GATHER", "GATHER_ND", "ONE_HOT"}
+_TAKE_INT64_INDICES = {"GATHER", "GATHER_ND"}
 
 
 @rule(Op("CAST", "x"))
@@ -77,7 +77,7 @@ def index_with_int32(b: Builder, node: Node) -> Rewrite:
     ]
     if not odd:
         return None
-    operands = [_as_int32(b, node, x) if x and at in odd else x for at, x in enumerate(node.inputs)]
+    operands = [saturate(b, x) if x and at in odd else x for at, x in enumerate(node.inputs)]
     return b.emit_all(node.op, *operands, out=[x.type for x in node.outputs], **node.options)
 
 
@@ -86,15 +86,6 @@ def _is_odd_index(node: Node, position: int, x: Value) -> bool:
         return False
     is_taken = x.dtype == I64 and node.op in _TAKE_INT64_INDICES and not x.constant
     return not is_taken and position not in SPECS[node.op].data_positions(node)
-
-
-def _as_int32(b: Builder, node: Node, x: Value) -> Value:
-    """The bound of a slice may be any huge number."""
-    if x.dtype == I64 and x.constant:
-        return b.const(saturated(x.array()))
-    if x.dtype == I64 and node.op == "STRIDED_SLICE":
-        x = b.MINIMUM(b.MAXIMUM(x, -(2**31)), 2**31 - 1)
-    return b.cast(x, I32)
 
 
 @rule(ANY_OP)
@@ -190,7 +181,7 @@ def fill_empty_segments(b: Builder, node: Node, x: Value, ids: Value, count: Val
     """An empty segment holds the limit of the model's type, not of the one that stands in."""
     if x.dtype.kind not in "iu" or LITERT.takes(node.op, x.dtype):
         return None
-    result = carry_exactly(b, node, x.dtype, LITERT) or carry_roughly(b, node, x.dtype, LITERT)
+    result = carry_exactly(b, node, x.dtype, LITERT)
     if not isinstance(result, list):
         return None
     members = b.UNSORTED_SEGMENT_SUM(b.fill(b.shape(x), 1, I32), ids, count)

@@ -7,7 +7,7 @@ from converter.ir import Program
 from converter.ops import has_effect
 from converter.options import Options
 from converter.rewrite.driver import apply_rules
-from converter.targets import litert
+from converter.targets import extremes, litert
 from converter.targets.copies import defer_branches, protect_shared_buffers, separate_outputs
 from converter.targets.emptiness import guard_empty_axes
 from converter.targets.loops import steer_loops
@@ -24,8 +24,9 @@ def conform(program: Program, target: Target, options: Options) -> None:
     if target.is_static:
         _require_static_inputs(program, target)
     guard_empty_axes(program)
+    extremes.clamp_masked_logits(program)
     first = [] if target.has_float16 else [litert.skip_rounding_to_half]
-    apply_rules(program, [*first, *litert.RULES, *target.rules])
+    apply_rules(program, [*first, *extremes.RULES, *litert.RULES, *target.rules])
     _prune(program)
     check_kernels(program, LITERT, CUT)
 

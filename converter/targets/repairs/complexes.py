@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 from converter.compose.complexes import join_complex
+from converter.compose.elementwise import zero_where_zero
 from converter.ir import Node, Value
 from converter.ir.types import C64
 from converter.ops import Trait, is_op
@@ -53,7 +54,7 @@ def _square(b: Builder, node: Node, x: _Pair) -> _Pair:
 
 def _exp(b: Builder, node: Node, x: _Pair) -> _Pair:
     size = b.EXP(x[0])
-    return b.MUL(size, b.COS(x[1])), b.MUL(size, b.SIN(x[1]))
+    return b.MUL(size, b.COS(x[1])), zero_where_zero(b, x[1], b.MUL(size, b.SIN(x[1])))
 
 
 def _log(b: Builder, node: Node, x: _Pair) -> _Pair:

@@ -165,6 +165,7 @@ FORMULAS: dict[str, Spelling] = {
     "ERF": of_operands(special.erf),
     "ERFC": of_operands(special.erfc),
     "FLOOR_DIV": integers.floor_div,
+    "FLOOR_MOD": of_operands(integers.floor_mod),
     "FULLY_CONNECTED": _integer_dense,
     "GELU": _gelu,
     "HARD_SWISH": of_operands(lambda b, x: b.MUL(b.MUL(x, 1 / 6), b.RELU6(b.ADD(x, 3)))),
@@ -186,4 +187,7 @@ FORMULAS: dict[str, Spelling] = {
     "SIGN": of_operands(_sign),
     "SQUARE": of_operands(lambda b, x: b.MUL(x, x)),
     "SQUARED_DIFFERENCE": of_operands(_squared_difference),
+    "UNSORTED_SEGMENT_MAX": integers.segment_extreme,
+    "UNSORTED_SEGMENT_MIN": integers.segment_extreme,
+    "UNSORTED_SEGMENT_SUM": of_operands(integers.segment_sum),
 }

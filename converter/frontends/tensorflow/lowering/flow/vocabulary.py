@@ -10,7 +10,7 @@ import numpy as np
 from converter.errors import ConverterError
 from converter.frontends.tensorflow.format import SavedModel
 from converter.ir import Array, DType
-from converter.ir.types import STRING
+from converter.ir.types import I32, STRING
 
 _LINE_NUMBER, _WHOLE_LINE = -1, -2
 
@@ -54,8 +54,10 @@ def _column(lines: list[bytes], field: int, dtype: DType, separator: bytes, offs
     words = lines if field == _WHOLE_LINE else [line.split(separator)[field] for line in lines]
     if dtype == STRING:
         return np.array(words, STRING)
+    # TensorFlow leaves fields of int64 as they are.
+    added = offset if dtype == I32 else 0
     return np.array(
-        [float(word) if dtype.kind == "f" else int(word) + offset for word in words], dtype
+        [float(word) if dtype.kind == "f" else int(word) + added for word in words], dtype
     )
 
 

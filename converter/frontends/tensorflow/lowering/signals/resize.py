@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from converter.compose.elementwise import clip, is_within
+from converter.compose.elementwise import clip, is_within, zero_where_zero
 from converter.compose.layout import align_leading
 from converter.compose.sizes import as_float, as_size, entries
 from converter.compose.windows import extents_of
@@ -29,13 +29,18 @@ class _Taps(NamedTuple):
 
     pixels: Value
     weights: Value
+    # Whether a weight of 0 marks a pixel that is not read, and so may hold NaN or an infinity.
+    skips_zeros: bool = False
 
     def indices(self, b: Builder, extent: Size) -> Value:
         return clip(b, b.cast(self.pixels, I32), 0, b.SUB(extent, 1))
 
     def apply(self, b: Builder, x: Value, axis: int) -> Value:
         gathered = b.GATHER(x, self.indices(b, b.dim(x, axis)), axis=axis)
-        return b.SUM(b.MUL(gathered, align_leading(b, self.weights, 5 - axis)), [axis + 1])
+        weights = align_leading(b, self.weights, 5 - axis)
+        if self.skips_zeros and not (weights.constant and weights.array().all()):
+            gathered = zero_where_zero(b, weights, gathered)
+        return b.SUM(b.MUL(gathered, weights), [axis + 1])
 
     def apply_backwards(self, b: Builder, dy: Value, axis: int, extent: Size) -> Value:
         """The gradient of `apply`."""
@@ -147,9 +152,11 @@ def _bicubic_taps(b: Builder, axis: _Axis) -> _Taps:
 def _area_taps(b: Builder, axis: _Axis) -> _Taps:
     step = axis.step(b)
     start, stop = axis.centers(b), b.MUL(b.ADD(axis.outputs(b), 1), step)
-    pixels = _run(b, b.FLOOR(start), step)
+    # Whole steps start at a pixel's edge, and so touch one pixel fewer.
+    reach = b.where(b.EQUAL(step, b.FLOOR(step)), b.SUB(step, 1), step)
+    pixels = _run(b, b.FLOOR(start), reach)
     overlap = b.SUB(b.MINIMUM(b.ADD(pixels, 1), stop), b.MAXIMUM(pixels, start))
-    return _Taps(pixels, b.DIV(b.MAXIMUM(overlap, 0), step))
+    return _Taps(pixels, b.DIV(b.MAXIMUM(overlap, 0), step), skips_zeros=True)
 
 
 _METHODS = {

@@ -9,16 +9,21 @@ from converter.errors import ConverterError
 from converter.frontends.tensorflow.format import TfNode
 from converter.frontends.tensorflow.lowering.registry import lowers, lowers_to
 from converter.ir import DType, Value
-from converter.ir.types import BOOL, F32
+from converter.ir.types import BOOL, F32, I8, I16, I32, I64, U8, U16, U32
 from converter.rewrite.builder import Builder
+
+# TensorFlow wraps a float that these types cannot hold. LiteRT saturates it, but wraps integers.
+_WRAPPED_FROM = {I8: I32, U8: I32, I16: I32, U16: I32, U32: I64}
 
 
 @lowers("Cast", limits="`Truncate` only to bfloat16, whose arithmetic is then done in float32.")
 def cast(b: Builder, x: Value, *, DstT: DType, Truncate: bool, node: TfNode) -> Value:
-    if DstT == BOOL and x.dtype != BOOL:
-        return b.NOT_EQUAL(x, 0)
     if x.dtype.kind == "c" and DstT.kind != "c":
         x = b.REAL(x)
+    if DstT == BOOL and x.dtype != BOOL:
+        return b.NOT_EQUAL(x, 0)
+    if x.dtype.kind == "f" and DstT in _WRAPPED_FROM:
+        x = b.cast(x, _WRAPPED_FROM[DstT])
     if node.type_name("DstT") == "bfloat16" and node.type_name("SrcT") != "bfloat16":
         return round_to_bfloat16(b, b.cast(x, F32), Truncate)
     if Truncate and x.dtype.kind in "fc" and DstT.kind in "fc" and DstT.itemsize < x.dtype.itemsize:

@@ -163,15 +163,15 @@ def sigmoid_grad(b: Builder, y: Value, dy: Value) -> Value:
 
 @lowers("SqrtGrad")
 def sqrt_grad(b: Builder, y: Value, dy: Value) -> Value:
-    return b.DIV(b.MUL(dy, 0.5), conjugate(b, y))
+    return zero_where_zero(b, dy, b.DIV(b.MUL(dy, 0.5), conjugate(b, y)))
 
 
 @lowers("RsqrtGrad")
 def rsqrt_grad(b: Builder, y: Value, dy: Value) -> Value:
     y = conjugate(b, y)
-    return b.MUL(b.MUL(b.MUL(dy, -0.5), y), b.SQUARE(y))
+    return zero_where_zero(b, dy, b.MUL(b.MUL(b.MUL(dy, -0.5), y), b.SQUARE(y)))
 
 
 @lowers("ReciprocalGrad", "InvGrad")
 def reciprocal_grad(b: Builder, y: Value, dy: Value) -> Value:
-    return b.NEG(b.MUL(dy, b.SQUARE(conjugate(b, y))))
+    return zero_where_zero(b, dy, b.NEG(b.MUL(dy, b.SQUARE(conjugate(b, y)))))

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from converter.compose.layout import batch_to_space, space_to_batch
-from converter.compose.sizes import as_pairs, as_size, as_sizes
+from converter.compose.layout import batch_to_space, flatten, space_to_batch
+from converter.compose.sizes import as_pairs, as_size
 from converter.errors import ConverterError
 from converter.frontends.tensorflow.format import TfNode
 from converter.frontends.tensorflow.lowering.registry import lowers, lowers_to
@@ -57,12 +57,15 @@ lowers_to("REVERSE_SEQUENCE", "ReverseSequence", seq_dim="seq_dim", batch_dim="b
 
 @lowers("Roll", limits="The axes must be constant.")
 def roll(b: Builder, x: Value, shifts: Value, axes: Value) -> Value:
-    for shift, axis in zip(as_sizes(b, shifts), axes.ints("the list of axes"), strict=True):
+    # TensorFlow too keeps only the low half of an int64 shift.
+    shifts = b.cast(flatten(b, shifts), I32)
+    for at, axis in enumerate(axes.ints("the list of axes")):
         axis = normalize_axis(axis, x.rank)
         size = b.dim(x, axis)
+        period = b.MAXIMUM(size, 1)
+        shift = as_size(b, b.FLOOR_MOD(b.index(shifts, 0, at), period))
         if isinstance(shift, Value) or isinstance(size, Value):
-            sources = b.FLOOR_MOD(b.SUB(b.iota(size), shift), b.MAXIMUM(size, 1))
-            x = b.GATHER(x, sources, axis=axis)
+            x = b.GATHER(x, b.FLOOR_MOD(b.SUB(b.iota(size), shift), period), axis=axis)
         elif size and (cut := -shift % size):
             x = b.concat([b.slice(x, axis, cut, None), b.slice(x, axis, 0, cut)], axis)
     return x

@@ -10,6 +10,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from converter.compose.bitwise import unsigned_mod
 from converter.compose.layout import flatten
 from converter.compose.sizes import as_sizes
 from converter.errors import ConverterError
@@ -130,12 +131,7 @@ def _uniform_int(
     span = b.SUB(b.cast(high, I64), start)
     if dtype == I32:
         return b.cast(b.ADD(b.FLOOR_MOD(_unsigned(b, words(count)), span), start), I32)
-    # A negative draw stands for 2**64 more than itself.
-    drawn = _full_int(b, words, count, I64)
-    half = b.FLOOR_MOD(b.ADD(b.FLOOR_MOD(2**63 - 1, span), 1), span)
-    excess = b.where(b.LESS(drawn, 0), b.FLOOR_MOD(b.SUB(half, b.SUB(span, half)), span), 0)
-    offsets = b.FLOOR_MOD(b.SUB(b.FLOOR_MOD(drawn, span), b.SUB(span, excess)), span)
-    return b.ADD(offsets, start)
+    return b.ADD(unsigned_mod(b, _full_int(b, words, count, I64), span), start)
 
 
 def _stateless(op: str, distribution: Callable[..., Value], *dtypes: DType) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from converter.compose.elementwise import floor_div
 from converter.compose.indexing import extent
 from converter.compose.layout import flatten, pad
 from converter.compose.segments import count_into_bins, segment_sizes
@@ -34,9 +35,10 @@ def _coordinates(b: Builder, splits: Value) -> tuple[Value, Value]:
 
 @lowers("RaggedRange")
 def ragged_range(b: Builder, *bounds: Value, Tsplits: DType) -> list[Value]:
-    starts, limits, deltas = bounds
+    starts, _, deltas = bounds
+    first, last, step = (b.cast(x, I64) if x.dtype == I32 else x for x in bounds)
     # The floor of the negated quotient is the negated ceiling.
-    negated = b.FLOOR_DIV(b.SUB(starts, limits), deltas)
+    negated = floor_div(b, b.SUB(first, last), step)
     lengths = flatten(b, b.cast(b.MAXIMUM(b.NEG(negated), 0), I32))
     splits = _splits_of(b, lengths)
     rows, places = _coordinates(b, splits)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 
-from converter.compose.indexing import ascending_order
+from converter.compose.bitwise import unsigned_mod
+from converter.compose.sorting import ascending_order
 from converter.compose.special import erfinv
 from converter.frontends.tensorflow.lowering.registry import lowers
 from converter.ir import DType, Value
@@ -38,20 +39,21 @@ def truncated_normal(b: Builder, shape: Value, *, dtype: DType, seed: int, seed2
     return b.cast(b.MUL(erfinv(b, b.SUB(b.MUL(drawn, 2 * reach), reach)), math.sqrt(2)), dtype)
 
 
-def _random_int64(b: Builder, shape: Value, seed: int, seed2: int) -> Value:
-    """63 random bits, from three floats."""
+def _random_int64(b: Builder, shape: Value, seed: int, seed2: int, bits: int = 63) -> Value:
+    """Random bits, from three floats."""
     triple = b.concat([b.vector(shape), b.const([3])], 0)
     drawn = b.RANDOM_UNIFORM(triple, seed=seed, seed2=seed2)
-    digits = b.cast(b.MUL(drawn, [2**_BITS, 2**_BITS, 2 ** (63 - 2 * _BITS)]), I64)
+    digits = b.cast(b.MUL(drawn, [2**_BITS, 2**_BITS, 2 ** (bits - 2 * _BITS)]), I64)
     return b.SUM(b.MUL(digits, [1, 2**_BITS, 2 ** (2 * _BITS)]), [-1])
 
 
-@lowers("RandomUniformInt", limits=f"{_OTHER_NUMBERS} The range must be below 2⁶³.")
+@lowers("RandomUniformInt", limits=_OTHER_NUMBERS)
 def uniform_int(
     b: Builder, shape: Value, low: Value, high: Value, *, seed: int, seed2: int
 ) -> Value:
     start = b.cast(low, I64)
-    offsets = b.FLOOR_MOD(_random_int64(b, shape, seed, seed2), b.SUB(b.cast(high, I64), start))
+    drawn, span = _random_int64(b, shape, seed, seed2, 64), b.SUB(b.cast(high, I64), start)
+    offsets = unsigned_mod(b, drawn, span) if low.dtype == I64 else b.FLOOR_MOD(drawn, span)
     return b.cast(b.ADD(offsets, start), low.dtype)
 
 

@@ -8,8 +8,9 @@ import numpy as np
 
 from converter.compose.elementary import log_add_exp
 from converter.compose.layout import flatten
-from converter.compose.loops import Combine, scan
+from converter.compose.loops import running_product, scan
 from converter.compose.sizes import axis_of
+from converter.frontends.tensorflow.format import TfNode
 from converter.frontends.tensorflow.lowering.registry import lowers
 from converter.ir import DType, Value
 from converter.ir.dims import normalize_axis
@@ -67,13 +68,10 @@ def cumsum(b: Builder, x: Value, axis: Value, *, exclusive: bool, reverse: bool)
     return b.CUMSUM(x, b.cast(axis, I32), exclusive=exclusive, reverse=reverse)
 
 
-def _cumulative(combine: Combine, neutral: float) -> Callable[..., Value]:
-    def lower(b: Builder, x: Value, axis: Value, *, exclusive: bool, reverse: bool) -> Value:
-        return scan(b, x, axis_of(axis, x.rank), combine, neutral, exclusive, reverse)
-
-    return lower
-
-
-_CONSTANT_AXIS = "The axis must be constant."
-lowers("Cumprod", limits=_CONSTANT_AXIS)(_cumulative(lambda b, x, y: b.MUL(x, y), 1))
-lowers("CumulativeLogsumexp", limits=_CONSTANT_AXIS)(_cumulative(log_add_exp, -np.inf))
+@lowers("Cumprod", "CumulativeLogsumexp", limits="The axis must be constant.")
+def cumulative(
+    b: Builder, x: Value, axis: Value, *, node: TfNode, exclusive: bool, reverse: bool
+) -> Value:
+    if node.op == "Cumprod":
+        return running_product(b, x, axis_of(axis, x.rank), exclusive, reverse)
+    return scan(b, x, axis_of(axis, x.rank), log_add_exp, -np.inf, exclusive, reverse)

@@ -4,21 +4,30 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+import numpy as np
+
 from converter.compose.elementwise import clip
 from converter.compose.indexing import extent
 from converter.compose.layout import align_leading, flatten, merge_leading
 from converter.compose.segments import (
     Reducer,
     count_into_bins,
-    segment_reducer,
+    extreme_or_zero,
     segment_sizes,
     segment_sum,
 )
-from converter.compose.sizes import as_size
+from converter.compose.sizes import as_size, saturate
+from converter.compose.sorting import bisect
 from converter.frontends.tensorflow.lowering.registry import lowers
-from converter.ir import DType, Value
-from converter.ir.types import I32
+from converter.ir import Array, DType, Value
+from converter.ir.types import F64, I32, I64
 from converter.rewrite.builder import Builder, Size
+
+_MOST_STORED_BINS = 2**16
+
+
+def _builtin(op: str) -> Reducer:
+    return lambda b, *operands: b.emit(f"UNSORTED_SEGMENT_{op}", *operands)
 
 
 def _divisors(b: Builder, rows: Value, ids: Value, count: Size) -> Value:
@@ -37,7 +46,7 @@ def _sum_over_root(b: Builder, rows: Value, ids: Value, count: Size) -> Value:
 def _unsorted(reducer: Reducer) -> Callable[..., Value]:
     def lower(b: Builder, x: Value, ids: Value, count: Value) -> Value:
         rows = merge_leading(b, x, ids.rank)
-        return reducer(b, rows, b.cast(flatten(b, ids), I32), as_size(b, count))
+        return reducer(b, rows, saturate(b, flatten(b, ids)), as_size(b, count))
 
     return lower
 
@@ -71,9 +80,12 @@ def _sparse_gradient(power: float) -> Callable[..., Value]:
     return lower
 
 
-for _name, _if_empty in {"Sum": None, "Prod": None, "Max": 0, "Min": 0}.items():
-    lowers(f"UnsortedSegment{_name}")(_unsorted(segment_reducer(_name.upper())))
-    lowers(f"Segment{_name}")(_sorted(segment_reducer(_name.upper(), _if_empty)))
+for _name in ("Sum", "Prod", "Max", "Min"):
+    lowers(f"UnsortedSegment{_name}")(_unsorted(_builtin(_name.upper())))
+lowers("SegmentSum")(_sorted(segment_sum))
+lowers("SegmentProd")(_sorted(_builtin("PROD")))
+lowers("SegmentMax")(_sorted(extreme_or_zero("MAX")))
+lowers("SegmentMin")(_sorted(extreme_or_zero("MIN")))
 lowers("SegmentMean")(_sorted(_mean))
 for _op, _reducer, _power in (
     ("SparseSegmentSum", segment_sum, 0.0),
@@ -99,9 +111,37 @@ def dense_bincount(
     return count_into_bins(b, values, size, weights, binary_output, rows)
 
 
-@lowers("HistogramFixedWidth", limits="A float within rounding of an edge may fall on either side.")
+def _bin_starts(low: float, high: float, count: int, dtype: DType) -> Array:
+    """The least offset in each bin but the first, by TensorFlow's division in float64."""
+    step, numbers = high / count - low / count, np.arange(1, count)
+    nearest = (numbers * step).astype(dtype)
+    after = np.nextafter(nearest, dtype.type(np.inf)) if dtype.kind == "f" else nearest + 1
+    return np.where(nearest.astype(F64) / step < numbers, after, nearest)
+
+
+def _computed_bin_starts(b: Builder, span: Value, count: Size) -> Value:
+    """In an order of operations that cannot overflow."""
+    numbers, bins = (
+        b.cast(b.const(x), span.dtype) for x in (b.slice(b.iota(count), 0, 1, None), count)
+    )
+    if span.dtype.kind == "f":
+        return b.MUL(numbers, b.DIV(span, bins))
+    shortfall = b.FLOOR_DIV(b.NEG(b.MUL(numbers, b.FLOOR_MOD(span, bins))), bins)
+    return b.SUB(b.MUL(numbers, b.FLOOR_DIV(span, bins)), shortfall)
+
+
+@lowers(
+    "HistogramFixedWidth",
+    limits="If the bins are computed, a value on an edge may fall on either side.",
+)
 def histogram(b: Builder, x: Value, bounds: Value, count: Value, *, dtype: DType) -> Value:
+    if x.dtype.kind != "f":
+        x, bounds = b.cast(x, I64), b.cast(bounds, I64)
     low, high, bins = b.index(bounds, 0, 0), b.index(bounds, 0, 1), as_size(b, count)
-    offsets = b.SUB(clip(b, flatten(b, x), low, high), low)
-    places = b.DIV(b.MUL(offsets, b.cast(count, x.dtype)), b.SUB(high, low))
-    return b.cast(segment_sizes(b, b.MINIMUM(b.cast(places, I32), b.SUB(bins, 1)), bins), dtype)
+    if bounds.constant and isinstance(bins, int) and 0 < bins <= _MOST_STORED_BINS:
+        starts = b.const(_bin_starts(low.array().item(), high.array().item(), bins, x.dtype))
+    else:
+        starts = _computed_bin_starts(b, b.SUB(high, low), bins)
+    offsets = b.SUB(clip(b, b.reshape(x, [1, -1]), low, high), low)
+    places = bisect(b, b.expand(starts, 0), offsets, past_equals=True)
+    return b.cast(segment_sizes(b, flatten(b, places), bins), dtype)

@@ -13,9 +13,17 @@ from converter.ir.types import I32
 from converter.rewrite.builder import Builder
 
 lowers_to("BROADCAST_ARGS", "BroadcastArgs")
-lowers_to("RANGE", "Range")
 lowers_to("SHAPE", "Shape", out_type="out_type")
 lowers("BroadcastTo")(Builder.broadcast_to)
+
+
+@lowers("Range")
+def range_(b: Builder, start: Value, limit: Value, step: Value) -> Value:
+    added_up = b.RANGE(start, limit, step)
+    if start.dtype.kind != "f" or all(x.constant and x.array() % 1 == 0 for x in (start, step)):
+        return added_up
+    # LiteRT adds the step again and again, and its rounding errors with it.
+    return b.ADD(start, b.MUL(b.cast(b.iota(b.dim(added_up, 0)), start.dtype), step))
 
 
 @lowers("ShapeN")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from converter.compose.elementwise import clip
 from converter.compose.indexing import overwrite_rows
 from converter.compose.layout import flatten
-from converter.compose.sizes import element_count, length
+from converter.compose.sizes import element_count, length, saturate
 from converter.compose.slices import MASKS, Range, parse_subscript, take
 from converter.frontends.tensorflow.format import TfNode
 from converter.frontends.tensorflow.lowering.registry import lowers
@@ -84,12 +84,12 @@ def slice_(b: Builder, x: Value, begin: Value, size: Value) -> Value:
 @lowers("XlaDynamicSlice")
 def xla_dynamic_slice(b: Builder, x: Value, begin: Value, size: Value) -> Value:
     last_start = b.SUB(b.shape(x), b.vector(size))
-    return slice_(b, x, clip(b, b.vector(begin), 0, last_start), size)
+    return slice_(b, x, clip(b, saturate(b, begin), 0, last_start), size)
 
 
 @lowers("XlaDynamicUpdateSlice")
 def xla_dynamic_update_slice(b: Builder, x: Value, update: Value, begin: Value) -> Value:
-    return b.DYNAMIC_UPDATE_SLICE(x, update, b.vector(begin))
+    return b.DYNAMIC_UPDATE_SLICE(x, update, saturate(b, begin))
 
 
 @lowers("Concat", "ConcatV2", limits="The axis must be constant.")

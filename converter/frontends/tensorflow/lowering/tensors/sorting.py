@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from converter.compose.elementwise import is_finite, is_within
 from converter.compose.indexing import extent, true_positions
-from converter.compose.loops import doubling
 from converter.compose.segments import segment_sizes
+from converter.compose.sizes import saturate
+from converter.compose.sorting import bisect
 from converter.errors import ConverterError
 from converter.frontends.tensorflow.format import TfNode
 from converter.frontends.tensorflow.lowering.registry import lowers
 from converter.ir import DType, Value
 from converter.ir.types import I32
-from converter.rewrite.builder import Builder, Size
+from converter.rewrite.builder import Builder
 
 
 @lowers("TopKV2", ignores="sorted")
@@ -48,29 +47,12 @@ def in_top_k(b: Builder, scores: Value, targets: Value, *operands: Value, k: int
     own = b.GATHER(scores, b.expand(b.where(is_class, targets, 0), 1), axis=1, batch_dims=1)
     better = b.SUM(b.cast(b.GREATER(scores, own), I32), [1])
     is_sound = b.LOGICAL_AND(is_class, b.REDUCE_ALL(is_finite(b, scores), [1]))
-    return b.LOGICAL_AND(is_sound, b.LESS(better, b.cast(operands[0], I32) if operands else k))
+    return b.LOGICAL_AND(is_sound, b.LESS(better, saturate(b, operands[0]) if operands else k))
 
 
-def _bisection(precedes: str) -> Callable[..., Value]:
-    """Count the elements of each sorted row that precede each value."""
-
-    def lower(b: Builder, rows: Value, values: Value, *, out_type: DType) -> Value:
-        count = b.dim(rows, 1)
-
-        def halve(b: Builder, _: Size, low: Value, high: Value) -> list[Value]:
-            middle = b.RIGHT_SHIFT(b.ADD(low, high), 1)
-            probe = b.GATHER(rows, b.MINIMUM(middle, b.SUB(count, 1)), axis=1, batch_dims=1)
-            is_above = b.LOGICAL_AND(b.emit(precedes, probe, values), b.LESS(low, high))
-            return [b.where(is_above, b.ADD(middle, 1), low), b.where(is_above, high, middle)]
-
-        bounds = [b.fill(b.shape(values), bound, I32) for bound in (0, count)]
-        return b.cast(doubling(b, b.ADD(count, 1), halve, bounds)[0], out_type)
-
-    return lower
-
-
-lowers("LowerBound")(_bisection("LESS"))
-lowers("UpperBound")(_bisection("LESS_EQUAL"))
+@lowers("LowerBound", "UpperBound")
+def bound(b: Builder, rows: Value, values: Value, *, node: TfNode, out_type: DType) -> Value:
+    return b.cast(bisect(b, rows, values, past_equals=node.op == "UpperBound"), out_type)
 
 
 @lowers("Bucketize")

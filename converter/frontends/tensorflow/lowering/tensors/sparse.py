@@ -7,7 +7,6 @@ from collections.abc import Callable
 from converter.compose.complexes import conjugate
 from converter.compose.elementwise import clip, is_within
 from converter.compose.indexing import (
-    ascending_order,
     invert_permutation,
     overwrite_rows,
     row_numbers,
@@ -18,11 +17,12 @@ from converter.compose.layout import flatten, in_rank, pad
 from converter.compose.segments import (
     Reducer,
     count_into_bins,
-    segment_reducer,
+    extreme_or_zero,
     segment_sizes,
     segment_sum,
 )
 from converter.compose.sizes import as_sizes, length
+from converter.compose.sorting import ascending_order
 from converter.frontends.tensorflow.lowering.registry import lowers
 from converter.ir import Value
 from converter.ir.dims import normalize_axis
@@ -106,12 +106,15 @@ def _reduction(reducer: Reducer) -> Callable[..., Value]:
 
 _CONSTANT_AXES = "The axes must be constant."
 lowers("SparseReduceSum", limits=_CONSTANT_AXES)(_reduction(segment_sum))
-lowers("SparseReduceMax", limits=_CONSTANT_AXES)(_reduction(segment_reducer("MAX", if_empty=0)))
+lowers("SparseReduceMax", limits=_CONSTANT_AXES)(_reduction(extreme_or_zero("MAX")))
 
 
 @lowers("SparseReorder")
 def sparse_reorder(b: Builder, indices: Value, values: Value, shape: Value) -> list[Value]:
-    order = ascending_order(b, _places(b, indices, shape))
+    """One stable sort for each axis, since positions in a vast shape would overflow."""
+    order = ascending_order(b, b.index(indices, 1, -1))
+    for axis in reversed(range(length(shape) - 1)):
+        order = b.GATHER(order, ascending_order(b, b.GATHER(b.index(indices, 1, axis), order)))
     return [b.GATHER(indices, order), b.GATHER(values, order)]
 
 
