@@ -255,5 +255,5 @@ def _unsorted_segments(name: str, combine: np.ufunc, traits: Trait = Trait.NONE)
 
 _unsorted_segments("UNSORTED_SEGMENT_SUM", np.add, Trait.ADDS)
 _unsorted_segments("UNSORTED_SEGMENT_PROD", np.multiply)
-_unsorted_segments("UNSORTED_SEGMENT_MAX", np.maximum)
-_unsorted_segments("UNSORTED_SEGMENT_MIN", np.minimum)
+_unsorted_segments("UNSORTED_SEGMENT_MAX", np.maximum, Trait.PICKS_EXTREME)
+_unsorted_segments("UNSORTED_SEGMENT_MIN", np.minimum, Trait.PICKS_EXTREME)

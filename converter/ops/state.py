@@ -15,6 +15,9 @@ from converter.ops.spec import define, op
 
 State = dict[Hashable, Any]
 
+# How the name of a variable starts that holds a place in a stream of random numbers.
+DRAW_COUNTER = "draw_counter/"
+
 _WRITES = Trait.IMPURE | Trait.EFFECT
 _VARIABLE_TYPES = PLAIN | {F64, C64, C128}
 
@@ -116,6 +119,12 @@ class HashtableSize:
     @staticmethod
     def run(handle: Array, *, state: State) -> Array:
         return np.array([len(state.get(_key("table", handle), ()))], I64)
+
+
+def draws_numbers(node: Node) -> bool:
+    return "seed" in node.options or (node.options.get("shared_name") or "").startswith(
+        DRAW_COUNTER
+    )
 
 
 def _generator(node: Node, state: State) -> np.random.Generator:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from converter.errors import ConverterError
-from converter.ir import Graph, Sym, Type, Value
+from converter.ir import Graph, Program, Sym, Type, Value
 from converter.ir.types import BOOL
 from converter.rewrite.builder import Builder
 
@@ -72,6 +72,17 @@ def close_condition(b: Builder, predicate: Value, then: Graph, otherwise: Graph)
         then_subgraph_index=then,
         else_subgraph_index=otherwise,
     )
+
+
+def initializer(program: Program) -> Builder:
+    """For the graph that runs once, ahead of any signature. A program without one gains it."""
+    known = (node.subgraphs[0] for node in program.nodes if node.op == "CALL_ONCE")
+    once = next(known, None) or Graph("initialize")
+    for graph in (signature.graph for signature in program.signatures):
+        if once not in graph.subgraphs:
+            first = Builder(program, graph, before=next(iter(graph.nodes), None))
+            first.emit_all("CALL_ONCE", out=[], init_subgraph_index=once)
+    return Builder(program, once)
 
 
 def is_local(value: Value, graph: Graph) -> bool:

@@ -11,8 +11,8 @@ from converter.compose.elementwise import clip
 from converter.compose.sizes import as_float
 from converter.ir import Graph, Node, Program, Value
 from converter.ir.types import F32
-from converter.ops import SPECS, Trait
-from converter.optimize.queries import is_op, is_rounded_soon
+from converter.ops import SPECS, Trait, is_op
+from converter.optimize.queries import is_rounded_soon
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import Const, Number, Op, Rewrite, rule
 from converter.targets.repairs import integers

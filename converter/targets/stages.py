@@ -11,6 +11,7 @@ from converter.targets import extremes, litert
 from converter.targets.copies import defer_branches, protect_shared_buffers, separate_outputs
 from converter.targets.emptiness import guard_empty_axes
 from converter.targets.loops import steer_loops
+from converter.targets.randomness import keep_draws_apart
 from converter.targets.repairs.fitting import check_kernels
 from converter.targets.repairs.kernels import CUT, LITERT
 from converter.targets.target import Target
@@ -19,6 +20,7 @@ from converter.targets.target import Target
 def conform(program: Program, target: Target, options: Options) -> None:
     """Repair what the target's kernels would not take, and refuse what has no repair."""
     _prune(program)
+    keep_draws_apart(program)
     steer_loops(program)
     target.prepare(program, options)
     if target.is_static:

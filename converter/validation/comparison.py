@@ -11,6 +11,7 @@ from converter.errors import listing
 from converter.frontends.source import Arrays, Call
 from converter.ir import Array, Graph, Node, Signature, Type, Value
 from converter.ops import Trait, has_effect, has_trait
+from converter.ops.state import draws_numbers
 from converter.quantize.tolerance import Noise
 from converter.validation.report import OutputResult
 from converter.validation.selection import stands_for
@@ -149,7 +150,7 @@ def _random_values(graphs: Sequence[Graph]) -> set[Value]:
 
 def _draws(node: Node) -> bool:
     inner = (each for graph in node.subgraphs for each in graph.nodes)
-    return "seed" in node.options or any(map(_draws, inner))
+    return draws_numbers(node) or any(map(_draws, inner))
 
 
 def _downstream(nodes: Sequence[Node], starts: Sequence[Node]) -> set[Node]:

@@ -70,8 +70,25 @@ def test_arithmetic_wraps_around_and_order_is_kept(dtype):
 
 def test_narrowing_warns():
     b = Sketch("int64")
-    (warning,) = check(b, b.UNSORTED_SEGMENT_SUM(b.x(), [1, 1], 2)).warnings
-    assert "no UNSORTED_SEGMENT_SUM for int64, so it is computed in int32" in warning
+    (warning,) = check(b, b.UNSORTED_SEGMENT_PROD(b.x(), [1, 1], 2)).warnings
+    assert "no UNSORTED_SEGMENT_PROD for int64, so it is computed in int32" in warning
+
+
+def test_uint64_is_divided_over_its_whole_range():
+    x, y = np.array(operand_pairs()).T.astype(np.uint64)
+    b = Sketch()
+    first, second = b.given(x), b.given(y)
+    check(b, [b.FLOOR_DIV(first, second), b.FLOOR_MOD(first, second)], [x // y, x % y])
+
+
+@pytest.mark.parametrize(
+    ("op", "exact", "if_empty"),
+    [("SUM", np.sum, 0), ("MAX", np.max, LOWEST), ("MIN", np.min, HIGHEST)],
+)
+def test_int64_segments_are_exact(op, exact, if_empty):
+    x, b = np.array([2**40 + 1, 2**40 + 2**31, -(2**53) - 1, -(2**53) - 2, 5]), Sketch()
+    result = b.emit(f"UNSORTED_SEGMENT_{op}", b.given(x), b.given([0, 0, 2, 2, -1]), 3)
+    assert not check(b, result, [np.array([exact(x[:2]), if_empty, exact(x[2:4])])]).warnings
 
 
 def test_a_huge_int64_bound_reaches_the_end():

@@ -103,3 +103,43 @@ def generator(d):
 def stateless_doubles(d):
     d.refusal = "numbers cannot be reproduced"
     return tf.random.stateless_uniform([3], [1, 2], dtype=tf.float64)
+
+
+_SEEDED = {
+    "uniform": lambda: tf.random.uniform([3], seed=1),
+    "normal": lambda: tf.random.normal([3], seed=1),
+    "integers": lambda: tf.cast(tf.random.uniform([3], 0, 2**20, tf.int32, seed=1), tf.float32),
+    "classes": lambda: tf.cast(tf.random.categorical([[0.0] * 999], 3, seed=1)[0], tf.float32),
+}
+
+
+@cases("seeded_loop seeded_unrolled_loop")
+def seeded_steps(d, name):
+    """No step repeats another, although LiteRT prepares each step of a growing loop anew."""
+    d.options = {"rnn": "unroll"} if "unrolled" in name else {}
+
+    def distinct_rows(draw):
+        _, rows = tf.while_loop(
+            lambda step, _: step < 3,
+            lambda step, rows: [step + 1, tf.concat([rows, [draw()]], 0)],
+            [0, tf.zeros([0, 3])],
+            [tf.TensorShape([]), tf.TensorShape([None, 3])],
+        )
+        return tf.reduce_all(tf.equal(rows[:, None], rows), 2)
+
+    return [tf.function(distinct_rows)(draw) for draw in _SEEDED.values()]
+
+
+@case
+def seeded_branch(d):
+    """LiteRT prepares a branch on each call. These are TensorFlow's very numbers."""
+    d.calls, is_taken = 3, d.tensor(True, constant=False)
+    draws = _SEEDED["uniform"], _SEEDED["normal"]
+    return [tf.cond(is_taken, draw, lambda: tf.zeros([3])) for draw in draws]
+
+
+@case
+def seeded_classes_of_any_batch(d):
+    logits = d.floats([2, 4], special=[-np.inf], constant=False, dynamic=True)
+    drawn = tf.random.categorical(tf.pad(logits, [(0, 0), (1, 0)]), COUNT, seed=3)
+    return _distribution(d, drawn[-1], [0.0, 1, 2, 3, 4])

@@ -165,6 +165,18 @@ def static_table(d):
     return [table.lookup(queries), table.size()]
 
 
+@case
+def tables_between_variables(d):
+    """Tables and variables share their ids on LiteRT."""
+    words, totals = d.tensor(lambda: column(d, "string", 4), constant=False), []
+    for _ in range(2):
+        pairs = tf.lookup.KeyValueTensorInitializer(column(d, "string", 3), column(d, "int64", 3))
+        found = tf.lookup.StaticHashTable(pairs, -1).lookup(words)
+        with tf.control_dependencies([found]):
+            totals.append(tf.Variable(np.int64(1)).assign_add(tf.reduce_sum(found)))
+    return totals
+
+
 @cases("MutableHashTableV2 MutableHashTableOfTensorsV2 MutableDenseHashTableV2")
 def restored_table(d, op):
     key, row = d.choice("int64", "string"), [] if op == "MutableHashTableV2" else [2]

@@ -16,7 +16,6 @@ from converter.frontends.tensorflow.lowering.structure.nesting import nest
 from converter.ir import Graph, Program, Signature, Value
 from converter.ops import has_effect
 from converter.options import Options
-from converter.rewrite.builder import Builder
 
 
 class Outcome(NamedTuple):
@@ -39,10 +38,7 @@ def try_lowering(model: SavedModel, options: Options) -> Outcome:
             outcome = _lower_exports(b, chosen)
     except TooLarge:
         raise too_large() from None
-    if initializer := state.initializer(outcome.program):
-        for graph in (signature.graph for signature in outcome.program.signatures):
-            first = Builder(outcome.program, graph, before=next(iter(graph.nodes), None))
-            first.emit_all("CALL_ONCE", out=[], init_subgraph_index=initializer)
+    state.initialize(outcome.program)
     return outcome
 
 

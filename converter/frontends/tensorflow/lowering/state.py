@@ -12,8 +12,11 @@ from converter.frontends.tensorflow.lowering.edges import Failure, Refused, Tabl
 from converter.ir import Array, Constant, Graph, Program, Type, Value
 from converter.ir.types import F32, I32, I64, RESOURCE, STRING
 from converter.rewrite.builder import Builder
+from converter.rewrite.control import initializer
 
 _HANDLE = Type(RESOURCE, ())
+# Tables and variables share one range of ids in LiteRT, which numbers the variables from zero.
+_FIRST_TABLE_ID = 2**24
 
 
 class State:
@@ -79,9 +82,11 @@ class State:
             handle, queries, np.array(len(keys), I64), out=queries.type.with_dtype(I64)
         )
 
-    def initializer(self, program: Program) -> Graph | None:
-        """The graph to run once, ahead of any signature."""
-        b = Builder(program, Graph("initialize"))
+    def initialize(self, program: Program) -> None:
+        """Give first contents to the variables and tables that the program uses."""
+        if not (self._handles or self._vocabularies):
+            return
+        b = initializer(program)
         for variable in list(self._handles):
             if variable.initial and not isinstance(variable.initial, Refused):
                 b.source = variable.name
@@ -96,7 +101,6 @@ class State:
                 b.const(positions),
                 out=[],
             )
-        return b.graph if b.graph.nodes else None
 
     def _load(self, b: Builder, variable: Variable) -> Value:
         declared, handle = variable.declared, self._open(b, variable)
@@ -127,8 +131,7 @@ class State:
         return handles[b.graph]
 
     def _open_table(self, b: Builder, table: Table) -> Value:
-        # Tables and variables share one range of ids in LiteRT, and variables count from zero.
-        number = len(self.variables) + list(self._vocabularies).index(table)
+        number = _FIRST_TABLE_ID + list(self._vocabularies).index(table)
         return b.HASHTABLE(
             table_id=number, key_dtype=STRING, value_dtype=I64, out=Type(RESOURCE, (1,))
         )
