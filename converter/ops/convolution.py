@@ -27,7 +27,7 @@ from converter.ops.inference import as_shape, ranked, require, unknown_shape
 from converter.ops.matrix import Matrix
 from converter.ops.spec import Kernel, define
 from converter.ops.versions import is_hybrid, is_int4, is_per_channel
-from converter.ops.windows import Window, check_padding
+from converter.ops.windows import KernelWindow, check_padding
 
 # Elements of patches that fit the cache, beside the weights.
 _BLOCK = 2**16
@@ -43,7 +43,7 @@ def _convolved_type(
     check_bias(bias, channels)
     sizes = [size for size in window if isinstance(size, int)]
     if len(sizes) == len(window):
-        positions = Window.of(node, sizes).output_shape(tuple(spatial))
+        positions = KernelWindow.of(node, sizes).output_shape(tuple(spatial))
     else:
         positions = unknown_shape(len(window))
     return Type(layer_dtype(x, weights, bias), (batch, *positions, channels))
@@ -54,7 +54,7 @@ def _check_multiple(channels: Dim, unit: Dim) -> None:
         raise ConverterError(f"{channels} channels do not divide into groups of {unit}")
 
 
-def _correlate(x: Array, matrix: Matrix, window: Window) -> Array:
+def _correlate(x: Array, matrix: Matrix, window: KernelWindow) -> Array:
     """`matrix` has a row for each element of a patch, and a column for each output channel."""
     if x.shape[-1] == matrix.depth and max(window.strides) == 1:
         rows = x.reshape(math.prod(x.shape[:-1]), matrix.depth)
@@ -89,7 +89,7 @@ def _conv_type(x: Value, weights: Value, bias: Value | None = None, *, node: Nod
 
 
 def _load_conv(weights: Array, node: Node, layout: Layout) -> Kernel:
-    window, depth = Window.of(node, weights.shape[1:3]), weights.shape[3]
+    window, depth = KernelWindow.of(node, weights.shape[1:3]), weights.shape[3]
     columns = weights.reshape(len(weights), -1).T
     groups = functools.cache(lambda count: list(map(layout, np.split(columns, count, 1))))
 
@@ -139,7 +139,7 @@ def _depthwise_type(x: Value, weights: Value, bias: Value | None = None, *, node
 
 
 def _load_depthwise(weights: Array, node: Node, layout: Layout) -> Kernel:
-    window, (_, *sizes, channels) = Window.of(node, weights.shape[1:3]), weights.shape
+    window, (_, *sizes, channels) = KernelWindow.of(node, weights.shape[1:3]), weights.shape
     repeated = functools.cache(lambda count: np.tile(weights[0], count))
 
     def apply(x: Array) -> Array:
@@ -176,7 +176,7 @@ def _conv_3d_type(x: Value, weights: Value, bias: Value | None = None, *, node: 
 
 
 def _load_conv_3d(weights: Array, node: Node, layout: Layout) -> Kernel:
-    window = Window.of(node, weights.shape[:3])
+    window = KernelWindow.of(node, weights.shape[:3])
     matrix = layout(weights.reshape(-1, weights.shape[4]))
     return lambda x: _correlate(x, matrix, window)
 
@@ -190,7 +190,7 @@ define_layer("CONV_3D", _conv_3d_type, _load_conv_3d, channel_axis=4)
 
 def _spread(x: Array, weights: Array, spatial: Sequence[int], node: Node) -> Array:
     """The gradient of a convolution. The weights are (*window, outputs, inputs)."""
-    window, counts = Window.of(node, weights.shape[:-2]), x.shape[1:-1]
+    window, counts = KernelWindow.of(node, weights.shape[:-2]), x.shape[1:-1]
     starts = [before for before, _ in window.paddings(spatial)]
     axes = zip(starts, spatial, counts, window.strides, window.extents, strict=True)
     room = [max(start + size, (n - 1) * step + extent) for start, size, n, step, extent in axes]

@@ -24,6 +24,8 @@ class Trait(enum.Flag):
     # Each output element depends on the same position of the operands, after broadcasting.
     ELEMENTWISE = enum.auto()
     COMMUTATIVE = enum.auto()
+    # No builtin: it lets rules recognize a function, and is spelled out ahead of writing.
+    PSEUDO = enum.auto()
     # Each output element is a copy of an element of a data operand.
     MOVES_DATA = enum.auto()
     # As MOVES_DATA, but it may put zeros between the elements.

@@ -12,11 +12,11 @@ from converter.ops.facts import FLOAT, Quant, Trait
 from converter.ops.inference import bounds, ranked
 from converter.ops.spec import define
 from converter.ops.versions import INT8_INT16
-from converter.ops.windows import Window
+from converter.ops.windows import KernelWindow
 
 
-def _window(node: Node) -> Window:
-    return Window.of(node, (node.options["filter_height"], node.options["filter_width"]))
+def _window(node: Node) -> KernelWindow:
+    return KernelWindow.of(node, (node.options["filter_height"], node.options["filter_width"]))
 
 
 def _pooled_type(x: Value, *, node: Node) -> Type:
@@ -24,7 +24,7 @@ def _pooled_type(x: Value, *, node: Node) -> Type:
     return x.type.with_shape((batch, *_window(node).output_shape((height, width)), channels))
 
 
-def _combine(x: Array, window: Window, combine: np.ufunc, identity: float) -> Array:
+def _combine(x: Array, window: KernelWindow, combine: np.ufunc, identity: float) -> Array:
     """Combines the rows of each window and then its columns, which saves most of the work."""
     counts = window.output_sizes(x.shape[1:3])
     x = window.padded(x, identity)
@@ -39,18 +39,21 @@ def _combine(x: Array, window: Window, combine: np.ufunc, identity: float) -> Ar
     return x
 
 
-def _maximum(x: Array, window: Window) -> Array:
+def _maximum(x: Array, window: KernelWindow) -> Array:
     return _combine(x, window, np.maximum, bounds(x.dtype)[0])
 
 
-def _average(x: Array, window: Window) -> Array:
+def _average(x: Array, window: KernelWindow) -> Array:
     total = _combine(x, window, np.add, 0)
     total /= _combine(np.ones((1, *x.shape[1:3], 1), x.dtype), window, np.add, 0)
     return total
 
 
 def _pool(
-    name: str, pool: Callable[[Array, Window], Array], traits: Trait = Trait.NONE, **facts: Any
+    name: str,
+    pool: Callable[[Array, KernelWindow], Array],
+    traits: Trait = Trait.NONE,
+    **facts: Any,
 ) -> None:
     def run(x: Array, *, node: Node) -> Array:
         return pool(x, _window(node))

@@ -74,9 +74,8 @@ _unary("RELU6", ACTIVATIONS["RELU6"], _REAL, versions=INT8_INT16, quant=_RESCALE
 _unary("RELU_N1_TO_1", ACTIVATIONS["RELU_N1_TO_1"], _REAL, quant=_RESCALES, int16=False)
 _unary("RELU_0_TO_1", lambda x: np.clip(x, 0, 1), _REAL, quant=_RESCALES, int16=False)
 _unary("LEAKY_RELU", _leaky_relu, _REAL, versions={I16: 2}, quant=_RESCALES)
-# LiteRT lacks these two. They keep GELU recognizable, and are expanded before a model is written.
-_unary("ERF", _exactly(math.erf), "f", dtypes=frozenset())
-_unary("ERFC", _exactly(math.erfc), "f", dtypes=frozenset())
+_unary("ERF", _exactly(math.erf), "f", Trait.PSEUDO)
+_unary("ERFC", _exactly(math.erfc), "f", Trait.PSEUDO)
 _unary("ELU", _elu)
 _unary("GELU", gelu, versions={I8: 2, U8: 2}, quant=_TABULATED)
 _unary("HARD_SWISH", hard_swish, quant=_RESCALES, int16=False)

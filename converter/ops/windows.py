@@ -20,14 +20,14 @@ from converter.ops.layout import pad
 _MOST_PADDING = 2**22
 
 
-class Window(NamedTuple):
+class KernelWindow(NamedTuple):
     sizes: tuple[int, ...]
     strides: tuple[int, ...]
     dilations: tuple[int, ...]
     is_same: bool
 
     @classmethod
-    def of(cls, node: Node, sizes: Sequence[int]) -> Window:
+    def of(cls, node: Node, sizes: Sequence[int]) -> KernelWindow:
         """A window of these sizes, with the node's strides, dilations and padding."""
         axes = "dhw"[-len(sizes) :]
         strides = tuple(node.options[f"stride_{axis}"] for axis in axes)
@@ -91,7 +91,7 @@ def check_padding(spatial: Sequence[int], padded: Sequence[int]) -> None:
 
 @functools.lru_cache(1024)
 def _geometry(
-    window: Window, spatial: tuple[int, ...]
+    window: KernelWindow, spatial: tuple[int, ...]
 ) -> tuple[tuple[int, ...], list[tuple[int, int]] | None]:
     """The output's sizes, and the paddings of all the axes if there are any."""
     ends = window.paddings(spatial)

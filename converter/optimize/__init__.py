@@ -10,6 +10,7 @@ from converter.optimize import (
     activations,
     arithmetic,
     dilation,
+    fastest_forms,
     gates,
     identities,
     layers,
@@ -17,7 +18,6 @@ from converter.optimize import (
     normalization,
     reshapes,
     slices,
-    spellings,
     transposes,
     windows,
 )
@@ -41,7 +41,7 @@ _SIMPLIFY = [
     *normalization.RULES,
 ]
 _FINISH = [
-    *spellings.EARLY_RULES,
+    *fastest_forms.EARLY_RULES,
     *reshapes.RULES,
     transposes.transpose_by_reshaping,
     transposes.pad_after_transpose,
@@ -75,7 +75,7 @@ def _phases(is_quantized: bool, speed_rules: Sequence[Rule]) -> list[Sequence[Ru
         *inputs,
         [*slices.RULES, windows.pool_before_pointwise, matmuls.fold_transpose_into_weights],
         _FINISH,
-        spellings.QUANTIZED_RULES if is_quantized else speed_rules,
+        fastest_forms.QUANTIZED_RULES if is_quantized else speed_rules,
     ]
 
 

@@ -1,6 +1,6 @@
 """LiteRT's own kernels, with or without XNNPACK."""
 
-from converter.optimize.spellings import XNNPACK_RULES
+from converter.optimize.fastest_forms import XNNPACK_RULES
 from converter.targets.extremes import EXACT_RULES
 from converter.targets.target import Target
 

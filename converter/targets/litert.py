@@ -14,9 +14,9 @@ from converter.optimize.windows import drop_pool_of_one
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import ACTIVATION, Op, Rewrite, is_activated, rule
 from converter.targets.repairs.dtypes import carry_exactly, move_strings
-from converter.targets.repairs.fitting import ANY_OP, fitting, spell, unfuse
 from converter.targets.repairs.formulas import fake_quant
 from converter.targets.repairs.kernels import LITERT, has_size_from_data
+from converter.targets.repairs.missing_kernels import ANY_OP, avoid_missing_kernels, spell, unfuse
 from converter.targets.repairs.ranks import rerank, sliced_in_rank
 from converter.targets.repairs.views import runs
 
@@ -220,6 +220,6 @@ RULES = [
     find_in_scalar,
     unpack_what_may_be_empty,
     fill_empty_segments,
-    fitting(LITERT),
+    avoid_missing_kernels(LITERT),
     stay_within_xnnpack,
 ]

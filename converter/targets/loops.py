@@ -5,7 +5,7 @@ from __future__ import annotations
 from converter.ir import Program, Sym, Type, Value
 from converter.ir.dims import broadcast
 from converter.ir.types import I32
-from converter.optimize.loops.opened import Carried, OpenLoop, open_loops
+from converter.optimize.loops.editing import Carried, OpenLoop, open_loops
 from converter.optimize.loops.state import row_write
 
 

@@ -14,8 +14,8 @@ from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import Op, Rewrite, rule
 from converter.targets.litert import round_arithmetically
 from converter.targets.narrowing import narrow_integers
-from converter.targets.repairs.fitting import check_kernels, fitting
 from converter.targets.repairs.kernels import CUT, Kernels, typed_values
+from converter.targets.repairs.missing_kernels import avoid_missing_kernels, check_kernels
 from converter.targets.target import Limit, Target
 
 _NAME = "TFLite Micro"
@@ -178,7 +178,7 @@ TARGET = Target(
     has_arena=True,
     modes=("int8", "int16x8"),
     prepare=prepare,
-    rules=[concatenate_in_groups, divide_integers, select_integers, fitting(KERNELS)],
+    rules=[concatenate_in_groups, divide_integers, select_integers, avoid_missing_kernels(KERNELS)],
     final_rules=[round_arithmetically],
     limits=[Limit(refusal)],
     check=check,

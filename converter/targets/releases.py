@@ -9,8 +9,8 @@ from converter.ops import SPECS, Trait
 from converter.ops.versions import OLD_RANK, rank_of
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import Rewrite, Rule, rule
-from converter.targets.repairs.fitting import ANY_OP, spell, unfuse
 from converter.targets.repairs.formulas import Spelling
+from converter.targets.repairs.missing_kernels import ANY_OP, spell, unfuse
 from converter.targets.repairs.ranks import flat_gather, rerank
 from converter.targets.repairs.views import shaped_like
 from converter.targets.target import Limit, Target

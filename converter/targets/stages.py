@@ -12,8 +12,8 @@ from converter.targets.copies import defer_branches, protect_shared_buffers, sep
 from converter.targets.emptiness import guard_empty_axes
 from converter.targets.loops import steer_loops
 from converter.targets.randomness import keep_draws_apart
-from converter.targets.repairs.fitting import check_kernels
 from converter.targets.repairs.kernels import CUT, LITERT
+from converter.targets.repairs.missing_kernels import check_kernels
 from converter.targets.target import Target
 
 

@@ -5,7 +5,7 @@ import pytest
 from converter._schema.tflite import FIRST_RELEASES, option_defaults
 from converter.ir import Node, Quantization, Type, Value
 from converter.ir.types import F16, F32, I8, I16, I32, I64, U8
-from converter.ops import SPECS
+from converter.ops import SPECS, Trait
 from converter.tflite.versions import oldest_runtime, runtime_for, version_of
 from tests.support import small_programs as small
 from tests.support.single_ops import OPS, Sketch
@@ -91,4 +91,5 @@ def test_first_releases():
     assert runtime_for("TILE", 1) == (1, 10, 1)
     assert runtime_for("STABLEHLO_COMPOSITE", 1) == (2, 17, 0)
     assert oldest_runtime(small.doubling()) == (1, 15, 0)
-    assert SPECS.keys() - FIRST_RELEASES.keys() == {"CUSTOM", "ERF", "ERFC"}
+    builtins = {name for name, spec in SPECS.items() if not spec.has(Trait.PSEUDO)}
+    assert builtins - FIRST_RELEASES.keys() == {"CUSTOM"}

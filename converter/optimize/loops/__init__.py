@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from converter.ir import Program
+from converter.optimize.loops.editing import open_loops
 from converter.optimize.loops.hoisting import hoist_invariants, hoist_projections
-from converter.optimize.loops.opened import open_loops
 from converter.optimize.loops.state import drop_unused, keep_last_only, merge_counters
 from converter.options import Options
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from converter.ir import Node, Value
 from converter.ops import Trait, spec_of
-from converter.optimize.loops.opened import OpenLoop
+from converter.optimize.loops.editing import OpenLoop
 from converter.rewrite.builder import Builder
 
 _UNMOVABLE = Trait.IMPURE | Trait.EFFECT | Trait.NEVER_FOLDS

@@ -10,8 +10,8 @@ from converter.errors import ConverterError
 from converter.ir import Array, Node, Program, Type, Value
 from converter.ir.types import F32
 from converter.ops import Trait, has_effect, spec_of
+from converter.optimize.loops.editing import Carried, OpenLoop
 from converter.optimize.loops.hoisting import sequence_of
-from converter.optimize.loops.opened import Carried, OpenLoop
 from converter.optimize.loops.state import row_write
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import Op, is_activated, matches

@@ -6,7 +6,7 @@ from converter.ir import Node, Value
 from converter.ir.types import I32
 from converter.ir.walk import reachable
 from converter.ops import has_effect
-from converter.optimize.loops.opened import Carried, OpenLoop
+from converter.optimize.loops.editing import Carried, OpenLoop
 from converter.rewrite.builder import Builder
 
 

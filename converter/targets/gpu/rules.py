@@ -15,8 +15,8 @@ from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import Op, Rewrite, rule
 from converter.targets.gpu import masks
 from converter.targets.gpu.support import MOST_AXES, OPS, is_static
-from converter.targets.repairs.fitting import ANY_OP, spell, unfuse
 from converter.targets.repairs.formulas import Spelling
+from converter.targets.repairs.missing_kernels import ANY_OP, spell, unfuse
 from converter.targets.repairs.ranks import flat_gather, rerank
 from converter.targets.repairs.views import shaped_like
 

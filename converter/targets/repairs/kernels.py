@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from converter.ir import DType, Graph, Node, Sym, Value
 from converter.limits import MAX_RANK
-from converter.ops import SPECS
+from converter.ops import SPECS, Trait
 from converter.ops.versions import rank_of
 
 CUT = "cut the graph ahead of this node with --output-tensor."
@@ -46,8 +46,8 @@ def has_size_from_data(graph: Graph, x: Value) -> bool:
 
 
 def _litert_takes(op: str, dtype: DType) -> bool:
-    dtypes = SPECS[op].dtypes
-    return dtypes is None or dtype in dtypes
+    spec = SPECS[op]
+    return not spec.has(Trait.PSEUDO) and (spec.dtypes is None or dtype in spec.dtypes)
 
 
 LITERT = Kernels("LiteRT", _litert_takes, lambda op: SPECS[op].max_rank or MAX_RANK)

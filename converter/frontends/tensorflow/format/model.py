@@ -164,7 +164,7 @@ class SavedModel:
         return Checkpoint(self.path / "variables")
 
     def _restored(self, node: str) -> list[Constant]:
-        return [self._checkpoint.tensor(*source) for source in self._saver.sources(node)]
+        return [self._checkpoint.tensor(*entry) for entry in self._saver.stored(node)]
 
     def _tracked(self, node: str) -> list[Constant]:
         """A Keras 3 variable can be saved as two nodes: the saver's, and the signatures'."""
@@ -182,7 +182,7 @@ class SavedModel:
         ] or [
             VariableInfo(node.name, node.attrs["dtype"], node.attrs["shape"])
             for node in self.graph.nodes.values()
-            if node.op in VARIABLE_OPS and self._saver.sources(node.name)
+            if node.op in VARIABLE_OPS and self._saver.stored(node.name)
         ]
 
     def variable(self, node: str) -> Constant | None:

@@ -18,7 +18,7 @@ from converter.ir.types import STRING
 _RESTORING_OPS = ("Assign", "AssignVariableOp", "LookupTableImport", "LookupTableImportV2")
 
 
-class Source(NamedTuple):
+class SavedPart(NamedTuple):
     """A checkpoint entry, and the slice of it where the variable is partitioned."""
 
     key: str
@@ -112,22 +112,22 @@ class Saver:
                 self._restores.append((resource, values))
         self._values = {resource_identity(to.node): values for to, values in self._restores}
 
-    def sources(self, node: str) -> list[Source]:
+    def stored(self, node: str) -> list[SavedPart]:
         """What is restored into a top-level node: a value, keys and values, or nothing."""
         resource = self._tracer.output(Ref(node, 0), self._tracer.top).node
-        return [self._source(value) for value in self._values.get(resource_identity(resource), ())]
+        return [self._stored(value) for value in self._values.get(resource_identity(resource), ())]
 
     @cached_property
     def targets(self) -> dict[str, str]:
         """The top-level node that each checkpoint entry is restored into."""
         return {
-            self._source(value).key: resource.node.name
+            self._stored(value).key: resource.node.name
             for resource, values in self._restores
             for value in values
             if resource.frame is self._tracer.top and value.node.op == "RestoreV2"
         }
 
-    def _source(self, output: Output) -> Source:
+    def _stored(self, output: Output) -> SavedPart:
         node = output.node
         if node.op != "RestoreV2" or len(node.inputs) != 3:
             raise ConverterError(
@@ -135,7 +135,7 @@ class Saver:
                 "Load the model with TensorFlow 2 and save it again.",
             )
         key, spec = (self._string(ref, output) for ref in node.inputs[1:])
-        return Source(key, spec)
+        return SavedPart(key, spec)
 
     def _string(self, ref: Ref, restore: Output) -> str:
         node = self._tracer.output(ref, restore.frame).node

@@ -34,9 +34,9 @@ def spell(b: Builder, node: Node) -> Rewrite:
     return unfuse(b, node) or _SPELLINGS[node.op](b, node)
 
 
-def fitting(kernels: Kernels) -> Rule:
+def avoid_missing_kernels(kernels: Kernels) -> Rule:
     @rule(ANY_OP)
-    def fit_kernel(b: Builder, node: Node) -> Rewrite:
+    def avoid_missing_kernel(b: Builder, node: Node) -> Rewrite:
         # The quantizer reads FAKE_QUANT, so `finish` sees to it.
         if node.op == "FAKE_QUANT":
             return None
@@ -45,7 +45,7 @@ def fitting(kernels: Kernels) -> Rule:
             return _avoid(b, node, dtype, kernels)
         return None if kernels.takes_rank(node) else rerank(b, node, kernels.max_rank(node.op))
 
-    return fit_kernel
+    return avoid_missing_kernel
 
 
 def _avoid(b: Builder, node: Node, dtype: DType, kernels: Kernels) -> Rewrite:

@@ -1,4 +1,4 @@
-"""Of equivalent spellings, those that were measured to run fastest on LiteRT's CPU runtime."""
+"""Of equivalent forms, those that were measured to run fastest on LiteRT's CPU runtime."""
 
 from __future__ import annotations
 
