@@ -112,20 +112,13 @@ class TFLiteConverter:
             "quantize": mode,
             "calibration": self._samples() if mode else None,
             "per_tensor": bool(mode and self._experimental_disable_per_channel),
+            "all_integer": mode in ("int8", "int16x8") and ops <= _INTEGER_OPS,
             "input_type": self.inference_input_type,
             "output_type": self.inference_output_type,
         }
         with tempfile.TemporaryDirectory() as scratch:
             out = Path(scratch, "model.tflite")
-            report = convert(self._saved_model, out, **options)
-            is_integer_only = mode in ("int8", "int16x8") and ops <= _INTEGER_OPS
-            if is_integer_only and report.quantization and (left := report.quantization.float_ops):
-                raise ConverterError(
-                    "supported_ops allows only integer ops, but these stay in float: "
-                    + listing((f"{each.name} ({each.reason})" for each in left), 4),
-                    "Add OpsSet.TFLITE_BUILTINS to supported_ops.",
-                    model=str(self._saved_model),
-                )
+            convert(self._saved_model, out, **options)
             return out.read_bytes()
 
     def _mode(self, ops: set[OpsSet]) -> str | None:

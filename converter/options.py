@@ -131,6 +131,9 @@ class Options:
     )
     input_type: str = _boundary_type(f"{', '.join(BOUNDARY_TYPES)}.")
     output_type: str = _boundary_type("Likewise.")
+    all_integer: bool = _switch(
+        _QUANTIZING, "Never trade integer ops for accuracy.", needs="quantize"
+    )
     per_tensor: bool = _switch(
         _QUANTIZING, "One scale for each weight tensor, not each channel.", needs="quantize"
     )

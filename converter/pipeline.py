@@ -13,6 +13,7 @@ from converter.ir import Program
 from converter.optimize import optimize
 from converter.options import Options
 from converter.progress import Progress, silent
+from converter.quantize.stored_integers import restore_integers
 from converter.rewrite.driver import RuleLog
 from converter.targets import check, conform, finish, narrow_floats, target_of
 
@@ -54,6 +55,7 @@ def build(source: Source, options: Options, progress: Progress = silent) -> Buil
             from converter.quantize.driver import quantize
 
             quantization = quantize(program, target, options, progress)
+        restore_integers(program, target)
     with stage("finish"):
         finish(program, target)
     check(program, target)

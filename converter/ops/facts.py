@@ -41,6 +41,8 @@ class Trait(enum.Flag):
     COMPARES = enum.auto()
     # Its result jumps, so that an error in the last place can become a whole step.
     ROUNDS = enum.auto()
+    # Compares its data with thresholds, and yields what passed.
+    DECIDES = enum.auto()
     # Only adds, subtracts and negates its data.
     ADDS = enum.auto()
     # (x, weights, bias): a layer whose output channels are its last axis.

@@ -7,7 +7,7 @@ import numpy as np
 from converter.ir import Array, Type, Value
 from converter.ir.dims import unify
 from converter.ir.types import I32
-from converter.ops.facts import FIRST_TWO, FLOAT
+from converter.ops.facts import FIRST_TWO, FLOAT, Trait
 from converter.ops.inference import as_dim, common_dtype, entries, ranked
 from converter.ops.spec import define
 
@@ -67,6 +67,6 @@ def _suppress_plainly(
     return [chosen, count]
 
 
-_FACTS = {"data": FIRST_TWO, "dtypes": FLOAT}
+_FACTS = {"data": FIRST_TWO, "dtypes": FLOAT, "traits": Trait.DECIDES}
 define("NON_MAX_SUPPRESSION_V5", _scored_types, _suppress, **_FACTS)
 define("NON_MAX_SUPPRESSION_V4", _plain_types, _suppress_plainly, **_FACTS)

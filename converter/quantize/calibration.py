@@ -89,7 +89,7 @@ def calibrate(
             graph = program.signatures[index].graph
             outputs = list(executor.run(graph, inputs))
             for value, array in zip(graph.inputs, inputs, strict=True):
-                if not value.uses:
+                if value.users in ([], [graph.end]):
                     calibration.record(value, array)
             if is_kept:
                 calibration.calls.append(Example(index, inputs, outputs))

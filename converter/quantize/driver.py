@@ -53,6 +53,9 @@ def quantize(
         recipe=recipe.to_toml(),
     )
     _warn(program, report, poor)
+    if options.all_integer and report.float_ops:
+        left = listing((f"{each.name} ({each.reason})" for each in report.float_ops), 4)
+        program.warn(f"only integer ops were asked for, but these stay in float: {left}.")
     _apply(program, plan)
     return report
 
@@ -85,6 +88,10 @@ def _check_options(target: Target, options: Options, recipe: Recipe) -> None:
                 f"--{side}-type {name} does not fit the mode {recipe.mode}",
                 f"Use --quantize {_BOUNDARY_MODES[name]}.",
             )
+    if options.all_integer and recipe.mode not in ACTIVATION_TYPES:
+        raise UsageError(
+            f"--all-integer does not fit the mode {recipe.mode}", "Use --quantize int8 or int16x8."
+        )
     if recipe.mode not in (FLOAT32, *target.modes):
         raise UsageError(
             f"the mode {recipe.mode} does not fit --target {target.name}, "

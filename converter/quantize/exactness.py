@@ -8,9 +8,31 @@ from collections.abc import Iterator
 from converter.ir import Graph, Node, Program, Value
 from converter.ir.types import F32
 from converter.ops import SPECS, Quant, Trait, is_op
-from converter.quantize.weights import stored_weights
+from converter.quantize.stored_integers import comes_from_bytes
+from converter.quantize.weights import holds_ids, stored_weights
 
 _OUTGROWS = "it works on a variable that accumulates, and would outgrow any range"
+_DECIDES = "rounding could change an index, a whole number or a comparison"
+_IDS = "its table holds whole numbers, which may be ids"
+# For these reasons, a node's constants stay as they are in every mode.
+OF_DECISIONS = (_DECIDES, _IDS)
+# Shorter rows are thresholds, anchors and the like.
+_NARROWEST_EMBEDDING = 8
+
+
+def quantized_nodes(program: Program) -> set[Node]:
+    """Those that the source model had quantized, which stay as they are."""
+
+    def is_small(value: Value) -> bool:
+        source = value.producer
+        is_unpacked = source and source.op == "DEQUANTIZE" and source.operands[0].constant
+        return bool(is_unpacked or value.type.quantization)
+
+    return {
+        node
+        for node in program.nodes
+        if node.op == "DEQUANTIZE" or any(map(is_small, (*node.operands, *node.outputs)))
+    }
 
 
 def exact_nodes(program: Program) -> dict[Node, str]:
@@ -43,24 +65,43 @@ def _feeders(graph: Graph) -> dict[Node, str]:
     """What leads up to an index or a running total, short of the network that it may come from."""
     learned: set[Node | None] = set()
     for node in graph.nodes:
-        if stored_weights(node) or any(value.producer in learned for value in node.operands):
+        if _is_learned(node) or any(value.producer in learned for value in node.operands):
             learned.add(node)
     found: dict[Node, str] = {}
     for node in reversed(graph.nodes):
         if _total(node):
             found[node] = _OUTGROWS
         elif _discretizes(node):
-            found[node] = "rounding could change an index, a whole number or a comparison"
-        elif not (stored_weights(node) or _chooses(node) or node.op == "FAKE_QUANT"):
+            found[node] = _DECIDES
+        elif node.op == "GATHER" and _holds_ids(node):
+            found[node] = _IDS
+        elif not (_chooses(node) or node.op == "FAKE_QUANT"):
             reasons = [found.get(reader) for value in node.outputs for reader in value.users]
-            if any(reasons) and (all(reasons) or node not in learned):
+            is_bookkeeping = any(reasons) and (all(reasons) or node not in learned)
+            if is_bookkeeping and (not _is_learned(node) or _holds_ids(node)):
                 found[node] = next(filter(None, reasons))
     return found
 
 
+def _is_learned(node: Node) -> bool:
+    stored = stored_weights(node)
+    if stored and node.op == "GATHER":
+        rows: int = stored[0].shape[node.options["axis"]]
+        return stored[0].size >= _NARROWEST_EMBEDDING * rows
+    return bool(stored)
+
+
+def _holds_ids(node: Node) -> bool:
+    """Small whole numbers that were stored as bytes are an embedding that is quantized already."""
+    stored = stored_weights(node).values()
+    return any(not comes_from_bytes(data) and holds_ids(data.load()) for data in stored)
+
+
 def _discretizes(node: Node) -> bool:
     takes_floats = is_op(node, Trait.ELEMENTWISE) and node.operands[0].dtype == F32
-    return is_op(node, Trait.ROUNDS) or (takes_floats and node.out.dtype.kind in "biu")
+    return is_op(node, Trait.ROUNDS | Trait.DECIDES) or (
+        takes_floats and node.out.dtype.kind in "biu"
+    )
 
 
 def _chooses(node: Node) -> bool:

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterable
-
-from converter.ir import DType, Node, Quantization
+from converter.ir import DType, Node
 from converter.ir.types import I8, dtype_name
 from converter.ops import SPECS, Quant
+from converter.quantize import overflow
 from converter.quantize.ranges import Ranges
-from converter.quantize.scales import Scales, activations, operand_step, results
+from converter.quantize.scales import activations, results
 from converter.quantize.weights import LayerOperands
 
 NO_RANGE = "neither a sample nor training gave it a range"
 _DROWNED = "a mask or other huge values would leave no steps for the rest"
-# Kernels rescale by less than this.
-_MOST_RESCALING = 256
+LONG_SUM = "it adds up so many terms that an integer could overflow"
+FINE_RESULT = "its result is so much finer than its operands that rescaling could overflow"
 _WIDEST_RANGE = 1e30
 
 
@@ -30,7 +28,9 @@ def kernel_obstacle(node: Node, dtype: DType) -> str | None:
         return "the integer kernel cannot apply its activation"
     if layer and layer.bias and not layer.bias.constant:
         return "its bias is computed at run time"
-    return None
+    if layer and dtype != I8 and not layer.weights.type.is_static:
+        return "its weights have a size that is only known at run time"
+    return LONG_SUM if overflow.sum_overflows(node, dtype) else None
 
 
 def range_obstacle(node: Node, ranges: Ranges) -> str | None:
@@ -44,15 +44,4 @@ def range_obstacle(node: Node, ranges: Ranges) -> str | None:
             return _DROWNED
     if layer and layer.bias and ranges.statistics(layer.bias).has_mask:
         return _DROWNED
-    return None
-
-
-def scale_obstacle(
-    node: Node, scales: Scales, weights: Iterable[Quantization | None]
-) -> str | None:
-    """Where a result is far finer than its operands, the kernel's multiplier overflows."""
-    step = operand_step(node, scales.inputs)
-    step *= math.prod(max(quantization.scales) for quantization in weights if quantization)
-    if step and step >= _MOST_RESCALING * scales.outputs[0].scale:
-        return "its result is smaller than the steps of its operands"
     return None

@@ -12,11 +12,11 @@ from converter.ir import DType, Node, Program
 from converter.ir.types import F32, I8
 from converter.ops import Trait, is_op
 from converter.options import Options
-from converter.quantize import bias, obstacles, rearranging, weights
+from converter.quantize import bias, obstacles, overflow, rearranging, weights
 from converter.quantize.boundary import boundary_encodings
 from converter.quantize.calibration import Calibration
 from converter.quantize.encodings import Encoding
-from converter.quantize.exactness import exact_nodes
+from converter.quantize.exactness import OF_DECISIONS, exact_nodes, quantized_nodes
 from converter.quantize.modes import ACTIVATION_TYPES, DYNAMIC, FLOAT16, FLOAT32, INT16X8
 from converter.quantize.ranges import Ranges
 from converter.quantize.recipe import Override, Recipe
@@ -25,6 +25,9 @@ from converter.quantize.scales import Scales, activations, assign_scales, result
 from converter.quantize.trained import has_trained_ranges
 from converter.quantize.treatments import Treatment, WeightForms, is_table
 from converter.targets import Target
+
+# A very deep layer's weights may lose three bits, so that their sum fits.
+_MOST_COARSENING = 8
 
 
 class Planner:
@@ -45,6 +48,7 @@ class Planner:
         self._bits = 16 if INT16X8 in recipe.modes else 8
         self._forms = WeightForms(options.per_tensor)
         self._exact = exact_nodes(program)
+        self._quantized = quantized_nodes(program)
         is_trained = has_trained_ranges(program)
         self._weight_scales = weights.trained_scales if is_trained else weights.int8_scales
 
@@ -56,7 +60,7 @@ class Planner:
         rules = {
             node: recipe.override_for(node)
             for node in self.program.nodes
-            if not is_op(node, Trait.READS_NO_DATA)
+            if not is_op(node, Trait.READS_NO_DATA) and node not in self._quantized
             if any(value.dtype == F32 for value in (*node.operands, *node.outputs))
         }
         integer, reasons = self._integer_treatments(rules)
@@ -93,10 +97,8 @@ class Planner:
         treatments = {node: Treatment(rules[node].mode, scales=scales[node]) for node in dtypes}
         self._add_weights(treatments)
         for node in dtypes:
-            if why := obstacles.scale_obstacle(
-                node, scales[node], treatments[node].weights.values()
-            ):
-                reasons[node] = why
+            if self._rescaling_overflows(node, treatments[node]):
+                reasons[node] = obstacles.FINE_RESULT
                 del treatments[node]
         return treatments, reasons
 
@@ -106,7 +108,28 @@ class Planner:
         for data in weights.stored_weights(node).values():
             if not np.isfinite(self._forms.measured(weights.int8_scales, data, None)):
                 return "its weights are not all finite"
+        if dtype == I8 and self._forms.coarsening(node) > _MOST_COARSENING:
+            return obstacles.LONG_SUM
         return obstacles.range_obstacle(node, self.ranges) or self._trial(node, dtype, None)
+
+    def _rescaling_overflows(self, node: Node, treatment: Treatment) -> bool:
+        assert treatment.scales
+        inputs, outputs = treatment.scales
+        if not outputs:
+            return False
+        layer, stored = weights.LayerOperands.of(node), treatment.weights.get(1)
+        if not (layer and layer.weights.constant and stored):
+            return outputs[0].scale <= overflow.least_result_scale(node, inputs)
+        step = max(stored.scales)
+
+        def overflows(gain: float) -> bool:
+            return outputs[0].scale <= overflow.least_result_scale(node, inputs, step, gain)
+
+        # The first bound spares nearly all layers a reading of their weights.
+        return overflows(127 * step * overflow.term_count(node)) and overflows(
+            2
+            * self._forms.measured(weights.absolute_sums, layer.weights.constant, layer.axis).max()
+        )
 
     def _stranded(self, integer: set[Node]) -> Iterator[Node]:
         entries = {signature.graph for signature in self.program.signatures}
@@ -130,8 +153,10 @@ class Planner:
                 sharers[layer.weights.constant, axis].append((node, layer, x))
         for (data, axis), users in sharers.items():
             scales = self._forms.measured(self._weight_scales, data, axis)
-            for _, layer, x in users:
+            for node, layer, x in users:
                 least = bias.least_weight_scales(layer, x)
+                if x.dtype == I8:
+                    least = np.maximum(least, self._forms.least_scales(node))
                 scales = np.maximum(scales, least if scales.size > 1 else least.max())
             quantization = weights.symmetric(scales, axis)
             for node, layer, _ in users:
@@ -145,6 +170,9 @@ class Planner:
         mode = DYNAMIC if mode in ACTIVATION_TYPES else mode
         if mode == FLOAT32 or not (weights.stored_weights(node) or mode == FLOAT16):
             return Treatment(FLOAT32, reason)
+        if self._exact.get(node) in OF_DECISIONS:
+            has_constants = weights.stored_weights(node) or self._forms.halves(node).weights
+            return Treatment(FLOAT32, reason or (self._exact[node] if has_constants else None))
         why = self._forms.obstacle(node, mode) if weights.stored_weights(node) else None
         for treatment in () if why else self._forms.of(node, mode):
             if treatment.weights and not (why := self._refusal(node, treatment)):

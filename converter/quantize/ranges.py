@@ -133,6 +133,10 @@ class Ranges:
                 return Range(-self._reach / 2, self._reach / 2)
             case "RELU":
                 return Range(low=0)
+            case "HARD_SWISH":
+                return Range(low=-3)
+            case "GELU":
+                return Range(low=-math.sqrt(2 * self._reach) - 0.5)
             case "RELU6":
                 return Range(0, 6)
             case "ADD" | "SUB" | "MUL" if self._has_mask(node.operands[position]):

@@ -6,14 +6,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
+import numpy as np
+
 from converter._schema.tflite import option_defaults
 from converter.ir import Constant, Graph, Node, Program, Quantization, Signature, Type, Value
-from converter.ir.types import I16, I32, U8
+from converter.ir.types import F32, I16, I32, U8
 from converter.ops import SPECS, Trait, has_effect, is_op
 from converter.quantize import weights
 from converter.quantize.bias import integer_bias
 from converter.quantize.encodings import FLOAT, Encoding
 from converter.quantize.modes import DYNAMIC
+from converter.quantize.overflow import can_requantize
 from converter.quantize.treatments import Treatment, is_lookup
 from converter.rewrite.builder import Builder
 from converter.runtime.quantized.affine import quantize
@@ -121,6 +124,11 @@ class _Rewriter:
             at: self._stored(node.operands[at], each) for at, each in treatment.weights.items()
         }
         spec, layer = SPECS[node.op], weights.LayerOperands.of(node)
+        if layer and not layer.bias and inputs[spec.input].dtype == I16:
+            # Only with a bias of 64 bits do the kernels add up in 64 bits.
+            layer = layer._replace(
+                bias=self._b.const(np.zeros(layer.weights.shape[layer.axis], F32))
+            )
         if layer and layer.bias and spec.bias:
             kernel = treatment.weights.get(1) or inputs[1].quantization
             assert kernel
@@ -130,6 +138,8 @@ class _Rewriter:
             value and (replaced.get(position) or self._read(value, inputs.get(position)))
             for position, value in enumerate(node.inputs)
         ]
+        if spec.bias in replaced:
+            operands[spec.bias :] = [replaced[spec.bias]]
         options = dict(node.options)
         if "pot_scale_int16" in options and outputs[0].dtype == I16:
             options["pot_scale_int16"] = False
@@ -166,7 +176,11 @@ class _Rewriter:
     def _convert(self, value: Value, encoding: Encoding) -> Value:
         if Encoding.of(value) == encoding:
             return value
-        if {value.dtype, encoding.dtype} == {U8, I16}:
+        is_direct = FLOAT in (Encoding.of(value), encoding) or (
+            {value.dtype, encoding.dtype} != {U8, I16}
+            and can_requantize(Encoding.of(value), encoding)
+        )
+        if not is_direct:
             return self._convert(self._convert(value, FLOAT), encoding)
         if (value, encoding) not in self._converted:
             result = Value(Type(encoding.dtype, value.type.dims, encoding.quantization))

@@ -12,14 +12,15 @@ from converter.ir.graph import RETURN
 from converter.ir.types import F32, I8
 from converter.ops import SPECS, Quant, Trait, is_op
 from converter.quantize.encodings import Encoding, least_error_range
+from converter.quantize.overflow import least_result_scale
 from converter.quantize.ranges import Range, Ranges
 from converter.quantize.trained import trained_quantization
 from converter.quantize.weights import LayerOperands
 
 # A tensor with other readers is converted, rather than given a range this many times its own.
 _MOST_WIDENING = 4
-# A result with finer steps, relative to its operands', would only show their rounding.
-_FINEST_RESULT = 2**-7
+# Keeps a scale clear of its limit, whatever float32 rounds it to.
+_CLEARANCE = 1.01
 # XNNPACK adds only operands whose step is at least a 1024th of the result's.
 _FINEST_ADDEND = 2**-9
 
@@ -42,12 +43,6 @@ def activations(node: Node) -> dict[int, Value]:
 
 def results(node: Node) -> dict[int, Value]:
     return {position: value for position, value in enumerate(node.outputs) if value.dtype == F32}
-
-
-def operand_step(node: Node, inputs: Mapping[int, Encoding]) -> float:
-    """The step of what a kernel computes before it rescales, weights aside. 0 if it does not."""
-    spec, steps = SPECS[node.op], [encoding.scale for encoding in inputs.values()]
-    return spec.step(steps) if spec.quant is Quant.RESCALES and results(node) else 0
 
 
 class _Group:
@@ -112,7 +107,7 @@ class _Groups:
     def scales(self, node: Node) -> Scales:
         operands = {} if _keeps_scale(node) else activations(node)
         inputs = {at: self._encoding(value, node) for at, value in operands.items()}
-        least = 0 if LayerOperands.of(node) else operand_step(node, inputs) * _FINEST_RESULT
+        least = 0 if LayerOperands.of(node) else least_result_scale(node, inputs) * _CLEARANCE
         outputs = {at: self._encoding(value, node, least) for at, value in results(node).items()}
         if _keeps_scale(node):
             return Scales(dict.fromkeys(activations(node), outputs[0]), outputs)

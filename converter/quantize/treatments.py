@@ -10,14 +10,17 @@ import numpy as np
 from converter.ir import Array, Constant, Node, Quantization
 from converter.ir.types import F16, F32
 from converter.ops import SPECS
-from converter.quantize import weights
+from converter.quantize import overflow, weights
 from converter.quantize.modes import DYNAMIC, FLOAT16, WEIGHTS_INT4, WEIGHTS_INT8
 from converter.quantize.scales import Scales
+from converter.quantize.stored_integers import comes_from_bytes
 
 # Fewer weights save less than their scales and an extra op cost.
 _FEWEST_WEIGHTS = 256
 # A smaller layer gains next to nothing from 4 bits or from a hybrid kernel, but loses as much.
 _LARGE = 1024
+# Without XNNPACK, a dense layer with fewer units has no kernel for blocks.
+_FEWEST_BLOCKED_UNITS = 4
 _HALF = np.finfo(F16)
 
 
@@ -69,6 +72,22 @@ class WeightForms:
             axis = node.operands[1].rank - (2 if node.options["adj_y"] else 1)
         return [None] if axis is None or self._per_tensor else [axis, None]
 
+    def least_scales(self, node: Node) -> Array:
+        """The finest weights, by channel, whose products with int8 inputs add up in int32."""
+        layer = weights.LayerOperands.of(node)
+        if not (layer and layer.weights.constant and overflow.is_deep(overflow.term_count(node))):
+            return np.zeros(1)
+        sums = self.measured(weights.absolute_sums, layer.weights.constant, layer.axis)
+        return overflow.least_weight_scales(sums, overflow.term_count(node))
+
+    def coarsening(self, node: Node) -> float:
+        """How many times coarser than need be that makes them."""
+        least, layer = self.least_scales(node), weights.LayerOperands.of(node)
+        if not (least.any() and layer and layer.weights.constant):
+            return 0
+        finest = self.measured(weights.int8_scales, layer.weights.constant, layer.axis)
+        return float((least / finest).max())
+
     def obstacle(self, node: Node, mode: str) -> str | None:
         """Why the node's weights must stay as they are."""
         stored = weights.stored_weights(node).values()
@@ -77,7 +96,9 @@ class WeightForms:
         largest = [self.measured(weights.int8_scales, data, None) * 127 for data in stored]
         if not np.isfinite(largest).all():
             return "its weights are not all finite"
-        if mode == FLOAT16 and not self.halves(node).weights:
+        if mode == FLOAT16 and not (
+            any(map(comes_from_bytes, stored)) or self.halves(node).weights
+        ):
             return "its weights are beyond the range of float16"
         return None
 
@@ -88,6 +109,7 @@ class WeightForms:
             for position, value in enumerate(node.inputs)
             if value and value.constant and value.dtype == F32
             if value.constant.size >= _FEWEST_WEIGHTS and self.measured(_fits_half, value.constant)
+            if not comes_from_bytes(value.constant)
         ]
         return Treatment(FLOAT16, weights=dict.fromkeys(positions))
 
@@ -101,6 +123,7 @@ class WeightForms:
             yield from self._int4(node, stored)
         has_kernel = SPECS[node.op].hybrid
         is_hybrid = mode == DYNAMIC and is_large and has_kernel and has_kernel(node)
+        is_hybrid = is_hybrid and self.coarsening(node) <= 1
         for form in [DYNAMIC, WEIGHTS_INT8] if is_hybrid else [WEIGHTS_INT8]:
             for axis in self.axes(node):
                 scales = {
@@ -117,7 +140,15 @@ class WeightForms:
         if not (is_matrix or node.op in ("CONV_2D", "TRANSPOSE_CONV")):
             return
         ((position, data),) = stored.items()
-        if is_matrix and not self._per_tensor and not data.shape[-1] % weights.BLOCK_SIZE:
+        # A lookup starts each row at a whole byte.
+        if node.op == "GATHER" and data.shape[-1] % 2:
+            return
+        has_blocks = node.op == "GATHER" or data.shape[0] >= _FEWEST_BLOCKED_UNITS
+        if (
+            is_matrix
+            and has_blocks
+            and not (self._per_tensor or data.shape[-1] % weights.BLOCK_SIZE)
+        ):
             scales = self.measured(weights.block_scales, data)
             blocks = weights.symmetric(scales, bits=4, block_size=weights.BLOCK_SIZE)
             yield Treatment(WEIGHTS_INT4, weights={position: blocks})

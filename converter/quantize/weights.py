@@ -58,6 +58,16 @@ def magnitudes(rows: Array) -> Array:
     return largest
 
 
+def absolute_sums(weights: Array, axis: int | None) -> Array:
+    return np.asarray(np.abs(by_channel(weights, axis)).sum(axis=1, dtype=np.float64))
+
+
+def holds_ids(table: Array) -> bool:
+    """Whole numbers stand for something, such as a class, and a near miss is another thing."""
+    parts = (np.asarray(table.flat[:256]), table)
+    return all(np.array_equal(part, np.rint(part)) for part in parts) and bool(table.any())
+
+
 def int8_scales(weights: Array, axis: int | None) -> Array:
     return np.maximum(magnitudes(by_channel(weights, axis)) / 127, _SMALLEST_SCALE)
 

@@ -135,6 +135,13 @@ def test_integer_inputs_and_outputs_leave_no_float_tensor(name):
     assert result.sqnr() > 30
 
 
+def test_all_integer_names_what_has_no_integer_kernel():
+    b = Net()
+    result = b.quantized(b.ELU(two_layers(b)), all_integer=True)
+    assert "stay in float: head (the op has no int8 kernel)" in result.program.warnings[0]
+    assert result.sqnr() > 30
+
+
 @pytest.mark.parametrize("mode", ["dynamic", "int8", "weights-int8", "weights-int4"])
 def test_an_old_runtime_gets_forms_that_it_knows(mode):
     b = Net()
@@ -158,6 +165,7 @@ def test_the_default_mode_depends_on_having_samples(samples, mode):
         ("dynamic", {"samples": None, "min_sqnr": 20}, "--min-sqnr needs samples"),
         ("dynamic", {"input_type": "int8"}, "--input-type int8 does not fit the mode dynamic"),
         ("dynamic", {"target": "micro"}, "does not fit --target micro"),
+        ("dynamic", {"all_integer": True}, "--all-integer does not fit"),
         ("int8", {"output_type": "int16"}, "Use --quantize int16x8"),
         ("int8", {"samples": [[np.full((64, 64), np.nan, np.float32)]]}, "NaN"),
         ("int8", {"samples": [{"y": np.zeros((64, 64), np.float32)}]}, "x0"),

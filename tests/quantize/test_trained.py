@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from converter import ConverterError
+from converter import ConverterError, convert
 from converter.quantize.trained import has_trained_ranges
 from tests.support.quantized import Net, run_real
 
@@ -50,3 +50,25 @@ def test_ranges_carry_through_a_concatenation():
     result = b.quantized(joined, samples=None, output_type="int8")
     assert not result.report.float_ops
     assert result.sqnr() > 35
+
+
+@pytest.mark.tensorflow
+@pytest.mark.parametrize("narrow_range", [True, False])
+@pytest.mark.parametrize("version", ["V2", "V3"])
+def test_quantize_and_dequantize_states_a_trained_range(tmp_path, version, narrow_range):
+    import tensorflow as tf
+
+    def ranged(x, bound):
+        op = getattr(tf.raw_ops, f"QuantizeAndDequantize{version}")
+        limits = {"input_min": -bound, "input_max": bound, "range_given": True, "num_bits": 8}
+        return op(input=x, narrow_range=narrow_range, **limits)
+
+    random = np.random.default_rng(0)
+    x, weights = (random.uniform(-1, 1, (64, 64)).astype(np.float32) for _ in range(2))
+    model = tf.function(lambda x0: {"y0": ranged(ranged(x0, 0.9) @ ranged(weights, 1.0), 5.0)})
+    signature = model.get_concrete_function(tf.TensorSpec(x.shape, name="x0"))
+    tf.saved_model.save(tf.Module(), tmp_path / "model", signatures=signature)
+    report = convert(tmp_path / "model", tmp_path / "m.tflite", quantize="int8", input_type="int8")
+    assert not report.quantization.float_ops
+    actual = run_real((tmp_path / "m.tflite").read_bytes(), [x])["y0"]
+    assert np.mean(np.abs(actual - model(x)["y0"]) > 1e-5) < 0.01

@@ -3,7 +3,7 @@
 import copy
 
 import numpy as np
-from ai_edge_litert.interpreter import Interpreter
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from converter.ir import Graph, Port, Signature
 from converter.options import Options
@@ -69,10 +69,11 @@ class Quantized:
     def nodes(self, op):
         return [node for node in self.program.nodes if node.op == op]
 
-    def sqnr(self, samples=None, key=None):
+    def sqnr(self, samples=None, key=None, *, xnnpack=True):
         """Of the worst output, with both models on LiteRT."""
         samples = samples or self.samples
-        expected, actual = (run_real(each, samples, key) for each in (self.float_model, self.model))
+        expected = run_real(self.float_model, samples, key)
+        actual = run_real(self.model, samples, key, xnnpack=xnnpack)
         return min(decibels(expected[name], actual[name]) for name in expected)
 
 
@@ -94,8 +95,10 @@ def run_stored(runner, samples):
     return runner(**feeds)
 
 
-def run_real(model, samples, key=None):
-    runner = Interpreter(model_content=model).get_signature_runner(key)
+def run_real(model, samples, key=None, *, xnnpack=True):
+    kernels = OpResolverType.AUTO if xnnpack else OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+    interpreter = Interpreter(model_content=model, experimental_op_resolver_type=kernels)
+    runner = interpreter.get_signature_runner(key)
     outputs = run_stored(runner, samples)
     for name, detail in runner.get_output_details().items():
         scale, zero_point = detail["quantization"]

@@ -11,6 +11,7 @@ from converter.compose.layout import align_leading
 from converter.errors import ConverterError
 from converter.frontends.tensorflow.format import TfNode
 from converter.frontends.tensorflow.lowering.registry import lowers
+from converter.frontends.tensorflow.lowering.scope import Scope
 from converter.ir import DType, Value
 from converter.ir.types import F32
 from converter.rewrite.builder import Builder
@@ -41,7 +42,7 @@ def _symmetric_scale(b: Builder, low: Value, high: Value, first: int, last: int)
 @lowers("QuantizeAndDequantizeV2", "QuantizeAndDequantizeV4")
 @lowers("QuantizeAndDequantizeV3", limits="`num_bits` must be constant.")
 def quantize_and_dequantize(
-    b: Builder,
+    b: Scope,
     x: Value,
     *operands: Value,
     node: TfNode,
@@ -65,6 +66,13 @@ def quantize_and_dequantize(
     last = 2 ** (num_bits - signed_input) - 1
     first = narrow_range - last - 1 if signed_input else 0
     scale = _symmetric_scale(b, _along(b, low, x, axis), _along(b, high, x, axis), first, last)
+    is_trained = range_given and num_bits == 8 and scale.constant and scale.type.size == 1
+    if is_trained and b.options.is_quantized and x.dtype == F32 and not x.constant:
+        # The quantizer reads the range from this op, which rounds ties in its own way.
+        step = 1 / scale.array().item()
+        if 1e-30 < step < 1e30:
+            x = b.MAXIMUM(x, first * step) if last - first < 255 else x
+            return b.FAKE_QUANT(x, num_bits=8, min=(last - 255) * step, max=last * step)
     steps = b.MUL(x, scale)
     if range_given:
         steps = clip(b, steps, first, last)

@@ -1,0 +1,85 @@
+"""What no mode may round, and what is stored in integers already."""
+
+import numpy as np
+import pytest
+
+from converter.ir.types import F32, I32
+from converter.options import QUANTIZE_MODES, Options
+from tests.support.pipeline import built
+from tests.support.quantized import Net, run_real, two_layers
+from tests.support.small_programs import file_of
+
+
+@pytest.mark.parametrize("mode", QUANTIZE_MODES)
+@pytest.mark.parametrize("dtype", [F32, I32])
+def test_ids_in_a_table_stay_whole(mode, dtype):
+    b = Net()
+    ids = b.random.permutation(5000).astype(F32).reshape(-1, 10)
+    result = b.quantized(b.cast(b.GATHER(ids, b.given([3, 4])), dtype), mode)
+    np.testing.assert_array_equal(run_real(result.model, b.samples)["y0"], ids[3:5])
+
+
+@pytest.mark.parametrize("mode", QUANTIZE_MODES)
+@pytest.mark.parametrize("is_looked_up", [True, False])
+def test_thresholds_are_not_rounded(mode, is_looked_up):
+    b = Net()
+    limits = b.normal(2048)
+    margins = np.resize(F32.type([1e-5, -1e-5]), 2048)
+    picked = b.GATHER(limits, b.given(np.arange(2048, dtype=I32))) if is_looked_up else limits
+    result = b.quantized(b.GREATER(b.given(limits + margins), picked), mode)
+    np.testing.assert_array_equal(run_real(result.model, b.samples)["y0"], margins > 0)
+
+
+@pytest.mark.parametrize("mode", ["int8", "int16x8", "float16"])
+def test_boxes_are_decoded_in_float(mode):
+    b = Net()
+    corners = b.random.uniform(0, 5000, (128, 2))
+    anchors = np.hstack([corners, corners + 3]).astype(F32).repeat(2, axis=0)
+    boxes = b.ADD(b.MUL(b.dense(b.input(256, 16), 4), 0.05), anchors)
+    scores = b.given(b.random.uniform(0.5, 1, 256).astype(F32))
+    limits = np.int32(256), np.float32(0.5), np.float32(0)
+    result = b.quantized(b.emit_all("NON_MAX_SUPPRESSION_V4", boxes, scores, *limits), mode)
+    assert run_real(result.model, b.samples)["y1"] == 128
+    assert result.sqnr() > 100
+
+
+def test_a_network_ahead_of_a_threshold_is_still_quantized():
+    b = Net()
+    rows = b.GATHER(b.normal(500, 64), b.given([1, 2]))
+    result = b.quantized(b.GREATER(b.dense(rows, 64), 0.0), "dynamic", samples=None)
+    assert len(result.model) < 0.35 * len(result.float_model)
+
+
+def test_an_input_that_is_passed_through_has_a_range():
+    b = Net()
+    assert b.quantized(b.input(4, 64), input_type="int8", output_type="int8").sqnr() > 35
+
+
+@pytest.mark.parametrize("mode", [None, "float16"])
+@pytest.mark.parametrize(
+    ("dtype", "zero_point", "shape"),
+    [("int8", 0, ()), ("int8", 0, (96, 1)), ("int8", 0, (128,)), ("uint8", 100, (96, 1))],
+)
+def test_weights_that_are_stored_as_bytes_stay_small(mode, dtype, zero_point, shape):
+    b = Net()
+    stored = b.random.integers(0, 256, (96, 128)).astype(dtype)
+    scales = np.asarray(b.random.uniform(0.01, 0.02, shape), F32)
+    weights = b.MUL(b.SUB(b.cast(b.const(stored), F32), zero_point), scales)
+    program = b.finish(b.FULLY_CONNECTED(b.input(4, 128), weights, None))
+    model = file_of(built(program, Options(quantize=mode)).program)
+    assert len(model) < 1.3 * stored.size
+    expected = b.samples[0] @ ((stored.astype(F32) - zero_point) * scales).T
+    for xnnpack in (True, False):
+        actual = run_real(model, b.samples, xnnpack=xnnpack)["y0"]
+        np.testing.assert_allclose(actual, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("mode", QUANTIZE_MODES)
+@pytest.mark.parametrize("first", ["int8", "dynamic", "weights-int8", "weights-int4"])
+def test_what_is_quantized_already_stays_as_it_is(first, mode):
+    b = Net()
+    once = b.quantized(two_layers(b), first)
+    expected = run_real(once.model, b.samples)["y0"]
+    options = Options(quantize=mode, calibration={None: lambda: [b.samples]}, no_optimize=True)
+    again = file_of(built(once.program, options).program)
+    np.testing.assert_array_equal(run_real(again, b.samples)["y0"], expected)
