@@ -96,6 +96,11 @@ class Options:
     output_order: tuple[str, ...] = _option(
         _PORTS, parsers.names, "The outputs' positions in the file.", "A,B", default=()
     )
+    text_as_bytes: bool = _switch(
+        _PORTS,
+        "Take and return strings as zero-padded uint8, and convert string ops.",
+        selects=True,
+    )
 
     target: str = _option(
         _WHERE, Choice(TARGETS), "Whose kernels the model must fit. Default: cpu.", default="cpu"

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
-from converter.frontends.tensorflow.lowering.registry import LOWERINGS
+from converter.frontends.tensorflow.lowering.registry import all_lowerings
 
 PAGE = Path(__file__).with_name("ops.md")
 
@@ -25,7 +25,7 @@ cannot convert is refused with the node's name, the cause and a remedy.
 | float64, complex128 | Computed in 32 bits, with a warning. Inputs and outputs keep their types. |
 | float16, bfloat16 | Computed in float32. A `Cast` to either type rounds as TensorFlow does. |
 | int64 | Exact where LiteRT's kernels allow, and otherwise computed in int32, with a warning. |
-| Strings | Only ops that LiteRT has a string kernel for, such as `GatherV2` but not `ConcatV2`. |
+| Strings | Need [`--text-as-bytes`](text.md), but for lookups, `Equal`, `GatherV2` and the like. |
 | NaN | LiteRT's kernels do not all pass NaN on. With XNNPACK, `Exp` of NaN is 0. |
 | Invalid operands | Where TensorFlow raises an error at run time, the model may return a value. |
 
@@ -60,11 +60,11 @@ def _listed(ops: Iterable[str]) -> str:
 
 def render() -> str:
     by_limit = defaultdict(list)
-    for op in sorted(LOWERINGS):
-        by_limit[LOWERINGS[op].limits].append(op)
+    for op in sorted(all_lowerings()):
+        by_limit[all_lowerings()[op].limits].append(op)
     by_letter = itertools.groupby(by_limit.pop(""), key=lambda op: op[0])
     return _TEMPLATE.format(
-        count=len(LOWERINGS),
+        count=len(all_lowerings()),
         limited="\n".join(f"| {_listed(ops)} | {limit} |" for limit, ops in by_limit.items()),
         others="\n".join(f"| {letter} | {_listed(ops)} |" for letter, ops in by_letter),
     )

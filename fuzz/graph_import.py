@@ -17,13 +17,13 @@ from google.protobuf import text_format
 import converter
 from converter.frontends.tensorflow.format.folder import find_graph_file, read_meta_graphs
 from converter.frontends.tensorflow.format.protos import message_class
-from converter.frontends.tensorflow.lowering.registry import LOWERINGS
+from converter.frontends.tensorflow.lowering.registry import all_lowerings
 from fuzz import harness
 
 MODELS = sorted((Path(__file__).parents[1] / "testdata").glob("*/saved_model"))
 # The kind of edit, the node, and two numbers that the edit uses as it likes.
 EDIT = struct.Struct("<BHHB")
-_OPS = [*sorted(LOWERINGS), "Enter", "Exit", "LoopCond", "Merge", "NextIteration", "Switch"]
+_OPS = [*sorted(all_lowerings()), "Enter", "Exit", "LoopCond", "Merge", "NextIteration", "Switch"]
 _NUMBERS = [0, 1, 2, 3, 7, -1, -2, -9, 1000, 2**20, 2**31 - 1, -(2**31)]
 _ATTRIBUTES = [
     *(f"i: {number}" for number in _NUMBERS),

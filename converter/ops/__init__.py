@@ -17,6 +17,7 @@ from converter.ops import (  # noqa: F401
     resize,
     shapes,
     slicing,
+    spans,
     spectral,
     state,
     suppression,

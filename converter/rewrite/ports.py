@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Collection, Sequence
 
 from converter.errors import ConverterError, listing
 from converter.ir import Sym, Type
+from converter.ir.types import U8
 from converter.options import Options
 
 
@@ -44,3 +46,10 @@ def pinned(key: str, type: Type, options: Options) -> Type:
     if options.batch_size and type.dims and isinstance(type.dims[0], Sym):
         return type.with_shape((options.batch_size, *type.dims[1:]))
     return type
+
+
+def pinned_bytes(key: str, strings: Type, options: Options) -> Type:
+    """Likewise for strings that come as bytes, whose axis is never the batch."""
+    if strings.dims == ():
+        options = dataclasses.replace(options, batch_size=None)
+    return pinned(key, Type(U8, None if strings.dims is None else (*strings.dims, Sym())), options)

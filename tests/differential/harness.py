@@ -133,7 +133,10 @@ def _shapes(call):
 
 
 def _fitted(model, options):
-    """Only the calls that a file with fixed shapes takes, and for Micro without int64."""
+    """Only the calls that a file with fixed shapes takes, and in the types that it has."""
+    if options.get("text_as_bytes"):
+        calls, answers = ([_as_bytes(x) for x in each] for each in (model.calls, model.answers))
+        model = model._replace(calls=calls, answers=answers)
     if "target" not in options:
         return model
     kept = [at for at, call in enumerate(model.calls) if _shapes(call) == _shapes(model.calls[0])]
@@ -141,6 +144,13 @@ def _fitted(model, options):
     if options["target"] == "micro":
         calls, answers = ([_without_int64(x) for x in each] for each in (calls, answers))
     return model._replace(calls=calls, answers=answers)
+
+
+def _as_bytes(arrays):
+    texts = {
+        key: np.asarray(x, object) for key, x in arrays.items() if np.asarray(x).dtype.kind in "OS"
+    }
+    return arrays | {key: x.astype("S")[..., None].view(np.uint8) for key, x in texts.items()}
 
 
 def _without_int64(arrays):
@@ -160,7 +170,8 @@ def _convert(model, path, options):
 
 def _may_refuse(model, draw, error):
     """A case must convert as it is written. A twist may take it beyond a target's limits."""
-    pattern = draw.refusal or (draw.has_strings and "no kernel .* string")
+    has_strings = draw.has_strings and not draw.options.get("text_as_bytes")
+    pattern = draw.refusal or (has_strings and "no kernel .* string")
     if pattern and re.search(pattern, str(error)):
         return True
     if re.search("holds NaN|no finite range", error.cause):

@@ -22,6 +22,7 @@ OPTIONS = {
     "gpu": {"target": "gpu"},
     "old": {"runtime_version": "2.8"},
     "unroll": {"rnn": "unroll"},
+    "bytes": {"text_as_bytes": True},
     "unoptimized": {"no_optimize": True},
 }
 TWISTS = (*VALUES, *SHAPES, *OPTIONS)

@@ -1,6 +1,6 @@
 """docs/ops.md says what the code does."""
 
-from converter.frontends.tensorflow.lowering.registry import LOWERINGS
+from converter.frontends.tensorflow.lowering.registry import all_lowerings
 from docs.generate_ops import PAGE, render
 
 
@@ -10,4 +10,4 @@ def test_the_page_is_fresh():
 
 def test_the_page_lists_each_op():
     page = render()
-    assert [op for op in LOWERINGS if f"`{op}`" not in page] == []
+    assert [op for op in all_lowerings() if f"`{op}`" not in page] == []

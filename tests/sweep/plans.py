@@ -9,7 +9,7 @@ from tests.differential.twists import MODES, SHAPES, VALUES
 # These have more ways to go wrong than a case of one op, and together get half of the seeds.
 _OPEN_ENDED = {"network": 90, "mixed_graph": 120, "graph_with_flow": 50, "pointwise_graph": 40}
 _OPEN_ENDED |= {"trained_with_ranges": 50, "integer_graph": 30}
-_BY_FAMILY = {"graphs": 8, "exactness": 3}
+_BY_FAMILY = {"graphs": 8, "exactness": 3, "text": 2}
 _INTEGER_IO = {"int8": ["int8-io", "uint8-io"], "int16x8": ["int16-io"]}
 
 
@@ -40,4 +40,4 @@ def _twists(rng, family):
         twists += maybe(0.3, _INTEGER_IO[mode[0]]) if mode[0] in _INTEGER_IO else []
     else:
         twists = (["extreme"] if family == "exactness" else maybe(0.4, VALUES)) + maybe(0.5, SHAPES)
-    return twists + target + maybe(0.15, ["unroll", "unoptimized"])
+    return twists + target + maybe(0.15, ["unroll", "unoptimized"]) + maybe(0.3, ["bytes"])

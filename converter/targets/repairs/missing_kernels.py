@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from converter.errors import ConverterError, listing
 from converter.ir import DType, Node, Program
-from converter.ir.types import BOOL, C64, F32, I32, I64, dtype_name
+from converter.ir.types import BOOL, C64, F32, I32, I64, STRING, dtype_name
 from converter.ops import SPECS, Trait
 from converter.ops.versions import rank_of
 from converter.rewrite.builder import Builder
@@ -77,9 +77,12 @@ def _misfit(node: Node, kernels: Kernels, way_out: str) -> ConverterError | None
         if not usable:
             remedy = f"Change the model, or {way_out}"
             return ConverterError(f"{kernels.name} has no kernel for this op", remedy)
+        change = (
+            "Pass --text-as-bytes" if dtype == STRING else f"Use {listing(usable)} in the model"
+        )
         return ConverterError(
             f"{kernels.name} has no kernel for this op on {dtype_name(dtype)}",
-            f"Use {listing(usable)} in the model, or {way_out}",
+            f"{change}, or {way_out}",
         )
     if not kernels.takes_rank(node):
         most = kernels.max_rank(node.op)

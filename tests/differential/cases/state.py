@@ -192,14 +192,6 @@ def restored_table(d, op):
     return [table.lookup(d.tensor(lambda: column(d, key, 4))), table.size()]
 
 
-@cases("StringToHashBucketFast StringToHashBucket StringToHashBucketStrong")
-def hash_bucket(d, op):
-    buckets = d.choice(1, 1, 1, 5)
-    d.refusal = "no TFLite builtin" if buckets > 1 else None
-    words = d.values(d.shape((1, 2)), "string", constant=False)
-    return call(op, words, buckets, *[[1, 2]] * op.endswith("Strong"))
-
-
 @cases("InitializeTable InitializeTableV2 LookupTableImport")
 def older_table(d, op):
     """Until TensorFlow 1.2, a table's handle was a reference to two strings."""

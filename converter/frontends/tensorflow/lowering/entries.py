@@ -16,9 +16,9 @@ from converter.frontends.tensorflow.lowering.structure.nesting import nest
 from converter.frontends.tensorflow.lowering.structure.steps import FORWARD, Body, Steps
 from converter.ir import Port, Type
 from converter.ir.program import DEFAULT_KEY
-from converter.ir.types import RESOURCE, VARIANT
+from converter.ir.types import RESOURCE, STRING, VARIANT
 from converter.options import Options
-from converter.rewrite.ports import check_port_names, ordered, pinned
+from converter.rewrite.ports import check_port_names, ordered, pinned, pinned_bytes
 
 _PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
 
@@ -33,6 +33,8 @@ class Export(NamedTuple):
     outputs: list[Port]
     # Every step that a cut may name.
     steps: Steps
+    # The keys of the inputs that are strings in the model, and bytes here.
+    text_inputs: frozenset[str]
 
 
 def exports(model: SavedModel, options: Options, inliner: Inliner) -> list[Export]:
@@ -137,14 +139,17 @@ def _endpoints(cuts: list[Cut], steps: Steps) -> dict[str, Endpoint]:
 def _export(model: SavedModel, entry: Entry, steps: Steps, options: Options) -> Export:
     inputs = positioned(entry.inputs, options.input_order, "--input-order")
     outputs = positioned(entry.outputs, options.output_order, "--output-order")
-    types = []
+    types, texts = [], set()
     for key, endpoint in inputs.items():
         name = endpoint.ref.node
         node = steps[name].node if name in steps else model.graph.nodes[name]
         with located(node=name, op=node.op):
-            types.append(pinned(key, _input_type(node, endpoint), options))
+            type = _input_type(node, endpoint)
+            if options.text_as_bytes and type.dtype == STRING:
+                texts.add(key)
+            types.append((pinned_bytes if key in texts else pinned)(key, type, options))
     body = nest(steps, [end.ref for end in inputs.values()], [end.ref for end in outputs.values()])
-    return Export(entry.key, body, _ports(inputs), types, _ports(outputs), steps)
+    return Export(entry.key, body, _ports(inputs), types, _ports(outputs), steps, frozenset(texts))
 
 
 def _ports(endpoints: dict[str, Endpoint]) -> list[Port]:

@@ -55,20 +55,33 @@ def _lower_exports(root: Scope, chosen: list[Export]) -> Outcome:
     for export in chosen:
         graph = Graph(export.key, [Value(type) for type in export.input_types])
         b = replace(root, program=outcome.program, graph=graph, lost_effects=[])
-        edges = b.evaluate(export.body, graph.inputs)
-        results = [
-            _output(b, edge, ref.node) for edge, ref in zip(edges, export.body.results, strict=True)
-        ]
-        if refused := Refused.among([*results, *b.lost_effects]):
-            outcome.failures[export.key] = list(refused.failures)
+        if failures := _lower_export(b, export):
+            outcome.failures[export.key] = failures
         else:
-            graph.outputs = [result for result in results if isinstance(result, Value)]
             outcome.program.signatures.append(
                 Signature(export.key, graph, export.inputs, export.outputs)
             )
     for graph in reversed(outcome.program.graphs):
         graph.prune(has_effect)
     return outcome
+
+
+def _lower_export(b: Scope, export: Export) -> list[Failure]:
+    arguments = b.graph.inputs
+    if export.text_inputs:
+        from converter.frontends.tensorflow.lowering.text.signatures import inputs_as_strings
+
+        arguments = inputs_as_strings(b, export)
+    edges = zip(b.evaluate(export.body, arguments), export.body.results, strict=True)
+    results = [_output(b, edge, ref.node) for edge, ref in edges]
+    if refused := Refused.among([*results, *b.lost_effects]):
+        return list(refused.failures)
+    b.graph.outputs = [result for result in results if isinstance(result, Value)]
+    if b.options.text_as_bytes or b.state.text_steps:
+        from converter.frontends.tensorflow.lowering.text.signatures import remove_strings
+
+        return remove_strings(b, export)
+    return []
 
 
 def _output(b: Scope, edge: Edge, step: str) -> Value | Refused:

@@ -9,6 +9,7 @@ from converter.errors import ConverterError, listing
 from converter.frontends.tensorflow.format import SavedModel
 from converter.frontends.tensorflow.lowering.program import Outcome
 from converter.frontends.tensorflow.lowering.scope import NO_LOWERING
+from converter.frontends.tensorflow.lowering.strings import NEEDS_BYTES
 from converter.frontends.tensorflow.lowering.suggestion import suggest_cut
 from converter.options import Options
 
@@ -22,7 +23,9 @@ def refusal(model: SavedModel, options: Options, outcome: Outcome) -> ConverterE
             by_op[error.op][error.node] = error
     firsts = [next(iter(errors.values())) for errors in by_op.values()]
     remedies = [error.remedy for error in firsts if error.remedy]
-    if len(remedies) < len(firsts):
+    if any(error.cause == NEEDS_BYTES for error in firsts):
+        remedies.append("To convert string ops too, with text as padded bytes: --text-as-bytes")
+    if not all(error.remedy for error in firsts):
         remedies += _ways_around(model, options, outcome)
     remedy = "\n".join(dict.fromkeys(remedies))
     first = firsts[0]

@@ -9,6 +9,7 @@ under `ignores` must be at its default.
 from __future__ import annotations
 
 import functools
+import importlib
 import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
@@ -39,6 +40,16 @@ class Lowering(NamedTuple):
 LOWERINGS: dict[str, Lowering] = {}
 # Ops on tensors that gradients also apply to whole lists.
 ON_LISTS: dict[str, Lowering] = {}
+
+
+def lowering_of(op: str) -> Lowering | None:
+    """Few models have text, so its lowerings are loaded at the first op that no other covers."""
+    return LOWERINGS.get(op) or all_lowerings().get(op)
+
+
+def all_lowerings() -> dict[str, Lowering]:
+    importlib.import_module(f"{__package__}.text")
+    return LOWERINGS
 
 
 def lowers(

@@ -17,11 +17,11 @@ from converter.frontends.tensorflow.lowering.edges import (
     Variable,
 )
 from converter.frontends.tensorflow.lowering.registry import (
-    LOWERINGS,
     ON_LISTS,
     Lowering,
     check_attributes,
     keywords,
+    lowering_of,
 )
 from converter.frontends.tensorflow.lowering.state import State
 from converter.frontends.tensorflow.lowering.structure.steps import FORWARD, Body, Step, short_name
@@ -98,7 +98,7 @@ class Scope(Builder):
         self.step, self.source = step.name, scope_name + short_name(step.name)
         self._scope_name = self.source.removesuffix(step.node.name)
         is_on_lists = step.op in ON_LISTS and any(isinstance(x, TensorList) for x in inputs)
-        lowering = (ON_LISTS if is_on_lists else LOWERINGS).get(step.op)
+        lowering = ON_LISTS[step.op] if is_on_lists else lowering_of(step.op)
         result = self._attempt(step, lowering, inputs)
         if isinstance(result, Refused):
             resources = [edge for edge in inputs if isinstance(edge, Variable | Table)]

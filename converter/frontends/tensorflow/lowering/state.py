@@ -30,6 +30,8 @@ class State:
         # Whether a variable that had been taken to be frozen was written.
         self.is_stale = False
         self.steps_left = limits.MAX_INLINED_NODES
+        # The name of each step that went between strings and bytes, by the source of its nodes.
+        self.text_steps: dict[str, str] = {}
         self._handles: dict[Variable, dict[Graph, Value]] = {}
         self._vocabularies: dict[Table, Array] = {}
 

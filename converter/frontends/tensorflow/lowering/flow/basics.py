@@ -10,7 +10,7 @@ from converter.frontends.tensorflow.format.graph import CALL_OPS
 from converter.frontends.tensorflow.lowering.custom import emit_custom, stated_types
 from converter.frontends.tensorflow.lowering.edges import Edge
 from converter.frontends.tensorflow.lowering.registry import lowers
-from converter.frontends.tensorflow.lowering.scope import NO_LOWERING, Scope
+from converter.frontends.tensorflow.lowering.scope import Scope
 from converter.frontends.tensorflow.lowering.structure.calls import (
     DETECTION,
     FUSABLE,
@@ -85,13 +85,6 @@ def truth(b: Scope, x: Value) -> Value:
     if x.rank:
         return b.GREATER(b.const(b.product(b.dims(x))), 0)
     return x if x.dtype == BOOL else b.NOT_EQUAL(x, b"" if x.dtype == STRING else 0)
-
-
-@lowers("AsString", limits="Only of constant integers, such as an estimator's class names.")
-def as_string(b: Scope, x: Value) -> Value:
-    if x.constant is None or x.dtype.kind not in "iu":
-        raise ConverterError(NO_LOWERING)
-    return b.const(x.array().astype(bytes), STRING)
 
 
 @lowers("DeviceIndex", limits="The device is the CPU.")

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from converter.errors import ConverterError
 from converter.frontends.tensorflow.lowering.edges import Edge, Failure, Refused, TensorList
 from converter.frontends.tensorflow.lowering.flow import storage
-from converter.frontends.tensorflow.lowering.registry import LOWERINGS
+from converter.frontends.tensorflow.lowering.registry import lowering_of
 from converter.frontends.tensorflow.lowering.scope import NO_LOWERING, Scope
 from converter.frontends.tensorflow.lowering.structure.steps import Body, short_name
 from converter.ir import Dim, Value
@@ -67,7 +67,7 @@ def mismatch() -> ConverterError:
 
 def undecidable(refused: Refused, bodies: Iterable[Body]) -> Refused:
     """What became of control flow whose condition failed, with its own unknown ops added."""
-    unknown = [step for body in bodies for step in body.walk() if step.op not in LOWERINGS]
+    unknown = [step for body in bodies for step in body.walk() if not lowering_of(step.op)]
     errors = {
         s.name: ConverterError(NO_LOWERING, node=short_name(s.name), op=s.op) for s in unknown
     }

@@ -12,7 +12,8 @@ from converter.frontends.tensorflow.format import TfNode
 from converter.frontends.tensorflow.lowering.edges import Refused, Table
 from converter.frontends.tensorflow.lowering.flow.vocabulary import read_vocabulary
 from converter.frontends.tensorflow.lowering.registry import lowers
-from converter.frontends.tensorflow.lowering.scope import NO_LOWERING, Scope
+from converter.frontends.tensorflow.lowering.scope import Scope
+from converter.frontends.tensorflow.lowering.strings import holds_spans
 from converter.ir import Array, DType, Value
 from converter.ir.types import I32, I64, STRING
 
@@ -146,22 +147,15 @@ def find(b: Scope, table: Table, queries: Value, default: Value) -> Value:
         positions = b.const(
             np.vectorize(lambda key: numbers.get(key, len(keys)), [I32])(queries.array())
         )
-    elif keys.dtype == STRING:
-        positions = b.state.position_of(b, table, keys, queries)
-    else:
+    elif keys.dtype != STRING:
         positions = _search(b, keys, queries)
+    elif b.options.text_as_bytes or holds_spans(queries):
+        from converter.frontends.tensorflow.lowering.text.hashing import position_in_vocabulary
+
+        positions = position_in_vocabulary(b, keys, queries)
+    else:
+        positions = b.state.position_of(b, table, keys, queries)
     return b.GATHER(b.concat([b.const(values), b.expand(default, 0)], 0), positions)
-
-
-@lowers(
-    *("StringToHashBucketFast", "StringToHashBucket", "StringToHashBucketStrong"),
-    limits="Only with one bucket, as a vocabulary has for its unknown words.",
-    ignores="key",
-)
-def only_bucket(b: Scope, words: Value, *, num_buckets: int) -> Value:
-    if num_buckets != 1:
-        raise ConverterError(NO_LOWERING)
-    return b.fill(b.shape(words), 0, I64)
 
 
 def _search(b: Scope, keys: Array, queries: Value) -> Value:

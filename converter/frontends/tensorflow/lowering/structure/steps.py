@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 
 from converter.errors import ConverterError
 from converter.frontends.tensorflow.format import Ref, TfNode
-from converter.frontends.tensorflow.lowering.registry import LOWERINGS
+from converter.frontends.tensorflow.lowering.registry import LOWERINGS, lowering_of
 from converter.ir.walk import reachable
 
 # Each output of such a step is the input at the same position.
@@ -57,7 +57,7 @@ class Body:
         needed = {ref.node for ref in results if ref not in given}
         for step in reversed(ordered):
             # Whether an op without a lowering has an effect shows only once its inputs are known.
-            if step.name in needed or step.writes or step.op not in LOWERINGS:
+            if step.name in needed or step.writes or not lowering_of(step.op):
                 self.steps[step.name] = step
                 needed.update(ref.node for ref in step.inputs if ref not in given)
         self.steps = dict(reversed(self.steps.items()))

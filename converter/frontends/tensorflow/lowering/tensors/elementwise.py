@@ -15,8 +15,8 @@ from converter.compose.elementwise import (
     truncate_mod,
     zero_where_zero,
 )
-from converter.errors import ConverterError
 from converter.frontends.tensorflow.lowering.registry import lowers, lowers_to
+from converter.frontends.tensorflow.lowering.scope import Scope
 from converter.ir import Value
 from converter.ir.types import STRING
 from converter.rewrite.builder import Builder
@@ -64,12 +64,12 @@ lowers("Mod", "TruncateMod")(truncate_mod)
 lowers("IsFinite")(is_finite)
 
 
-@lowers("Add", "AddV2", "AddN", limits="Not for strings.")
-def add(b: Builder, *terms: Value) -> Value:
+@lowers("Add", "AddV2", "AddN")
+def add(b: Scope, *terms: Value) -> Value:
     if terms[0].dtype == STRING:
-        raise ConverterError(
-            "no builtin joins strings", "Cut the graph after it with --input-tensor."
-        )
+        from converter.frontends.tensorflow.lowering.text.joining import join
+
+        return join(b, *terms)
     # A chain of ADDs runs twice as fast as one ADD_N.
     return functools.reduce(b.ADD, terms)
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from converter.compose.elementwise import floor_div
-from converter.compose.indexing import extent
 from converter.compose.layout import flatten, pad
+from converter.compose.rows import coordinates, longest, splits_of, starts_and_lengths
 from converter.compose.segments import count_into_bins, segment_sizes
 from converter.compose.sizes import as_size, as_sizes
 from converter.errors import ConverterError
@@ -14,25 +14,6 @@ from converter.ir.types import I32, I64
 from converter.rewrite.builder import Builder, Size
 
 
-def _starts_and_lengths(b: Builder, splits: Value) -> tuple[Value, Value]:
-    splits = b.cast(splits, I32)
-    starts = b.slice(splits, 0, 0, -1)
-    return starts, b.SUB(b.slice(splits, 0, 1, None), starts)
-
-
-def _splits_of(b: Builder, lengths: Value) -> Value:
-    return b.CUMSUM(pad(b, lengths, [(1, 0)]), 0)
-
-
-def _coordinates(b: Builder, splits: Value) -> tuple[Value, Value]:
-    """Each value's row, and its place in that row."""
-    splits = b.cast(splits, I32)
-    total = b.index(splits, 0, -1)
-    ends_here = segment_sizes(b, b.slice(splits, 0, 1, None), b.ADD(total, 1))
-    rows = b.slice(b.CUMSUM(ends_here, 0), 0, 0, -1)
-    return rows, b.SUB(b.iota(total), b.GATHER(splits, rows))
-
-
 @lowers("RaggedRange")
 def ragged_range(b: Builder, *bounds: Value, Tsplits: DType) -> list[Value]:
     starts, _, deltas = bounds
@@ -40,8 +21,8 @@ def ragged_range(b: Builder, *bounds: Value, Tsplits: DType) -> list[Value]:
     # The floor of the negated quotient is the negated ceiling.
     negated = floor_div(b, b.SUB(first, last), step)
     lengths = flatten(b, b.cast(b.MAXIMUM(b.NEG(negated), 0), I32))
-    splits = _splits_of(b, lengths)
-    rows, places = _coordinates(b, splits)
+    splits = splits_of(b, lengths)
+    rows, places = coordinates(b, splits)
     starts, deltas = (b.GATHER(x, rows) if x.rank else x for x in (starts, deltas))
     return [b.cast(splits, Tsplits), b.ADD(starts, b.MUL(b.cast(places, starts.dtype), deltas))]
 
@@ -55,9 +36,9 @@ def ragged_gather(b: Builder, *operands: Value, Tsplits: DType) -> list[Value]:
     ]
     wanted = b.cast(flatten(b, indices), I32)
     for splits in nested:
-        starts, lengths = (b.GATHER(each, wanted) for each in _starts_and_lengths(b, splits))
-        results.append(_splits_of(b, lengths))
-        rows, places = _coordinates(b, results[-1])
+        starts, lengths = (b.GATHER(each, wanted) for each in starts_and_lengths(b, splits))
+        results.append(splits_of(b, lengths))
+        rows, places = coordinates(b, results[-1])
         wanted = b.ADD(b.GATHER(starts, rows), places)
     kept = results if dims else results[1:]
     return [*(b.cast(splits, Tsplits) for splits in kept), b.GATHER(values, wanted)]
@@ -70,7 +51,7 @@ def _nested_splits(b: Builder, partitions: tuple[Value, ...], kinds: list[str]) 
         if kind == "FIRST_DIM_SIZE":
             count = as_size(b, partition)
         elif kind == "VALUE_ROWIDS":
-            nested.append(_splits_of(b, segment_sizes(b, b.cast(partition, I32), count)))
+            nested.append(splits_of(b, segment_sizes(b, b.cast(partition, I32), count)))
             count = b.dim(partition, 0)
         elif kind == "ROW_SPLITS":
             nested.append(partition)
@@ -84,10 +65,6 @@ def _stated_or(b: Builder, stated: Size, natural: Size) -> Size:
     if isinstance(stated, Value):
         return b.where(b.LESS(stated, 0), natural, stated)
     return natural if stated < 0 else stated
-
-
-def _longest(b: Builder, lengths: Value) -> Size:
-    return extent(b, b.SUB(lengths, 1))
 
 
 @lowers("RaggedTensorToTensor")
@@ -105,8 +82,8 @@ def ragged_to_tensor(
     count = as_size(b, b.SUB(b.dim(nested[0], 0), 1))
     cells = b.MINIMUM(b.iota(_stated_or(b, stated[0], count)), count)
     for splits, width in zip(nested, stated[1:], strict=False):
-        starts, lengths = (pad(b, each, [(0, 1)]) for each in _starts_and_lengths(b, splits))
-        places, cells = b.iota(_stated_or(b, width, _longest(b, lengths))), b.expand(cells, -1)
+        starts, lengths = (pad(b, each, [(0, 1)]) for each in starts_and_lengths(b, splits))
+        places, cells = b.iota(_stated_or(b, width, longest(b, lengths))), b.expand(cells, -1)
         is_filled = b.LESS(places, b.GATHER(lengths, cells))
         end = b.cast(b.index(splits, 0, -1), I32)
         cells = b.where(is_filled, b.ADD(b.GATHER(starts, cells), places), end)
@@ -124,10 +101,10 @@ def ragged_to_sparse(b: Builder, *operands: Value) -> list[Value]:
         columns.append(b.FLOOR_MOD(owners, size))
         owners = b.FLOOR_DIV(owners, size)
     for splits in reversed(nested):
-        rows, places = _coordinates(b, splits)
+        rows, places = coordinates(b, splits)
         columns.append(b.GATHER(places, owners))
         owners = b.GATHER(rows, owners)
-    widths = [_longest(b, _starts_and_lengths(b, splits)[1]) for splits in nested]
+    widths = [longest(b, starts_and_lengths(b, splits)[1]) for splits in nested]
     shape = b.vector([b.SUB(b.dim(nested[0], 0), 1), *widths, *inner])
     indices = b.stack([owners, *reversed(columns)], 1)
     return [b.cast(indices, I64), flatten(b, values), b.cast(shape, I64)]
@@ -137,5 +114,5 @@ def ragged_to_sparse(b: Builder, *operands: Value) -> list[Value]:
 def ragged_bincount(
     b: Builder, splits: Value, values: Value, size: Value, weights: Value, *, binary_output: bool
 ) -> Value:
-    rows = _coordinates(b, splits)[0], as_size(b, b.SUB(b.dim(splits, 0), 1))
+    rows = coordinates(b, splits)[0], as_size(b, b.SUB(b.dim(splits, 0), 1))
     return count_into_bins(b, values, size, weights, binary_output, rows)

@@ -1,0 +1,12 @@
+"""String ops and hashes. Importing the package registers their lowerings."""
+
+from converter.frontends.tensorflow.lowering.text import (
+    editing,
+    hashing,
+    joining,
+    numbers,
+    splitting,
+    unicode,
+)
+
+__all__ = ["editing", "hashing", "joining", "numbers", "splitting", "unicode"]
