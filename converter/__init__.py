@@ -1,4 +1,4 @@
-"""Convert TensorFlow SavedModels to TFLite flatbuffers, and run them, without TensorFlow."""
+"""Convert models to TFLite flatbuffers, and run them, without TensorFlow."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ if TYPE_CHECKING:
     from converter.api import convert as convert
     from converter.api import inspect as inspect
     from converter.api import validate as validate
-    from converter.compat import OpsSet as OpsSet
-    from converter.compat import Optimize as Optimize
-    from converter.compat import RepresentativeDataset as RepresentativeDataset
-    from converter.compat import TargetSpec as TargetSpec
-    from converter.compat import TFLiteConverter as TFLiteConverter
+    from converter.compat.converter import TFLiteConverter as TFLiteConverter
+    from converter.compat.settings import OpsSet as OpsSet
+    from converter.compat.settings import Optimize as Optimize
+    from converter.compat.settings import RepresentativeDataset as RepresentativeDataset
+    from converter.compat.settings import TargetSpec as TargetSpec
     from converter.errors import ConverterError as ConverterError
     from converter.runtime.interpreter import Interpreter as Interpreter
 
@@ -21,11 +21,11 @@ if TYPE_CHECKING:
 _HOMES = {
     "ConverterError": "errors",
     "Interpreter": "runtime.interpreter",
-    "OpsSet": "compat",
-    "Optimize": "compat",
-    "RepresentativeDataset": "compat",
-    "TFLiteConverter": "compat",
-    "TargetSpec": "compat",
+    "OpsSet": "compat.settings",
+    "Optimize": "compat.settings",
+    "RepresentativeDataset": "compat.settings",
+    "TFLiteConverter": "compat.converter",
+    "TargetSpec": "compat.settings",
     "convert": "api",
     "inspect": "api",
     "validate": "api",
@@ -35,7 +35,9 @@ __all__ = list(_HOMES)
 
 def __getattr__(name: str) -> object:
     if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from converter.compat.absent import absent
+
+        raise absent(f"module {__name__!r}", name)
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
 
 

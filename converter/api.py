@@ -23,16 +23,24 @@ _PRINTING_FLAGS = ("json", "quiet", "debug")
 
 
 def convert(
-    saved_model: str | PathLike[str], out: str | PathLike[str], **options: Any
+    saved_model: str | PathLike[str] | None = None,
+    out: str | PathLike[str] | None = None,
+    *,
+    model: str | PathLike[str] | None = None,
+    **options: Any,
 ) -> ConversionReport:
-    """Convert a SavedModel and write the flatbuffer to `out`.
+    """Convert a model of any kind, given as `saved_model` or as `model`, and write it to `out`.
 
     The options are the command's flags with underscores, such as `batch_size=1`. A repeatable flag
     takes one value or a list, and `input_shape` and `calibration` also take a dictionary.
     """
     from converter.conversion import run_conversion
 
-    report = run_conversion(_path(saved_model), _path(out), parse_options(_effective(options)))
+    if saved_model and model:
+        raise UsageError("model is another name for saved_model", "Give one of them.")
+    report = run_conversion(
+        _path(saved_model or model), _path(out), parse_options(_effective(options))
+    )
     for warning in report.warnings:
         warnings.warn(warning, stacklevel=2)
     return report
@@ -55,7 +63,7 @@ def validate(
 def inspect(
     path: str | PathLike[str], **options: Any
 ) -> FlatbufferDescription | SavedModelDescription:
-    """Describe a SavedModel or a flatbuffer. The options are `tags`, and `html` for a page."""
+    """Describe a model of any kind. The options are `tags`, and `html` for a page."""
     from converter.report.inspection import describe
 
     parsed = parse_values(_effective(options), {"html": file_path, "tags": FLAGS["tags"].parse})

@@ -75,8 +75,12 @@ def import_extra(module: str, title: str, extra: str) -> ModuleType:
     try:
         return import_module(module)
     except ImportError:
-        remedy = f"Install it with: pip install 'liteconvert[{extra}]'"
-        raise ConverterError(f"{title} is not installed", remedy) from None
+        raise missing_extra(title, extra) from None
+
+
+def missing_extra(title: str, extra: str) -> ConverterError:
+    remedy = f"Install it with: pip install 'liteconvert[{extra}]'"
+    return ConverterError(f"{title} is not installed", remedy)
 
 
 def listing(names: Iterable[object], most: int = 12) -> str:

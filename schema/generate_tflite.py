@@ -61,6 +61,8 @@ def option_defaults(op: str) -> Mapping[str, Any]:
     """Every option of the op, with the schema's default in the form that nodes hold."""
     if op == "CUSTOM":
         return {{"custom_code": "", "custom_options": b""}}
+    if op == "SEALED":
+        return {{"original": None}}
     defaults: dict[str, Any] = {{}}
     for name, (_, _, default, enum) in TABLES.get(OPTIONS.get(op, ""), {{}}).items():
         if enum == "TensorType":

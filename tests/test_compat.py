@@ -83,9 +83,28 @@ def test_select_tf_ops(tmp_path):
     assert b"FlexMatrixLogarithm" in converter.convert()
 
 
-def test_keras_models_are_pointed_to_export():
-    with pytest.raises(lite.ConverterError, match=r"model\.export\("):
-        lite.TFLiteConverter.from_keras_model(object())
+@pytest.mark.parametrize(
+    ("owner", "name", "remedy"),
+    [(lite, "experimental", "inspect"), (lite.TFLiteConverter, "from_session", "from_frozen")],
+)
+def test_a_name_without_a_stand_in_says_what_to_use(owner, name, remedy):
+    assert not hasattr(owner, name)
+    with pytest.raises(lite.ConverterError, match=remedy):
+        getattr(owner, name)
+
+
+def test_float32_as_the_smallest_type_means_no_quantization():
+    tensors = quantizing(supported_types=[np.float32]).get_tensor_details()
+    assert np.int8 not in {tensor["dtype"] for tensor in tensors}
+
+
+def test_the_statistics_of_tensorflow_1_are_refused():
+    with pytest.raises(lite.ConverterError, match="representative_dataset"):
+        quantizing(quantized_input_stats={"x": (128, 127)})
+
+
+def test_a_keras_export_has_only_the_default_key():
+    assert list(quantizing().get_signature_list()) == ["serving_default"]
 
 
 @pytest.mark.tensorflow

@@ -27,7 +27,7 @@ ENUMS: dict[str, tuple[str, ...]] = {
 # Each union's tables, with their tags.
 UNIONS: dict[str, dict[str, int]] = {
     'BuiltinOptions': {'Conv2DOptions': 1, 'DepthwiseConv2DOptions': 2, 'ConcatEmbeddingsOptions': 3, 'LSHProjectionOptions': 4, 'Pool2DOptions': 5, 'SVDFOptions': 6, 'RNNOptions': 7, 'FullyConnectedOptions': 8, 'SoftmaxOptions': 9, 'ConcatenationOptions': 10, 'AddOptions': 11, 'L2NormOptions': 12, 'LocalResponseNormalizationOptions': 13, 'LSTMOptions': 14, 'ResizeBilinearOptions': 15, 'CallOptions': 16, 'ReshapeOptions': 17, 'SkipGramOptions': 18, 'SpaceToDepthOptions': 19, 'EmbeddingLookupSparseOptions': 20, 'MulOptions': 21, 'GatherOptions': 23, 'ReducerOptions': 27, 'SubOptions': 28, 'DivOptions': 29, 'SqueezeOptions': 30, 'SequenceRNNOptions': 31, 'StridedSliceOptions': 32, 'SplitOptions': 35, 'CastOptions': 37, 'ArgMaxOptions': 40, 'TransposeConvOptions': 49, 'SparseToDenseOptions': 50, 'ShapeOptions': 55, 'ArgMinOptions': 57, 'FakeQuantOptions': 58, 'PackOptions': 59, 'OneHotOptions': 61, 'UnpackOptions': 64, 'BidirectionalSequenceLSTMOptions': 69, 'BidirectionalSequenceRNNOptions': 70, 'UnidirectionalSequenceLSTMOptions': 71, 'ResizeNearestNeighborOptions': 74, 'LeakyReluOptions': 75, 'MirrorPadOptions': 77, 'SplitVOptions': 79, 'UniqueOptions': 80, 'ReverseSequenceOptions': 87, 'IfOptions': 92, 'WhileOptions': 93, 'DepthToSpaceOptions': 94, 'BatchMatMulOptions': 101, 'CumsumOptions': 102, 'CallOnceOptions': 103, 'Conv3DOptions': 106, 'HashtableOptions': 107, 'VarHandleOptions': 111, 'RandomOptions': 114, 'BucketizeOptions': 115, 'GeluOptions': 116},
-    'BuiltinOptions2': {'ReduceWindowOptions': 20},
+    'BuiltinOptions2': {'StablehloConcatenateOptions': 1, 'StablehloBroadcastInDimOptions': 2, 'StablehloSliceOptions': 3, 'StablehloConvolutionOptions': 4, 'StablehloCustomCallOptions': 5, 'StablehloReduceOptions': 6, 'StablehloScatterOptions': 7, 'StablehloCompareOptions': 8, 'StablehloDynamicSliceOptions': 9, 'StablehloPadOptions': 10, 'StablehloIotaOptions': 11, 'StablehloDotGeneralOptions': 12, 'StablehloReduceWindowOptions': 13, 'StablehloSortOptions': 14, 'StablehloWhileOptions': 15, 'StablehloGatherOptions': 16, 'StablehloTransposeOptions': 17, 'StablehloRngBitGeneratorOptions': 19, 'ReduceWindowOptions': 20, 'StableHLOCompositeOptions': 21, 'StablehloCaseOptions': 23},
     'QuantizationDetails': {'BlockwiseQuantization': 2},
     'SparseIndexVector': {'Int32Vector': 1, 'Uint16Vector': 2, 'Uint8Vector': 3},
 }
@@ -96,6 +96,26 @@ TABLES: dict[str, dict[str, tuple[int, str, Any, str]]] = {
     'BucketizeOptions': {'boundaries': (0, '[f', (), '')},
     'GeluOptions': {'approximate': (0, '?', False, '')},
     'ReduceWindowOptions': {'reduce_function': (0, 'i', 0, 'ReduceWindowFunction')},
+    'StablehloConcatenateOptions': {'dimension': (0, 'q', 0, '')},
+    'StablehloBroadcastInDimOptions': {'broadcast_dimensions': (0, '[q', (), '')},
+    'StablehloSliceOptions': {'start_indices': (0, '[q', (), ''), 'limit_indices': (1, '[q', (), ''), 'strides': (2, '[q', (), '')},
+    'StablehloConvolutionOptions': {'window_strides': (0, '[q', (), ''), 'padding': (1, '[q', (), ''), 'lhs_dilation': (2, '[q', (), ''), 'rhs_dilation': (3, '[q', (), ''), 'window_reversal': (4, '[?', (), ''), 'input_batch_dimension': (5, 'q', 0, ''), 'input_feature_dimension': (6, 'q', 0, ''), 'input_spatial_dimensions': (7, '[q', (), ''), 'kernel_input_feature_dimension': (8, 'q', 0, ''), 'kernel_output_feature_dimension': (9, 'q', 0, ''), 'kernel_spatial_dimensions': (10, '[q', (), ''), 'output_batch_dimension': (11, 'q', 0, ''), 'output_feature_dimension': (12, 'q', 0, ''), 'output_spatial_dimensions': (13, '[q', (), ''), 'feature_group_count': (14, 'q', 0, ''), 'batch_group_count': (15, 'q', 0, ''), 'precision_config': (16, '[I', (), '')},
+    'StablehloCustomCallOptions': {'call_target_name': (0, 'string', '', ''), 'has_side_effect': (1, '?', False, ''), 'backend_config': (2, 'string', '', ''), 'api_version': (3, 'i', 0, ''), 'called_computations': (4, '[i', (), ''), 'custom_attributes': (5, '[B', (), '')},
+    'StablehloReduceOptions': {'dimensions': (0, '[q', (), ''), 'body_subgraph_index': (1, 'i', 0, '')},
+    'StablehloScatterOptions': {'indices_are_sorted': (0, '?', False, ''), 'update_window_dims': (1, '[q', (), ''), 'inserted_window_dims': (2, '[q', (), ''), 'scatter_dims_to_operand_dims': (3, '[q', (), ''), 'index_vector_dim': (4, 'q', 0, ''), 'unique_indices': (5, '?', False, ''), 'update_computation_subgraph_index': (6, 'i', 0, '')},
+    'StablehloCompareOptions': {'comparison_direction': (0, 'I', 0, ''), 'compare_type': (1, 'I', 0, '')},
+    'StablehloDynamicSliceOptions': {'slice_sizes': (0, '[q', (), '')},
+    'StablehloPadOptions': {'edge_padding_low': (0, '[q', (), ''), 'edge_padding_high': (1, '[q', (), ''), 'interior_padding': (2, '[q', (), '')},
+    'StablehloIotaOptions': {'iota_dimension': (0, 'q', 0, '')},
+    'StablehloDotGeneralOptions': {'lhs_batching_dimensions': (0, '[q', (), ''), 'rhs_batching_dimensions': (1, '[q', (), ''), 'lhs_contracting_dimensions': (2, '[q', (), ''), 'rhs_contracting_dimensions': (3, '[q', (), ''), 'precision_config': (4, '[I', (), '')},
+    'StablehloReduceWindowOptions': {'window_dimensions': (0, '[q', (), ''), 'window_strides': (1, '[q', (), ''), 'base_dilations': (2, '[q', (), ''), 'window_dilations': (3, '[q', (), ''), 'padding': (4, '[q', (), ''), 'body_subgraph_index': (5, 'i', 0, '')},
+    'StablehloSortOptions': {'dimension': (0, 'q', 0, ''), 'is_stable': (1, '?', False, ''), 'comparator_subgraph_index': (2, 'i', 0, '')},
+    'StablehloWhileOptions': {'cond_subgraph_index': (0, 'i', 0, ''), 'body_subgraph_index': (1, 'i', 0, '')},
+    'StablehloGatherOptions': {'offset_dims': (0, '[q', (), ''), 'collapsed_slice_dims': (1, '[q', (), ''), 'start_index_map': (2, '[q', (), ''), 'index_vector_dim': (3, 'q', 0, ''), 'slice_sizes': (4, '[q', (), ''), 'indices_are_sorted': (5, '?', False, '')},
+    'StablehloTransposeOptions': {'permutation': (0, '[q', (), '')},
+    'StablehloRngBitGeneratorOptions': {'algorithm': (0, 'b', 0, '')},
+    'StableHLOCompositeOptions': {'name': (0, 'string', '', ''), 'decomposition_subgraph_index': (1, 'i', 0, ''), 'composite_attributes': (2, '[B', (), ''), 'composite_attributes_format': (3, 'b', 0, ''), 'version': (4, 'i', 0, '')},
+    'StablehloCaseOptions': {'branch_subgraph_indices': (0, '[i', (), '')},
     'BlockwiseQuantization': {'scales': (0, 'i', 0, ''), 'zero_points': (1, 'i', 0, ''), 'block_size': (2, 'i', 0, '')},
     'QuantizationParameters': {'min': (0, '[f', (), ''), 'max': (1, '[f', (), ''), 'scale': (2, '[f', (), ''), 'zero_point': (3, '[q', (), ''), 'details_type': (4, 'B', 0, ''), 'details': (5, 'union', None, 'QuantizationDetails'), 'quantized_dimension': (6, 'i', 0, '')},
     'Int32Vector': {'values': (0, '[i', (), '')},
@@ -279,19 +299,32 @@ _OPERATORS = {
     'STABLEHLO_ADD': ('', '2.16'),
     'STABLEHLO_MULTIPLY': ('', '2.16'),
     'STABLEHLO_MAXIMUM': ('', '2.16'),
+    'STABLEHLO_CONCATENATE': ('StablehloConcatenateOptions', ''),
+    'STABLEHLO_BROADCAST_IN_DIM': ('StablehloBroadcastInDimOptions', ''),
+    'STABLEHLO_CONVOLUTION': ('StablehloConvolutionOptions', ''),
+    'STABLEHLO_SLICE': ('StablehloSliceOptions', ''),
+    'STABLEHLO_CUSTOM_CALL': ('StablehloCustomCallOptions', ''),
+    'STABLEHLO_REDUCE': ('StablehloReduceOptions', ''),
     'STABLEHLO_AND': ('', '2.17'),
     'STABLEHLO_MINIMUM': ('', '2.16'),
-    'STABLEHLO_SCATTER': ('', '2.15'),
-    'STABLEHLO_PAD': ('', '2.16'),
-    'STABLEHLO_REDUCE_WINDOW': ('', '2.16'),
-    'STABLEHLO_GATHER': ('', '2.16'),
+    'STABLEHLO_SCATTER': ('StablehloScatterOptions', '2.15'),
+    'STABLEHLO_COMPARE': ('StablehloCompareOptions', ''),
+    'STABLEHLO_DYNAMIC_SLICE': ('StablehloDynamicSliceOptions', ''),
+    'STABLEHLO_PAD': ('StablehloPadOptions', '2.16'),
+    'STABLEHLO_IOTA': ('StablehloIotaOptions', ''),
+    'STABLEHLO_DOT_GENERAL': ('StablehloDotGeneralOptions', ''),
+    'STABLEHLO_REDUCE_WINDOW': ('StablehloReduceWindowOptions', '2.16'),
+    'STABLEHLO_SORT': ('StablehloSortOptions', ''),
+    'STABLEHLO_WHILE': ('StablehloWhileOptions', ''),
+    'STABLEHLO_GATHER': ('StablehloGatherOptions', '2.16'),
+    'STABLEHLO_TRANSPOSE': ('StablehloTransposeOptions', ''),
     'DILATE': ('', '2.15'),
-    'STABLEHLO_RNG_BIT_GENERATOR': ('', '2.15'),
+    'STABLEHLO_RNG_BIT_GENERATOR': ('StablehloRngBitGeneratorOptions', '2.15'),
     'REDUCE_WINDOW': ('ReduceWindowOptions', '2.15'),
-    'STABLEHLO_COMPOSITE': ('', '2.17'),
+    'STABLEHLO_COMPOSITE': ('StableHLOCompositeOptions', '2.17'),
     'STABLEHLO_SHIFT_LEFT': ('', '2.17'),
     'STABLEHLO_CBRT': ('', '2.17'),
-    'STABLEHLO_CASE': ('', '2.17'),
+    'STABLEHLO_CASE': ('StablehloCaseOptions', '2.17'),
 }
 OPTIONS = {op: table for op, (table, _) in _OPERATORS.items() if table}
 FIRST_RELEASES = {op: since.split() for op, (_, since) in _OPERATORS.items() if since}
@@ -302,6 +335,8 @@ def option_defaults(op: str) -> Mapping[str, Any]:
     """Every option of the op, with the schema's default in the form that nodes hold."""
     if op == "CUSTOM":
         return {"custom_code": "", "custom_options": b""}
+    if op == "SEALED":
+        return {"original": None}
     defaults: dict[str, Any] = {}
     for name, (_, _, default, enum) in TABLES.get(OPTIONS.get(op, ""), {}).items():
         if enum == "TensorType":

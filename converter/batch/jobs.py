@@ -1,15 +1,17 @@
-"""What a batch is to convert, and the jobs for a tree of SavedModels."""
+"""What a batch is to convert, and the jobs for a tree of models."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from converter.artifacts import side_files
 from converter.errors import ConverterError, UsageError
+from converter.frontends.kinds import Readable, kind_of
 from converter.frontends.tensorflow.format.folder import GRAPH_FILES
 from converter.options import Options, parse_options
 
@@ -53,13 +55,17 @@ def is_inside(path: Path, folder: Path) -> bool:
 
 
 def tree_jobs(root: Path, out_dir: Path, flags: Mapping[str, Any]) -> list[Job]:
-    """A job for each SavedModel at or below the root, named by its path there."""
+    """A job for each model at or below the root, named by its path there."""
     options, base = parse_options(flags, Path.cwd()), root.absolute()
-    names = {x.relative_to(base).as_posix(): x for x in _models(base)}
+    names: dict[str, Path] = {}
+    for model in sorted(_models(base, out_dir), key=lambda path: (path.is_file(), path)):
+        place = model.relative_to(base)
+        name = model_name(model, place).as_posix()
+        names[place.as_posix() if name in names else name] = model
     if not names:
         raise ConverterError(
-            f"there is no SavedModel under {root}",
-            "Give a folder of folders that hold saved_model.pb, or a TOML manifest.",
+            f"there is no SavedModel or other model under {root}",
+            "Give a folder that holds models, or a TOML manifest.",
         )
     return [
         Job(root.resolve().name if name == "." else name, names[name], out_dir, options)
@@ -67,7 +73,18 @@ def tree_jobs(root: Path, out_dir: Path, flags: Mapping[str, Any]) -> list[Job]:
     ]
 
 
-def _models(root: Path) -> Iterator[Path]:
+def model_name(model: Path, place: Path) -> Path:
+    """A model that is one file is named without its suffix."""
+    return place.with_suffix("") if _is_readable(model) else place
+
+
+def _is_readable(file: Path) -> bool:
+    with suppress(ConverterError):
+        return isinstance(kind_of(file), Readable)
+    return False
+
+
+def _models(root: Path, out_dir: Path) -> Iterator[Path]:
     def refuse(error: OSError) -> None:
         raise ConverterError(f"cannot read {error.filename}: {error.strerror}")
 
@@ -79,3 +96,10 @@ def _models(root: Path) -> Iterator[Path]:
         children[:] = [] if is_end else [name for name in children if not name.startswith(".")]
         if is_model:
             yield folder
+        elif not is_cycle:
+            shown = (folder / name for name in files if not name.startswith("."))
+            yield from (x for x in shown if _is_readable(x) and not _is_output(x, out_dir))
+
+
+def _is_output(file: Path, out_dir: Path) -> bool:
+    return file.suffix == ".tflite" and is_inside(file, out_dir)

@@ -8,12 +8,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from converter.batch.jobs import Job, is_inside
+from converter.batch.jobs import Job, is_inside, model_name
 from converter.errors import ConverterError, UsageError, nearest
 from converter.options import FLAGS, parse_options
 
 _OPTION_KEYS = [name.replace("_", "-") for name in FLAGS]
-_MODEL_KEYS = ["name", "saved-model", "expect-failure", *_OPTION_KEYS]
+_MODEL_KEYS = ["name", "model", "saved-model", "expect-failure", *_OPTION_KEYS]
 _EXAMPLE = 'List each model as [[model]], followed by a line such as saved-model = "exports/net".'
 
 
@@ -57,7 +57,7 @@ def _within(place: str) -> Iterator[None]:
 
 
 def _label(number: int, entry: object) -> str:
-    name = isinstance(entry, dict) and (entry.get("name") or entry.get("saved-model"))
+    name = isinstance(entry, dict) and next(filter(None, map(entry.get, _MODEL_KEYS[:3])), None)
     return f"model {number} ({name})" if name else f"model {number}"
 
 
@@ -85,10 +85,11 @@ def _table(value: object, known: Sequence[str]) -> dict[str, Any]:
 
 
 def _job(table: dict[str, Any], base: Path, out_dir: Path) -> Job:
-    saved_model, expected = table.pop("saved-model", None), table.pop("expect-failure", False)
-    if not isinstance(saved_model, str) or not saved_model:
-        raise UsageError("it needs saved-model, the path of a folder", _EXAMPLE)
-    name = table.pop("name", Path(saved_model).name)
+    paths = [table.pop(key) for key in ("model", "saved-model") if key in table]
+    if len(paths) != 1 or not isinstance(saved_model := paths[0], str) or not saved_model:
+        raise UsageError("it needs saved-model or model, with one path", _EXAMPLE)
+    expected = table.pop("expect-failure", False)
+    name = table.pop("name", model_name(base / saved_model, Path(saved_model)).name)
     if not isinstance(name, str):
         raise UsageError(f"its name must be text, not {name!r}", "Put it in quotes.")
     if not isinstance(expected, bool | str):

@@ -14,13 +14,16 @@ from converter._version import VERSION
 from converter.batch.jobs import STATE_FOLDER, Job
 from converter.errors import ConverterError
 from converter.files import write_text
+from converter.frontends.kinds import Readable, kind_of
 from converter.frontends.tensorflow.format.folder import find_graph_file
 
 
 def fingerprint(job: Job) -> str:
     """Of contents rather than times or places, so it outlasts a fresh checkout."""
-    graph = find_graph_file(job.saved_model)
-    model = [graph, graph.parent / "variables", graph.parent / "assets"]
+    model = [job.saved_model]
+    if not isinstance(kind_of(job.saved_model), Readable):
+        graph = find_graph_file(job.saved_model)
+        model = [graph, graph.parent / "variables", graph.parent / "assets"]
     written = job.side_files
     options = {
         name: value.name if value in written else _contents(value)

@@ -12,7 +12,7 @@ import click
 from converter._version import VERSION
 from converter.cli.output import Output, with_output
 from converter.cli.params import GroupedHelp, conversion_flags
-from converter.errors import ConverterError
+from converter.cli.tflite_convert import tflite_convert_flags, translated
 from converter.options import parse_options
 
 # Each is the command of that name in the module of that name, imported when it is asked for.
@@ -20,8 +20,8 @@ _COMMANDS = ("run", "validate", "inspect", "batch")
 _EXAMPLES = """\b
 Examples:
   convert --saved-model exports/net --out net.tflite
-  convert --saved-model exports/net --out net.tflite --batch-size 1 --validate
-  convert --saved-model exports/net --out net.tflite --quantize int8 --calibration samples/
+  convert --model net.keras --out net.tflite --batch-size 1 --validate
+  convert --model float.tflite --out net.tflite --quantize int8 --calibration samples/
   convert run net.tflite --inputs call.npz --out answers.npz
   convert inspect exports/net
   convert batch exports/ --out-dir converted/
@@ -51,32 +51,26 @@ class _Commands(GroupedHelp, click.Group):
     epilog=_EXAMPLES,
     context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 100},
 )
-@click.option("--saved-model", type=click.Path(), metavar="DIR", help="The model to convert.")
+@click.option(
+    "--model",
+    "--saved-model",
+    "saved_model",
+    type=click.Path(),
+    metavar="PATH",
+    help="A SavedModel, a Keras file, a frozen graph, a JAX export or a flatbuffer.",
+)
 @click.option("--out", type=click.Path(), metavar="FILE", help="Where to write the flatbuffer.")
 @conversion_flags()
-# The spellings of tflite_convert.
-@click.option("--saved_model_dir", hidden=True)
-@click.option("--output_file", hidden=True)
-@click.option("--saved_model_tag_set", hidden=True)
-@click.option("--saved_model_signature_key", hidden=True)
-@click.option("--keras_model_file", hidden=True)
-@click.option(
-    "--enable_v1_converter",
-    "--experimental_new_converter",
-    hidden=True,
-    expose_value=False,
-    is_flag=False,
-    flag_value="true",
-)
+@tflite_convert_flags
 @click.version_option(VERSION, prog_name="liteconvert")
 @with_output
 def convert(output: Output, **flags: Any) -> None:
-    """Convert a TensorFlow SavedModel to a TFLite flatbuffer, without TensorFlow."""
+    """Convert a model to a TFLite flatbuffer, without TensorFlow."""
     if command := click.get_current_context().invoked_subcommand:
         if any(flags.values()) or output.as_json or output.quiet:
             raise click.UsageError(f"the options of {command} go after its name")
         return
-    _adopt_old_spellings(flags)
+    flags = translated(flags)
     saved_model, out = flags.pop("saved_model"), flags.pop("out")
     if not saved_model or not out:
         raise click.UsageError(f"Missing option '{'--out' if saved_model else '--saved-model'}'.")
@@ -89,23 +83,3 @@ def convert(output: Output, **flags: Any) -> None:
     for warning in report.warnings:
         output.warn(warning)
     output.result(report.to_json(), report.lines())
-
-
-def _adopt_old_spellings(flags: dict[str, Any]) -> None:
-    if keras_file := flags.pop("keras_model_file"):
-        raise ConverterError(
-            "Keras files are not read, only SavedModels",
-            f"Export it first: model = keras.models.load_model({keras_file!r}); "
-            'model.export("exported")\n'
-            "Then pass --saved-model exported.",
-            model=keras_file,
-        )
-    spellings = {
-        "saved_model_dir": "saved_model",
-        "output_file": "out",
-        "saved_model_tag_set": "tags",
-    }
-    for old, new in spellings.items():
-        flags[new] = flags.pop(old) or flags[new]
-    if keys := flags.pop("saved_model_signature_key"):
-        flags["signature"] += tuple(keys.split(","))

@@ -1,4 +1,4 @@
-"""`convert inspect`: describe a SavedModel or a flatbuffer."""
+"""`convert inspect`: describe a model of any kind."""
 
 from __future__ import annotations
 
@@ -16,6 +16,6 @@ from converter.cli.output import Output, with_output
 @click.option("--tags", metavar="A,B", help="The SavedModel's meta graph to describe.")
 @with_output
 def inspect(output: Output, path: Path, html: Path | None, tags: str | None) -> None:
-    """Describe a SavedModel or a flatbuffer."""
+    """Describe a model of any kind."""
     description = api.inspect(path, html=html, tags=tags)
     output.result(description.to_json(), description.lines())

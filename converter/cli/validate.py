@@ -18,7 +18,14 @@ _PATH = click.Path(path_type=Path, readable=False)
 
 @click.command(cls=GroupedHelp)
 @click.argument("model", type=_PATH)
-@click.option("--saved-model", type=_PATH, metavar="DIR", help="The model that it came from.")
+@click.option(
+    "--model",
+    "--saved-model",
+    "saved_model",
+    type=_PATH,
+    metavar="PATH",
+    help="The model that it came from.",
+)
 @click.option(
     "--inputs",
     metavar="[KEY=]PATH",

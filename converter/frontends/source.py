@@ -42,6 +42,8 @@ class Source(ABC):
     # For messages: what this kind of model is called, and what gives its `answers`.
     noun: str
     judge: str
+    # The `kind` in the JSON of `inspect`.
+    kind: str
 
     @property
     @abstractmethod

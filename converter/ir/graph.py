@@ -17,6 +17,9 @@ from converter.ir.types import Array, DType, Type
 RETURN = "RETURN"
 # The op of every custom and Flex node. Its options are `custom_code` and `custom_options` (bytes).
 CUSTOM = "CUSTOM"
+# The op that stands for a node of another tool's file, its option `original`, while the program is
+# rewritten. No rule knows it, so none changes what is already quantized or is not understood.
+SEALED = "SEALED"
 
 
 @dataclass(eq=False, repr=False, slots=True)
@@ -108,6 +111,8 @@ class Node:
     origins: frozenset[Origin] = frozenset()
     # Why a node of another tool's file can be described, but not computed.
     unsupported: str | None = None
+    # The op's version as a file states it. Where there is a spec, that decides what is written.
+    version: int = 1
     # None until the node is inserted, and after it is removed.
     graph: Graph | None = None
     _previous: Node = field(init=False)
@@ -132,6 +137,10 @@ class Node:
     @property
     def subgraphs(self) -> list[Graph]:
         return [option for option in self.options.values() if isinstance(option, Graph)]
+
+    def unseal(self) -> None:
+        original: Node = self.options["original"]
+        self.op, self.options, self.version = original.op, original.options, original.version
 
     def __repr__(self) -> str:
         return f"<{self.op} from {self.source}>"

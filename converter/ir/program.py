@@ -35,6 +35,13 @@ class Program:
 
     def __init__(self) -> None:
         self.signatures: list[Signature] = []
+        # Further keys, each with that of the signature whose graph it shares.
+        self.aliases: dict[str, str] = {}
+        # Without them, a file has only its first graph, which apps call by position.
+        self.has_signature_defs = True
+        # What a file holds for others to read, by name: in its tables, and in a zip at its end.
+        self.metadata: dict[str, bytes] = {}
+        self.packed_files: dict[str, bytes] = {}
         self.warnings: list[str] = []
         self._constants: dict[Hashable, Value] = {}
 
@@ -50,6 +57,16 @@ class Program:
     def warn(self, message: str) -> None:
         if message not in self.warnings:
             self.warnings.append(message)
+
+    @property
+    def keyed_signatures(self) -> list[Signature]:
+        """Each signature under each of its keys."""
+        return [
+            signature._replace(key=alias)
+            for signature in self.signatures
+            for alias, key in (self.aliases | {signature.key: signature.key}).items()
+            if key == signature.key
+        ]
 
     @property
     def graphs(self) -> list[Graph]:

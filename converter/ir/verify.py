@@ -30,7 +30,7 @@ def _program_faults(program: Program) -> Iterator[str]:
     for key, graph, inputs, outputs in program.signatures:
         if (len(inputs), len(outputs)) != (len(graph.inputs), len(graph.outputs)):
             yield f"the ports of signature {key} do not match its graph"
-    called = [subgraph for graph in program.graphs for subgraph in graph.subgraphs]
+    called = [x for node in program.nodes if node.op in ("IF", "WHILE") for x in node.subgraphs]
     if len(set(called)) < len(called):
         yield "a subgraph belongs to several nodes"
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from converter.errors import ConverterError
 from converter.ir import Array
-from converter.ir.graph import CUSTOM
+from converter.ir.graph import CUSTOM, SEALED
 from converter.ir.types import F32
 from converter.ops.facts import EVERY, Trait
 from converter.ops.inference import stated
@@ -100,3 +100,4 @@ def _unavailable(*inputs: Array | None, custom_code: str) -> Array:
 
 
 define(CUSTOM, stated, _unavailable, data=EVERY, traits=Trait.IMPURE)
+define(SEALED, stated, _unavailable, data=EVERY, traits=Trait.IMPURE | Trait.EFFECT)

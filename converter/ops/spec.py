@@ -19,6 +19,7 @@ import numpy as np
 
 from converter.errors import ConverterError
 from converter.ir import Array, DType, Node, Type, Value
+from converter.ir.graph import CUSTOM
 from converter.ops.facts import Quant, Trait
 from converter.ops.inference import bounds
 
@@ -164,7 +165,12 @@ def has_trait(node: Node, traits: Trait) -> bool:
 
 
 def has_effect(node: Node) -> bool:
-    return has_trait(node, Trait.EFFECT)
+    """A custom op without results can only be there for its effect."""
+    if node.op in SPECS and SPECS[node.op].has(Trait.EFFECT):
+        return True
+    if node.op == CUSTOM:
+        return not node.outputs
+    return any(has_effect(inner) for graph in node.subgraphs for inner in graph.nodes)
 
 
 def bind(

@@ -81,7 +81,8 @@ class FlatbufferDescription(Report):
 
 def describe_file(path: Path) -> FlatbufferDescription:
     file = read(path)
-    return _describe(str(path), file.size, file.program, file.graphs, file.versions)
+    versions = {node: node.version for graph in file.graphs for node in graph.nodes}
+    return _describe(str(path), file.size, file.program, file.graphs, versions)
 
 
 def describe_program(program: Program, path: str, size: int) -> FlatbufferDescription:

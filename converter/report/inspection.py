@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from converter.errors import located
 from converter.files import check_outputs, model_files, write_text
+from converter.frontends.kinds import FLATBUFFER, kind_of
 from converter.report.flatbuffer import FlatbufferDescription, describe_file, describe_program
 from converter.report.page import render
 
 if TYPE_CHECKING:
     from converter.report.saved_model import SavedModelDescription
 
-# A file with such a name is left to the SavedModel loader, which says what to do with it.
-_TENSORFLOW_SUFFIXES = (".pb", ".pbtxt", ".keras", ".h5", ".hdf5")
 _FLATBUFFER_SUFFIXES = (".tflite", ".fb")
 
 
@@ -38,6 +38,9 @@ def describe(
 
 
 def _is_flatbuffer(path: Path) -> bool:
-    if path.is_file():
-        return path.suffix not in _TENSORFLOW_SUFFIXES
-    return not path.exists() and path.suffix in _FLATBUFFER_SUFFIXES
+    """What only has the name of one is left to the reader, which says what is wrong with it."""
+    with located(model=str(path)):
+        kind = kind_of(path)
+    return kind is FLATBUFFER or (
+        not (kind or path.is_dir()) and path.suffix in _FLATBUFFER_SUFFIXES
+    )

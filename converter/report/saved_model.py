@@ -1,14 +1,15 @@
-"""The description of a SavedModel."""
+"""The description of a SavedModel, or of another model that is not yet a flatbuffer."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from converter.errors import ConverterError, located
-from converter.frontends.tensorflow.format import Endpoint, SavedModel, load
+from converter.frontends import open_source
+from converter.frontends.tensorflow.format import Endpoint, SavedModel
 from converter.frontends.tensorflow.lowering.entries import positioned
 from converter.frontends.tensorflow.lowering.structure.inlining import Inliner
 from converter.frontends.tensorflow.source import TensorFlowSource
@@ -16,7 +17,7 @@ from converter.ir import Program, Type
 from converter.ir.types import dtype_name
 from converter.options import Options
 from converter.pipeline import build
-from converter.report.summary import SignatureSummary, TensorSummary
+from converter.report.summary import SignatureSummary, TensorSummary, signatures_of
 from converter.report.text import Report, table
 
 
@@ -31,26 +32,28 @@ class SavedModelDescription(Report):
     """The fields are the keys of `convert inspect --json`. Most are of the meta graph `tags`."""
 
     path: str
-    tensorflow_version: str
-    all_tags: list[list[str]]
-    tags: list[str]
+    kind: str
+    title: str
     signatures: list[SignatureSummary]
-    # The arguments of each trace, in the order that `NAME@N` counts.
-    exported_names: dict[str, list[str]]
-    variables: list[VariableSummary]
-    assets: list[str]
-    # Of the nodes that the signatures reach.
-    ops: dict[str, int]
     converts: bool
     # Why not, as `convert` would say it.
     refusal: str | None
-    kind: str = "saved_model"
+    # The rest is known of TensorFlow's graphs.
+    tensorflow_version: str = ""
+    all_tags: list[list[str]] = field(default_factory=list)
+    tags: list[str] = field(default_factory=list)
+    # The arguments of each trace, in the order that `NAME@N` counts.
+    exported_names: dict[str, list[str]] = field(default_factory=dict)
+    variables: list[VariableSummary] = field(default_factory=list)
+    assets: list[str] = field(default_factory=list)
+    # Of the nodes that the signatures reach.
+    ops: dict[str, int] = field(default_factory=dict)
     ok: bool = True
 
     def lines(self) -> Iterator[str]:
-        yield f"{self.path}: a SavedModel from TensorFlow {self.tensorflow_version or '(unknown)'}"
+        yield f"{self.path}: {self.title}"
         yield from table(
-            "tags", ([",".join(x), "(shown here)" * (x == self.tags)] for x in self.all_tags)
+            "tags", ([",".join(x), "(shown here)" * (x == self.tags)] for x in self.all_tags if x)
         )
         for signature in self.signatures:
             yield from signature.lines()
@@ -72,36 +75,49 @@ def describe_saved_model(
 ) -> tuple[SavedModelDescription, Program | None]:
     """Also the program that it converts to, if it does."""
     with located(model=str(path)):
-        model = load(path, tags, or_first=True)
+        source = open_source(path, tags, or_first=True)
         try:
-            program, refusal = build(TensorFlowSource(model), Options()).program, None
+            program, refusal = build(source, Options()).program, None
         except ConverterError as error:
             program, refusal = None, str(error)
-        entries = [model.signature(key) for key in model.signature_keys]
         description = SavedModelDescription(
             path=str(path),
-            tensorflow_version=model.tensorflow_version,
-            all_tags=model.all_tags,
-            tags=model.tags,
-            signatures=[
-                SignatureSummary(x.key, _tensors(x.inputs), _tensors(x.outputs)) for x in entries
-            ],
-            exported_names={
-                name: list(map(str, traces)) for name, traces in model.exported_names.items()
-            },
-            variables=[
-                VariableSummary(x.name, str(Type.declared(x.dtype, x.shape)))
-                for x in model.variables
-            ],
-            assets=[str(file.relative_to(model.path)) for file in model.assets],
-            ops=_op_counts(model, [end.ref.node for x in entries for end in x.outputs.values()]),
+            kind=source.kind,
+            title=f"a {source.noun}",
             converts=program is not None,
             refusal=refusal,
+            signatures=signatures_of(program) if program else [],
         )
+        if isinstance(source, TensorFlowSource):
+            description = _with_graph(description, source.model)
     return description, program
 
 
-def _tensors(endpoints: Mapping[str, Endpoint]) -> list[TensorSummary]:
+def _with_graph(description: SavedModelDescription, model: SavedModel) -> SavedModelDescription:
+    entries = [model.signature(key) for key in model.signature_keys]
+    version = model.tensorflow_version
+    return replace(
+        description,
+        title=description.title + (version and f" from TensorFlow {version}"),
+        tensorflow_version=version,
+        all_tags=model.all_tags,
+        tags=model.tags,
+        signatures=[
+            SignatureSummary(x.key, _tensors(model, x.inputs), _tensors(model, x.outputs))
+            for x in entries
+        ],
+        exported_names={
+            name: list(map(str, traces)) for name, traces in model.exported_names.items()
+        },
+        variables=[
+            VariableSummary(x.name, str(Type.declared(x.dtype, x.shape))) for x in model.variables
+        ],
+        assets=[str(file.relative_to(model.path)) for file in model.assets],
+        ops=_op_counts(model, [end.ref.node for x in entries for end in x.outputs.values()]),
+    )
+
+
+def _tensors(model: SavedModel, endpoints: Mapping[str, Endpoint]) -> list[TensorSummary]:
     """At the positions that converting gives them."""
     return [
         TensorSummary(
@@ -110,7 +126,7 @@ def _tensors(endpoints: Mapping[str, Endpoint]) -> list[TensorSummary]:
             "unstated" if end.dtype is None else dtype_name(end.dtype),
             None if end.shape is None else list(end.shape),
         )
-        for key, end in positioned(endpoints).items()
+        for key, end in positioned(model, endpoints).items()
     ]
 
 

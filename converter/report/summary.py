@@ -60,7 +60,7 @@ class SignatureSummary:
 def signatures_of(program: Program) -> list[SignatureSummary]:
     return [
         SignatureSummary(key, _tensors(inputs, graph.inputs), _tensors(outputs, graph.outputs))
-        for key, graph, inputs, outputs in program.signatures
+        for key, graph, inputs, outputs in program.keyed_signatures
     ]
 
 

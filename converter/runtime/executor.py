@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from converter.errors import ConverterError, listing
 from converter.ir import Array, Graph, Node, Program, Value
+from converter.ir.graph import SEALED
 from converter.ir.types import I8
 from converter.ops.inference import least_sizes
 from converter.ops.spec import Kernel, Prepared
@@ -70,6 +72,9 @@ class Executor:
         return self._plans[graph]
 
     def _kernel(self, node: Node) -> Prepared:
+        if node.op == SEALED:
+            node = copy.copy(node)
+            node.unseal()
         called = {name: self._plan(x) for name, x in node.options.items() if isinstance(x, Graph)}
         return kernel_for(node, self._custom_ops, {"state": self._state, **called})
 

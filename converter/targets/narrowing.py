@@ -8,7 +8,7 @@ import numpy as np
 
 from converter.errors import ConverterError
 from converter.ir import Array, Constant, DType, Graph, Node, Program, Value
-from converter.ir.graph import CUSTOM
+from converter.ir.graph import CUSTOM, SEALED
 from converter.ir.types import C64, C128, F16, F32, F64, I32, I64
 from converter.rewrite.builder import Builder
 
@@ -85,7 +85,7 @@ class _Narrowing:
         for node in graph.nodes:
             if node.op == "CAST":
                 self._cast(node)
-            elif node.op in ("BITCAST", CUSTOM):
+            elif node.op in ("BITCAST", CUSTOM, SEALED):
                 self._restore_operands(node)
             else:
                 self._narrow_operands(node)

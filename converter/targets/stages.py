@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from converter.errors import ConverterError
-from converter.ir import Program
-from converter.ops import has_effect
+from converter.ir import Node, Program
+from converter.ir.graph import SEALED
+from converter.ops import SPECS, has_effect
 from converter.options import Options
 from converter.rewrite.driver import apply_rules
 from converter.targets import extremes, litert
@@ -35,11 +38,20 @@ def conform(program: Program, target: Target, options: Options) -> None:
 
 def finish(program: Program, target: Target) -> None:
     """The steps that wait for the quantizer, which reads trained ranges and rebuilds the graphs."""
+    # From here on, quantized nodes are understood.
+    _unseal(program, lambda original: original.op in SPECS and not original.subgraphs)
     if target.final_rules:
         apply_rules(program, target.final_rules)
     defer_branches(program)
     separate_outputs(program)
     protect_shared_buffers(program)
+    _unseal(program, lambda original: True)
+
+
+def _unseal(program: Program, is_chosen: Callable[[Node], bool]) -> None:
+    for node in list(program.nodes):
+        if node.op == SEALED and is_chosen(node.options["original"]):
+            node.unseal()
 
 
 def check(program: Program, target: Target) -> None:

@@ -23,6 +23,8 @@ PLACES = {
 
 # Options that repeat the type of the last output. Tools leave them out, and runtimes ignore them.
 _OUTPUT_TYPES = ("out_data_type", "out_type", "output_type", "idx_out_type")
+# Their numbers are not followed, and so would be wrong in another file.
+_LISTS_OF_SUBGRAPHS = ("branch_subgraph_indices", "called_computations")
 
 
 def to_fields(node: Node, graph_numbers: Mapping[Graph, int]) -> dict[str, Any]:
@@ -57,6 +59,10 @@ def from_fields(op: str, operator: Mapping[str, Any], graphs: Sequence[Graph]) -
 
 def why_unsupported(op: str, operator: Mapping[str, Any]) -> str | None:
     stored = _stored(op, operator) if op in OPTIONS else {}
+    if op not in ENUMS["BuiltinOperator"]:
+        return "its op is newer than liteconvert"
+    if any(map(stored.get, _LISTS_OF_SUBGRAPHS)) or op == "CALL":
+        return "it calls subgraphs in a way that LiteRT's other ops do not"
     if stored.get("weights_format"):
         return "its weights are shuffled"
     return "it has options that are newer than liteconvert" if IS_NEWER in stored else None

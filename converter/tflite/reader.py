@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import graphlib
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from converter._schema.tflite import ENUMS
 from converter.errors import ConverterError, located
 from converter.ir import Constant, Graph, Node, Port, Program, Signature, Value
 from converter.ir.graph import CUSTOM
+from converter.ir.program import DEFAULT_KEY
 from converter.limits import MAX_NESTING
 from converter.tflite import options
 from converter.tflite.decoder import Decoder, Table, damaged, pick
@@ -35,9 +37,10 @@ class SignatureDef(NamedTuple):
 class ModelFile:
     """A file's program, and what else the file says."""
 
-    def __init__(self, name: str | None, size: int, description: str) -> None:
+    def __init__(self, model: Path | bytes, size: int, description: str) -> None:
+        self._model = model
         # Its path, unless it was read from memory.
-        self.name = name
+        self.name = None if isinstance(model, bytes) else str(model)
         self.size = size
         self.description = description
         # It has a signature even where the file has none: MAIN, keyed by tensor names.
@@ -48,8 +51,22 @@ class ModelFile:
         self.tensors: dict[Graph, list[Value]] = {}
         # Each tensor's shape until an input is resized, which has a size for dynamic dimensions.
         self.shapes: dict[Value, tuple[int, ...]] = {}
-        self.versions: dict[Node, int] = {}
         self.metadata: dict[str, bytes] = {}
+
+    @cached_property
+    def packed_files(self) -> dict[str, bytes]:
+        from converter.tflite.packed import read_packed
+
+        with located(model=self.name):
+            return read_packed(self._model, self.size)
+
+    @property
+    def aliases(self) -> dict[str, str]:
+        """Each key whose signature only repeats another, with the key of that one."""
+        stated = self.signature_defs
+        keys = sorted(stated, key=lambda key: key != DEFAULT_KEY)
+        firsts = {key: next(x for x in keys if stated[x] == stated[key]) for key in keys}
+        return {key: first for key, first in firsts.items() if key != first}
 
 
 def read(model: Path | bytes) -> ModelFile:
@@ -61,15 +78,15 @@ def read(model: Path | bytes) -> ModelFile:
                 f"this is not a TFLite file: it lacks the identifier {IDENTIFIER.decode()}",
                 "Give a file that a converter wrote.",
             )
-        return _Reader(Decoder(data), load, name, len(data)).read()
+        return _Reader(Decoder(data), load, model, len(data)).read()
 
 
 class _Reader:
-    def __init__(self, decoder: Decoder, load: Loader, name: str | None, size: int) -> None:
+    def __init__(self, decoder: Decoder, load: Loader, model: Path | bytes, size: int) -> None:
         self._decoder = decoder
         self._model = decoder.root("Model")
         self._tensors = TensorReader(decoder, self._model, load)
-        self._file = ModelFile(name, size, self._model["description"])
+        self._file = ModelFile(model, size, self._model["description"])
 
     def read(self) -> ModelFile:
         file, model = self._file, self._model
@@ -118,10 +135,9 @@ class _Reader:
                 settings["custom_options"] = self._custom_options(operator)
             if inner := scope.values_at(operator["intermediates"]):
                 settings[options.INTERMEDIATES] = tuple(value.type for value in inner)
-        node = Node(op, inputs, outputs, settings, source)
+        node = Node(op, inputs, outputs, settings, source, version=code["version"])
         reasons = map(self._tensors.unsupported.get, (*node.operands, *outputs))
         node.unsupported = next(filter(None, reasons), options.why_unsupported(op, operator))
-        self._file.versions[node] = code["version"]
         return node
 
     def _custom_options(self, operator: Table) -> bytes:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from converter._schema.tflite import FIRST_RELEASES
 from converter.ir import Node, Program
+from converter.ir.graph import CUSTOM
 from converter.ops import SPECS
 
 # The first release of all, which is what a custom op or an empty graph needs.
@@ -13,7 +14,8 @@ _FIRST_RUNTIME = (1, 5, 0)
 
 
 def version_of(node: Node) -> int:
-    return SPECS[node.op].version(node) if node.op in SPECS else 1
+    has_spec = node.op in SPECS and node.op != CUSTOM
+    return SPECS[node.op].version(node) if has_spec else node.version
 
 
 def runtime_for(op: str, version: int) -> tuple[int, ...]:

@@ -38,12 +38,17 @@ def write(program: Program, file: BinaryIO, *, strip_names: bool = False) -> Non
         tables = model.encode(weights_from=length)
     file.write(tables)
     model.buffers.stream(file)
+    if program.packed_files:
+        from converter.tflite.packed import write_packed
+
+        write_packed(program.packed_files, file)
 
 
 class _Model:
     """What the subgraphs of one file share."""
 
     def __init__(self, program: Program, strip_names: bool) -> None:
+        self.program = program
         self.signatures = program.signatures
         self.strip_names = strip_names
         self.encoder = Encoder()
@@ -58,9 +63,11 @@ class _Model:
         tables = [subgraph.encode() for subgraph in subgraphs.values()]
         runtime = newest_needed((op, version) for op, version, _ in self._opcodes)
         metadata = {"min_runtime_version": release_text(runtime).encode().ljust(16, b"\0")}
+        metadata |= self.program.metadata
         if weights_from is not None:
             metadata["buffer_location"] = b"outside flatbuffers"
-        signatures = sorted(self.signatures, key=lambda signature: signature.key)
+        listed = self.program.keyed_signatures if self.program.has_signature_defs else []
+        signatures = sorted(listed, key=lambda signature: signature.key)
         fields = {
             "version": SCHEMA_VERSION,
             "operator_codes": [self._operator_code(*key) for key in self._opcodes],

@@ -185,7 +185,7 @@ class _Validation:
             "so a mistake in that goes unseen."
         )
         executor = Executor(selection.lowering)
-        by_key = {signature.key: signature for signature in selection.lowering.signatures}
+        by_key = {signature.key: signature for signature in selection.lowering.keyed_signatures}
         answers = []
         for call in calls:
             signature = by_key[call.signature]

@@ -45,7 +45,7 @@ class LayerComparison:
         self, signatures: Sequence[Signature], lowering: Program, calls: Sequence[Call]
     ) -> None:
         self._signature, self._actual = _trace(signatures, calls)
-        original, expected = _trace(lowering.signatures, calls)
+        original, expected = _trace(lowering.keyed_signatures, calls)
         self._expected = expected
         self._order = {tensor.source: at for at, tensor in enumerate(expected.values())}
         self._outputs = _outputs(self._signature)

@@ -23,13 +23,13 @@ def check_structure(file: ModelFile, report: ValidationReport) -> None:
     faults = [
         f"{node.op} at {node.source or 'a tensor without a name'}: {fault}"
         for node in known
-        for fault in _faults(node, file.versions[node] if is_ours else None)
+        for fault in _faults(node, node.version if is_ours else None)
     ]
     if faults:
         report.add("structure", "failed", listing(faults, _MOST_FAULTS))
         return
     report.add("structure", "passed", f"well formed, and {len(known)} ops agree with their specs")
-    if low := sorted({node.op for node in known if file.versions[node] < version_of(node)}):
+    if low := sorted({node.op for node in known if node.version < version_of(node)}):
         report.notes.append(
             f"The version of {listing(low)} is lower than its operands need, "
             "so an old runtime may load the file and then compute wrongly."

@@ -97,8 +97,8 @@ def test_the_spellings_of_tflite_convert(out, capsys):
         == 0
     )
     assert_answers(out, calls("module"))
-    assert execute(["--keras_model_file=net.h5", f"--output_file={out}"]) == 1
-    assert "model.export(" in capsys.readouterr().err
+    assert execute([*flags, "--mean_values=128"]) == 2
+    assert "--calibration" in capsys.readouterr().err
 
 
 def test_help_is_grouped_and_has_examples(capsys):

@@ -10,6 +10,7 @@ from tests.ops.table import FIRST_ROWS, ROWS
 
 # These need more than one op or one call, and are tested in test_special.py.
 SPECIAL = {
+    "SEALED",
     *("IF", "WHILE", "CALL_ONCE", "VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE"),
     *("HASHTABLE", "HASHTABLE_IMPORT", "HASHTABLE_FIND", "HASHTABLE_SIZE"),
     *("RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL", "MULTINOMIAL"),

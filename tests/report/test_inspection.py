@@ -62,7 +62,7 @@ def test_a_custom_ops_attributes(tmp_path, out):
     assert converter.inspect(out).layers[0].attributes["precision"] == 3
 
 
-@pytest.mark.parametrize(("name", "cause"), [("cut.tflite", "damaged"), ("net.keras", "Keras")])
+@pytest.mark.parametrize(("name", "cause"), [("cut.tflite", "damaged"), ("net.keras", "damaged")])
 def test_other_files_are_refused(name, cause, tmp_path, out):
     converter.convert(saved_model("mlp"), out)
     (tmp_path / name).write_bytes(out.read_bytes()[:500])

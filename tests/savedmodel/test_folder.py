@@ -40,30 +40,15 @@ def test_a_wrong_path_lists_the_models_nearby(copy_of, tmp_path, wrong):
 
 
 @pytest.mark.parametrize(
-    ("name", "words"),
-    [
-        ("net.keras", "model.export"),
-        ("net.H5", "model.export"),
-        ("net.pb", "frozen graph"),
-        ("net.tflite", "already converted"),
-        ("net.tar.gz", "Unpack"),
-        ("checkpoint", "training checkpoint"),
-    ],
-)
-def test_other_formats_are_named(tmp_path, name, words):
-    (tmp_path / name).touch()
-    for path in (tmp_path / name, tmp_path):
-        with pytest.raises(ConverterError, match=words):
-            load(path)
-
-
-@pytest.mark.parametrize(
     ("damage", "words"),
     [
         (lambda data: LFS_POINTER, "git lfs pull"),
         (lambda data: data[: len(data) // 2], "truncated"),
         (lambda data: b"", "no meta graph"),
-        (lambda data: message_class("GraphDef")(node=[{"op": "A"}]).SerializeToString(), "frozen"),
+        (
+            lambda data: message_class("GraphDef")(node=[{"name": "a"}]).SerializeToString(),
+            "frozen",
+        ),
     ],
 )
 def test_a_damaged_graph_is_refused(copy_of, damage, words):

@@ -19,7 +19,7 @@ BLOCKWISE = file_of(small.assorted()[4])
 @pytest.mark.parametrize(
     ("content", "change", "value", "cause"),
     [
-        (DENSE, "operatorCodes_0_builtinCode", 999, "no kernel for OPCODE_999"),
+        (DENSE, "operatorCodes_0_builtinCode", 999, "its op is newer"),
         (DENSE, "subgraphs_0_tensors_1_type", schema.TensorType.INT2, "has the type int2"),
         (DENSE, "subgraphs_0_tensors_3_type", 99, "has the type type99"),
         (DENSE, "subgraphs_0_tensors_1_externalBuffer", 1, "in another file"),

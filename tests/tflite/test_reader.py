@@ -30,7 +30,7 @@ def test_what_is_read_is_written_the_same(content):
 def test_a_file_describes_itself():
     file = read(DENSE)
     (node,) = file.graphs[0].nodes
-    assert (node.op, node.source, file.versions[node]) == ("FULLY_CONNECTED", "Call:0", 1)
+    assert (node.op, node.source, node.version) == ("FULLY_CONNECTED", "Call:0", 1)
     assert node.options["fused_activation_function"] == "RELU"
     assert str(file.tensors[file.graphs[0]][0].type) == "float32[?,64]"
     assert file.metadata["min_runtime_version"].startswith(b"1.5.0\0")

@@ -92,4 +92,4 @@ def test_first_releases():
     assert runtime_for("STABLEHLO_COMPOSITE", 1) == (2, 17, 0)
     assert oldest_runtime(small.doubling()) == (1, 15, 0)
     builtins = {name for name, spec in SPECS.items() if not spec.has(Trait.PSEUDO)}
-    assert builtins - FIRST_RELEASES.keys() == {"CUSTOM"}
+    assert builtins - FIRST_RELEASES.keys() == {"CUSTOM", "SEALED"}

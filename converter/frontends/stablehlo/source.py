@@ -39,6 +39,7 @@ class Function(NamedTuple):
 
 class JaxSource(Source):
     noun = "JAX export"
+    kind = "jax_export"
     judge = "JAX"
 
     def __init__(self, path: Path) -> None:

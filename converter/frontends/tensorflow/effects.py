@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterable, Iterator
 
 from converter.frontends.tensorflow.format import Function, SavedModel
-from converter.frontends.tensorflow.format.folder import find_graph_file, read_meta_graphs
 from converter.frontends.tensorflow.format.protos import Proto, parse
 from converter.frontends.tensorflow.lowering.entries import Export
 from converter.ir.walk import reachable
@@ -21,7 +20,7 @@ _OUTWARD_OP = re.compile(
 
 def outward_nodes(model: SavedModel, exports: Iterable[Export]) -> Iterator[Proto]:
     """Those that loading and calling the model may run, which the saver's own are not."""
-    meta = read_meta_graphs(find_graph_file(model.path))[model.all_tags.index(model.tags)]
+    meta = model.meta
     roots = [ref.node for export in exports for ref in export.body.results]
     roots += [*model.init_nodes, meta.saver_def.restore_op_name.partition(":")[0]]
     needed = _needed(model.graph, roots)

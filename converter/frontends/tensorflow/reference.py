@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from converter.errors import ConverterError
+from converter.errors import ConverterError, missing_extra
 from converter.frontends.source import Arrays, Call
 from converter.frontends.tensorflow.effects import outward_nodes
 from converter.frontends.tensorflow.format import Ref, SavedModel
+from converter.frontends.tensorflow.format.frozen import FrozenGraph
 from converter.frontends.tensorflow.format.graph import CALL_OPS
 from converter.frontends.tensorflow.lowering.entries import Export
 from converter.frontends.tensorflow.lowering.structure.steps import short_name
@@ -34,9 +35,7 @@ class Selected(NamedTuple):
 
 def answers(selected: Selected, calls: Sequence[Call]) -> list[Arrays]:
     if not find_spec("tensorflow"):
-        raise ConverterError(
-            "TensorFlow is not installed", "Install it with: pip install 'liteconvert[tensorflow]'"
-        )
+        raise missing_extra("TensorFlow", "tensorflow")
     steps = (step for export in selected.exports.values() for step in export.body.walk())
     # Every other call has been inlined.
     if any(step.op in CALL_OPS for step in steps):
@@ -84,7 +83,12 @@ def _in_session(selected: Selected) -> dict[str, _Function]:
 
     with tf.Graph().as_default():
         session = tf.compat.v1.Session()
-        tf.compat.v1.saved_model.load(session, selected.model.tags, str(selected.model.path))
+        if isinstance(model := selected.model, FrozenGraph):
+            graph_def = tf.compat.v1.GraphDef.FromString(model.meta.graph_def.SerializeToString())
+            tf.import_graph_def(graph_def, name="")
+            session.run(model.init_nodes)
+        else:
+            tf.compat.v1.saved_model.load(session, model.tags, str(model.path))
 
     def function(export: Export) -> _Function:
         feeds, fetches = (_tensor_names(refs) for refs in (export.body.params, export.body.results))

@@ -1,4 +1,4 @@
-"""A SavedModel as a source."""
+"""A SavedModel or a frozen graph as a source."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from pathlib import Path
 from converter.files import model_files
 from converter.frontends.source import Arrays, Call, Outline, Prototype, Source
 from converter.frontends.tensorflow.format import SavedModel
+from converter.frontends.tensorflow.format.frozen import FrozenGraph
 from converter.frontends.tensorflow.lowering import lower
 from converter.frontends.tensorflow.lowering.entries import Export, exports
 from converter.frontends.tensorflow.lowering.flow.modules import modules_in
@@ -21,6 +22,7 @@ _HALF_TYPES = ("float16", "bfloat16")
 
 class TensorFlowSource(Source):
     noun = "SavedModel"
+    kind = "saved_model"
     judge = "TensorFlow"
 
     def __init__(self, model: SavedModel) -> None:
@@ -58,3 +60,16 @@ class TensorFlowSource(Source):
 
     def _exports(self, options: Options) -> list[Export]:
         return exports(self.model, options, Inliner(self.model))
+
+
+class FrozenGraphSource(TensorFlowSource):
+    noun = "frozen graph"
+    kind = "graph_def"
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(FrozenGraph(path))
+        self.path = path
+
+    @property
+    def files(self) -> list[Path]:
+        return [self.path]

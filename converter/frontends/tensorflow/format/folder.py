@@ -10,28 +10,16 @@ from pathlib import Path
 from typing import BinaryIO
 
 from converter.errors import ConverterError, listing
+from converter.frontends.kinds import kind_of, misplaced
 from converter.frontends.tensorflow.format.protos import COPY_AGAIN, Proto, parse, text_to_binary
 
 GRAPH_FILES = ("saved_model.pb", "saved_model.pbtxt")
 
 _LFS_POINTER = b"version https://git-lfs"
 _GIVE_FOLDER = "Give the folder that holds saved_model.pb."
-_KERAS = "a Keras model", 'Load it with Keras and run model.export("DIR"), then convert DIR.'
-_GRAPH = (
-    "a frozen graph (GraphDef) or a bare meta graph",
-    "Import it with TensorFlow and export it with tf.saved_model.save.",
+_GIVE_MODEL = (
+    "Give a SavedModel's folder, a Keras file, a frozen graph, a JAX export or a flatbuffer."
 )
-_CHECKPOINT = "a training checkpoint", "Restore it and export it with tf.saved_model.save."
-_ARCHIVE = "an archive", "Unpack it, and give the folder that holds saved_model.pb."
-# What else people pass, by the file's suffix or name.
-_OTHER_FORMATS = {
-    **dict.fromkeys((".keras", ".h5", ".hdf5"), _KERAS),
-    **dict.fromkeys((".pb", ".pbtxt", ".meta"), _GRAPH),
-    **dict.fromkeys((".ckpt", ".index", "checkpoint"), _CHECKPOINT),
-    **dict.fromkeys((".zip", ".tar", ".gz", ".tgz"), _ARCHIVE),
-    ".tflite": ("a model that is already converted", _GIVE_FOLDER),
-    ".cpb": ("a chunked graph", "Export it without experimental_image_format."),
-}
 # Files that lie beside a graph, and say nothing of what is there in its place.
 _COMPANIONS = ("fingerprint.", "keras_metadata.", "variables.", ".")
 # Folders that are searched for a model to suggest.
@@ -77,8 +65,8 @@ def read_meta_graphs(file: Path) -> list[Proto]:
     if file.suffix == ".pbtxt":
         data = text_to_binary("SavedModel", data, file.name)
     # A SavedModel's first field is a number. In a graph or a meta graph it is a message.
-    if data.startswith(b"\n"):
-        raise _other_format(file.name, _GRAPH)
+    if data.startswith(b"\n") and (kind := kind_of(file)):
+        raise misplaced(file, kind)
     meta_graphs = list(parse("SavedModel", data, file.name).meta_graphs)
     if not meta_graphs:
         raise ConverterError(
@@ -109,25 +97,22 @@ def _newest_version(folder: Path) -> Path | None:
     return next(filter(None, map(_graph_file_in, versions)), None)
 
 
-def _other_format(name: str, known: tuple[str, str]) -> ConverterError:
-    return ConverterError(f"{name} is {known[0]}, not a SavedModel", known[1])
-
-
 def _not_a_model(path: Path) -> ConverterError:
     if not path.exists():
-        return ConverterError("the folder does not exist", _nearby(path.parent) or _GIVE_FOLDER)
+        return ConverterError(
+            "there is no such file or folder", _nearby(path.parent) or _GIVE_MODEL
+        )
     is_folder = path.is_dir()
     nearby = _nearby(path if is_folder else path.parent)
     if is_folder and nearby:
         return ConverterError("the folder has no saved_model.pb of its own", nearby)
     for file in sorted(path.iterdir()) if is_folder else [path]:
-        known = _OTHER_FORMATS.get(file.suffix.lower() or file.name)
-        if known and not file.name.startswith(_COMPANIONS):
-            return _other_format(file.name, known)
+        if not (is_folder and file.name.startswith(_COMPANIONS)) and (kind := kind_of(file)):
+            return misplaced(file, kind)
     if is_folder:
         remedy = _nearby(path.parent) or _GIVE_FOLDER
         return ConverterError("saved_model.pb is missing from the folder", remedy)
-    return ConverterError("this is a file, not a SavedModel's folder", nearby or _GIVE_FOLDER)
+    return ConverterError("this file is not a model of any known kind", nearby or _GIVE_MODEL)
 
 
 def _nearby(folder: Path) -> str | None:

@@ -56,21 +56,24 @@ def load(
 class SavedModel:
     """Weights, functions and the object graph are read only when they are asked for."""
 
+    # Whether inputs and outputs take their positions from the order in which they are named.
+    keeps_order = False
+
     def __init__(self, path: Path, meta_graphs: list[Proto], tags: Sequence[str] | None) -> None:
         self.path = path
         self.all_tags = [sorted(meta.meta_info_def.tags) for meta in meta_graphs]
         chosen = _choose_meta_graph(self.all_tags, tags)
         self.tags = self.all_tags[chosen]
-        self._meta = meta_graphs[chosen]
-        self.tensorflow_version: str = self._meta.meta_info_def.tensorflow_version
-        self._library = Library(self._meta)
+        self.meta = meta_graphs[chosen]
+        self.tensorflow_version: str = self.meta.meta_info_def.tensorflow_version
+        self._library = Library(self.meta)
         self.graph = self._library.top_level()
         self._exported: dict[str, Entry] = {}
 
     @property
     def has_objects(self) -> bool:
         """Whether TensorFlow 2 saved it."""
-        return bool(self._meta.object_graph_def)
+        return bool(self.meta.object_graph_def)
 
     def function(self, name: str) -> Function:
         return self._library.function(name)
@@ -81,15 +84,19 @@ class SavedModel:
 
     @property
     def signature_keys(self) -> list[str]:
-        return sorted(set(self._meta.signature_def) - {_INIT_SIGNATURE, _TRAIN_SIGNATURE})
+        return sorted(set(self.meta.signature_def) - {_INIT_SIGNATURE, _TRAIN_SIGNATURE})
 
     def signature(self, key: str) -> Entry:
         if key not in self.signature_keys:
             raise ConverterError(
                 f"there is no signature {key!r}", f"Signatures: {listing(self.signature_keys)}."
             )
-        signature = self._meta.signature_def[key]
+        signature = self.meta.signature_def[key]
         return Entry(key, self._endpoints(signature.inputs), self._endpoints(signature.outputs))
+
+    def tensor_name(self, node: str, output: int) -> str:
+        """What a file calls the tensor at a cut."""
+        return f"{node}:{output}"
 
     def _endpoints(self, infos: Mapping[str, Proto]) -> dict[str, Endpoint]:
         return {
@@ -105,7 +112,7 @@ class SavedModel:
 
     @cached_property
     def _objects(self) -> ObjectGraph:
-        return ObjectGraph(self._meta.object_graph_def, self.graph, lambda: self._checkpoint)
+        return ObjectGraph(self.meta.object_graph_def, self.graph, lambda: self._checkpoint)
 
     @property
     def exported_names(self) -> dict[str, list[Trace]]:
@@ -115,7 +122,7 @@ class SavedModel:
     def exported(self, name: str) -> Entry:
         """Add a call of the function `NAME` or `NAME@N` to the top-level graph."""
         if name not in self._exported:
-            assets = self._meta.asset_file_def
+            assets = self.meta.asset_file_def
             exporter = Exporter(self.graph, self._library, self._objects, self._saver, assets)
             self._exported[name] = exporter.entry(*self._objects.choose(name))
         return self._exported[name]
@@ -123,11 +130,11 @@ class SavedModel:
     @property
     def init_nodes(self) -> list[str]:
         """The top-level nodes that TensorFlow runs once, after it has restored the variables."""
-        if _INIT_SIGNATURE in self._meta.signature_def:
-            outputs = self._meta.signature_def[_INIT_SIGNATURE].outputs
+        if _INIT_SIGNATURE in self.meta.signature_def:
+            outputs = self.meta.signature_def[_INIT_SIGNATURE].outputs
             names = sorted(info.name for info in outputs.values())
         else:
-            lists = (self._meta.collection_def[key].node_list.value for key in _INIT_COLLECTIONS)
+            lists = (self.meta.collection_def[key].node_list.value for key in _INIT_COLLECTIONS)
             names = next(filter(None, lists), [])
         return [self._node_of(name) for name in names]
 
@@ -136,8 +143,8 @@ class SavedModel:
 
     @cached_property
     def _asset_names(self) -> dict[str, str]:
-        packed = self._meta.collection_def["saved_model_assets"].any_list.value
-        assets = self._meta.asset_file_def or [
+        packed = self.meta.collection_def["saved_model_assets"].any_list.value
+        assets = self.meta.asset_file_def or [
             parse("AssetFileDef", item.value, "the list of assets") for item in packed
         ]
         return {asset.tensor_info.name.partition(":")[0]: asset.filename for asset in assets}
@@ -156,7 +163,7 @@ class SavedModel:
 
     @cached_property
     def _saver(self) -> Saver:
-        restore_op = self._meta.saver_def.restore_op_name
+        restore_op = self.meta.saver_def.restore_op_name
         return Saver(self.graph, self._library, restore_op and self._node_of(restore_op))
 
     @cached_property

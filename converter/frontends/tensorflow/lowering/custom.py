@@ -27,8 +27,6 @@ def as_custom_op(
 ) -> list[Value]:
     """The node as it stands, for a kernel that the app brings."""
     types = stated_types(node, node.output_dtypes)
-    if not types:
-        raise ConverterError("it has no outputs, and only its results keep a custom op in a model")
     if any(
         isinstance(value, np.dtype) and node.type_name(name) == _WIDENED
         for name, value in node.attrs.items()

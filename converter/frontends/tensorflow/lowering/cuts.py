@@ -7,7 +7,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from converter.errors import ConverterError, listing
-from converter.frontends.tensorflow.format import Endpoint, Ref
+from converter.frontends.tensorflow.format import Endpoint, Ref, SavedModel
 from converter.frontends.tensorflow.lowering.structure.steps import Steps, short_name
 
 _SPELLING = re.compile(r"(?:([^=]+)=)?(.+?)(?::(\d{1,9}))?", re.DOTALL)
@@ -28,7 +28,7 @@ class Cut(NamedTuple):
         key, node, output = match[1], match[2], int(match[3] or 0)
         return cls(key or (f"{node}:{output}" if output else node), node, output)
 
-    def endpoint(self, steps: Steps) -> Endpoint:
+    def endpoint(self, model: SavedModel, steps: Steps) -> Endpoint:
         step = steps[_find(self.node, steps)]
         if self.output >= (count := len(step.node.output_dtypes)):
             raise ConverterError(
@@ -36,7 +36,8 @@ class Cut(NamedTuple):
                 node=self.node,
                 op=step.node.op,
             )
-        return Endpoint(Ref(step.name, self.output), f"{self.node}:{self.output}", None, None)
+        name = model.tensor_name(self.node, self.output)
+        return Endpoint(Ref(step.name, self.output), name, None, None)
 
 
 def spelling(ref: Ref, steps: Steps) -> str:

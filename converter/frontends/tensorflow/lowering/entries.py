@@ -94,7 +94,8 @@ def _cut(
     roots = [endpoint.ref.node for endpoint in (*entry.outputs.values(), *entry.inputs.values())]
     roots += [cut.node for cut in (*inputs, *outputs) if cut.node in model.graph.nodes]
     steps = inliner.flatten(roots)
-    fed, fetched = _endpoints(inputs, steps), _endpoints(outputs, steps) or entry.outputs
+    fed = _endpoints(model, inputs, steps)
+    fetched = _endpoints(model, outputs, steps) or entry.outputs
     given = {endpoint.ref for endpoint in fed.values()}
     own = {key: end for key, end in entry.inputs.items() if end.ref not in given}
     results = [endpoint.ref for endpoint in fetched.values()]
@@ -105,7 +106,7 @@ def _cut(
             f"no output depends on {listing(unused)}", "Leave it out of --input-tensor."
         )
     own |= {
-        step.name: Endpoint(ref, str(ref), None, None)
+        step.name: Endpoint(ref, model.tensor_name(*ref), None, None)
         for step in body.steps.values()
         if step.op in _PLACEHOLDERS and not model.asset(step.name) and (ref := Ref(step.name, 0))
     }
@@ -129,16 +130,20 @@ def _read_by(body: Body) -> set[Ref]:
     return read
 
 
-def _endpoints(cuts: list[Cut], steps: Steps) -> dict[str, Endpoint]:
-    endpoints = {cut.key: cut.endpoint(steps) for cut in cuts}
+def _endpoints(model: SavedModel, cuts: list[Cut], steps: Steps) -> dict[str, Endpoint]:
+    endpoints = {cut.key: cut.endpoint(model, steps) for cut in cuts}
     if len(endpoints) < len(cuts):
         raise ConverterError("two cuts have the same name", "Give each its own NAME=.")
     return endpoints
 
 
 def _export(model: SavedModel, entry: Entry, steps: Steps, options: Options) -> Export:
-    inputs = positioned(entry.inputs, options.input_order, "--input-order")
-    outputs = positioned(entry.outputs, options.output_order, "--output-order")
+    if model.keeps_order and not entry.outputs:
+        raise ConverterError(
+            "no node of the graph is plainly an output", "Name the outputs with --output-tensor."
+        )
+    inputs = positioned(model, entry.inputs, options.input_order, "--input-order")
+    outputs = positioned(model, entry.outputs, options.output_order, "--output-order")
     types, texts = [], set()
     for key, endpoint in inputs.items():
         name = endpoint.ref.node
@@ -157,11 +162,11 @@ def _ports(endpoints: dict[str, Endpoint]) -> list[Port]:
 
 
 def positioned(
-    endpoints: Mapping[str, Endpoint], wanted: Sequence[str] = (), flag: str = ""
+    model: SavedModel, endpoints: Mapping[str, Endpoint], wanted: Sequence[str] = (), flag: str = ""
 ) -> dict[str, Endpoint]:
     """In the order asked for, or else in the one that TensorFlow's converter gives them."""
-    keys = ordered(sorted(endpoints, key=farmhash.Fingerprint64), wanted, flag)
-    return {key: endpoints[key] for key in keys}
+    keys = list(endpoints) if model.keeps_order else sorted(endpoints, key=farmhash.Fingerprint64)
+    return {key: endpoints[key] for key in ordered(keys, wanted, flag)}
 
 
 def _input_type(node: TfNode, endpoint: Endpoint) -> Type:

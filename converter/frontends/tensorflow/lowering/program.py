@@ -13,6 +13,7 @@ from converter.frontends.tensorflow.lowering.scope import Scope, TooLarge
 from converter.frontends.tensorflow.lowering.state import State
 from converter.frontends.tensorflow.lowering.structure.inlining import Inliner, too_large
 from converter.frontends.tensorflow.lowering.structure.nesting import nest
+from converter.frontends.tensorflow.lowering.twins import aliases
 from converter.ir import Graph, Program, Signature, Value
 from converter.ops import has_effect
 from converter.options import Options
@@ -30,6 +31,8 @@ def try_lowering(model: SavedModel, options: Options) -> Outcome:
     state, inliner = State(), Inliner(model)
     b = Scope(Program(), Graph(""), model=model, options=options, state=state)
     chosen = exports(model, options, inliner)
+    repeated = aliases(chosen, options)
+    chosen = [export for export in chosen if export.key not in repeated]
     try:
         _run_init_op(b, inliner)
         outcome = _lower_exports(b, chosen)
@@ -39,6 +42,7 @@ def try_lowering(model: SavedModel, options: Options) -> Outcome:
     except TooLarge:
         raise too_large() from None
     state.initialize(outcome.program)
+    outcome.program.aliases = repeated
     return outcome
 
 

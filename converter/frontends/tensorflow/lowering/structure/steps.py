@@ -16,7 +16,7 @@ FORWARD = "IdentityN"
 # The only edge that may close a cycle: the one back to the head of a TensorFlow 1 loop.
 BACK_EDGES = ("NextIteration", "RefNextIteration")
 
-_ALIASES = ("Identity", "RefIdentity", FORWARD)
+ALIASES = ("Identity", "RefIdentity", FORWARD)
 _CALLER = re.compile(r"(?:^|(?<=/))(?:Stateful)?PartitionedCall(?:_\d+)?/")
 
 
@@ -80,7 +80,7 @@ def short_name(path: str) -> str:
 
 def original(steps: Steps, ref: Ref, given: Collection[Ref] = ()) -> Ref:
     """The tensor that `ref` is a mere copy of."""
-    while ref not in given and (step := steps.get(ref.node)) and step.op in _ALIASES:
+    while ref not in given and (step := steps.get(ref.node)) and step.op in ALIASES:
         if ref.index >= len(step.inputs):
             break
         ref = step.inputs[ref.index]

@@ -1,18 +1,14 @@
-"""Enough of `tf.lite` that a script which converts a SavedModel needs only another import."""
+"""The settings of `tf.lite.TFLiteConverter`, and the options that they mean."""
 
 from __future__ import annotations
 
 import copy
 import enum
-import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from os import PathLike
-from pathlib import Path
-from typing import Any, NoReturn, TypeVar
+from typing import Any, TypeVar
 
-from converter.api import convert
 from converter.errors import ConverterError, listing
 from converter.options import AUTOMATIC_MODE
 from converter.parsers import type_name
@@ -61,17 +57,10 @@ class TargetSpec:
         vars(self).update(experimental)
 
 
-class TFLiteConverter:
-    """Set its attributes as for `tf.lite.TFLiteConverter`. Any `experimental` one is accepted."""
+class Settings:
+    """Set the attributes as for `tf.lite.TFLiteConverter`. Any `experimental` one is accepted."""
 
-    def __init__(
-        self,
-        saved_model_dir: str | PathLike[str],
-        signature_keys: Iterable[str] | None = None,
-        tags: Iterable[str] | None = None,
-    ) -> None:
-        self._saved_model = saved_model_dir
-        self._selection = {"signature": signature_keys, "tags": tags}
+    def __init__(self) -> None:
         self.optimizations: Iterable[Optimize] = set()
         self.representative_dataset: RepresentativeDataset | Callable[[], Iterable[Any]] | None = (
             None
@@ -83,53 +72,62 @@ class TFLiteConverter:
         self.experimental_new_converter = self.experimental_new_quantizer = True
         self.experimental_enable_resource_variables = True
         self._experimental_disable_per_channel = False
+        self._experimental_disable_per_channel_quantization_for_dense_layers = False
+        # Those of TensorFlow 1's converter.
+        self.post_training_quantize = False
+        self.inference_type: Any = "float32"
+        self.quantized_input_stats: dict[str, tuple[float, float]] = {}
+        self.default_ranges_stats: tuple[float, float] | None = None
 
-    @classmethod
-    def from_saved_model(
-        cls,
-        saved_model_dir: str | PathLike[str],
-        signature_keys: Iterable[str] | None = None,
-        tags: Iterable[str] | None = None,
-    ) -> TFLiteConverter:
-        return cls(saved_model_dir, signature_keys, tags)
+    @property
+    def _ops(self) -> set[OpsSet]:
+        return _members(OpsSet, self.target_spec.supported_ops)
 
-    @classmethod
-    def from_keras_model(cls, model: object) -> NoReturn:
-        raise _only_saved_models('model.export("exported")')
+    @property
+    def _types(self) -> set[str]:
+        return {type_name(dtype) for dtype in self.target_spec.supported_types}
 
-    @classmethod
-    def from_concrete_functions(cls, funcs: object, trackable_obj: object = None) -> NoReturn:
-        raise _only_saved_models('tf.saved_model.save(module, "exported", signatures=function)')
+    @property
+    def _is_integer_only(self) -> bool:
+        is_asked = self._ops <= _INTEGER_OPS or self._types == {"int8"}
+        return is_asked and self._mode in ("int8", "int16x8")
 
-    def convert(self) -> bytes:
-        """The flatbuffer."""
-        ops = _members(OpsSet, self.target_spec.supported_ops)
-        mode = self._mode(ops)
-        options = {
-            **self._selection,
+    @property
+    def _mode(self) -> str | None:
+        optimizations = _members(Optimize, self.optimizations) - {Optimize.EXPERIMENTAL_SPARSITY}
+        if not (optimizations or self.post_training_quantize):
+            return None
+        ops, types = self._ops, self._types
+        if _INT16X8 in ops and self.representative_dataset:
+            return "int16x8"
+        # The smallest of the types decides.
+        if types and "int8" not in types and ops != {OpsSet.TFLITE_BUILTINS_INT8}:
+            return "float16" if "float16" in types else None
+        return "int8" if OpsSet.TFLITE_BUILTINS_INT8 in ops or types == {"int8"} else AUTOMATIC_MODE
+
+    def _options(self) -> dict[str, Any]:
+        is_integer = type_name(self.inference_type) != "float32"
+        if is_integer or self.quantized_input_stats or self.default_ranges_stats:
+            raise ConverterError(
+                "inference_type, quantized_input_stats and default_ranges_stats are not supported",
+                "Set optimizations, inference_input_type and inference_output_type, and a "
+                "representative_dataset unless training left ranges in the model.",
+            )
+        mode = self._mode
+        is_per_tensor = (
+            self._experimental_disable_per_channel
+            or self._experimental_disable_per_channel_quantization_for_dense_layers
+        )
+        return {
             "allow_custom_ops": bool(self.allow_custom_ops),
-            "allow_flex": OpsSet.SELECT_TF_OPS in ops,
+            "allow_flex": OpsSet.SELECT_TF_OPS in self._ops,
             "quantize": mode,
             "calibration": self._samples() if mode else None,
-            "per_tensor": bool(mode and self._experimental_disable_per_channel),
-            "all_integer": mode in ("int8", "int16x8") and ops <= _INTEGER_OPS,
+            "per_tensor": bool(mode and is_per_tensor),
+            "all_integer": self._is_integer_only,
             "input_type": self.inference_input_type,
             "output_type": self.inference_output_type,
         }
-        with tempfile.TemporaryDirectory() as scratch:
-            out = Path(scratch, "model.tflite")
-            convert(self._saved_model, out, **options)
-            return out.read_bytes()
-
-    def _mode(self, ops: set[OpsSet]) -> str | None:
-        if not _members(Optimize, self.optimizations) - {Optimize.EXPERIMENTAL_SPARSITY}:
-            return None
-        types = {type_name(dtype) for dtype in self.target_spec.supported_types}
-        if _INT16X8 in ops and self.representative_dataset:
-            return "int16x8"
-        if OpsSet.TFLITE_BUILTINS_INT8 in ops or types == {"int8"}:
-            return "int8"
-        return "float16" if "float16" in types and "int8" not in types else AUTOMATIC_MODE
 
     def _samples(self) -> dict[str | None, Callable[[], Iterable[Any]]]:
         """A dataset for several signatures yields pairs of a signature's key and a call."""
@@ -165,10 +163,3 @@ def _members(kind: type[Member], given: Iterable[enum.Enum | str] | None) -> set
             f"Choose from: {listing(kind.__members__)}.",
         )
     return {kind[name] for name in names}
-
-
-def _only_saved_models(line: str) -> ConverterError:
-    return ConverterError(
-        "only SavedModels can be converted without TensorFlow",
-        f'Run {line}, and use TFLiteConverter.from_saved_model("exported").',
-    )

@@ -1,0 +1,1 @@
+"""`tf.lite`'s converter, so that a script which uses it needs only another import."""

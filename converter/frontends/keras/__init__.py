@@ -1,0 +1,1 @@
+"""Keras files, which only Keras can turn into a graph."""

@@ -1,0 +1,72 @@
+"""The program that exports the Keras file of its argument, into the current folder.
+
+It writes the SavedModel `exported`, or else `refusal.txt`. Only its own process runs it.
+"""
+
+from __future__ import annotations
+
+import re
+import sys
+import zipfile
+from pathlib import Path
+from typing import Any
+
+# Keras 3 loads such a layer of Keras 2 without a word, and computes another function.
+_CHANGED_SINCE_KERAS_2 = '"hard_sigmoid"'
+_MOST_SHOWN = 300
+
+
+class Refusal(Exception):
+    pass
+
+
+def export(path: Path) -> None:
+    import keras
+
+    is_archive = zipfile.is_zipfile(path)
+    version, config = _zipped_config(path) if is_archive else _hdf5_config(path)
+    if re.match(r"[12]\.", version) and _CHANGED_SINCE_KERAS_2 in config:
+        raise Refusal(f"Keras {version} saved it, and Keras 3 gives its hard_sigmoid another slope")
+    # Keras goes by the suffix.
+    named = Path("model.keras" if is_archive else "model.h5")
+    named.symlink_to(path)
+    model = keras.models.load_model(named, compile=False, safe_mode=True)
+    model.export("exported", verbose=False)
+
+
+def _zipped_config(path: Path) -> tuple[str, str]:
+    import json
+
+    with zipfile.ZipFile(path) as archive:
+        version = json.loads(archive.read("metadata.json"))["keras_version"]
+        return version, archive.read("config.json").decode()
+
+
+def _hdf5_config(path: Path) -> tuple[str, str]:
+    import h5py
+
+    with h5py.File(path) as file:
+        return _text(file.attrs.get("keras_version", "")), _text(file.attrs["model_config"])
+
+
+def _text(attribute: Any) -> str:
+    return attribute.decode() if isinstance(attribute, bytes) else str(attribute)
+
+
+def _cause(error: BaseException) -> str:
+    """The innermost error's first sentence. What follows is advice, and the whole configuration."""
+    if isinstance(error, Refusal):
+        return str(error)
+    while inner := error.__cause__ or error.__context__:
+        error = inner
+    sentence = re.split(r"(?<=\.) |\n", str(error).strip())[0][:_MOST_SHOWN].rstrip(".")
+    return f"Keras cannot load and export it in safe mode, without its code: {sentence}"
+
+
+if __name__ == "__main__":
+    try:
+        export(Path(sys.argv[1]))
+    # Keras raises errors of many unrelated classes.
+    except Exception as error:
+        Path("refusal.txt").write_text(_cause(error), "utf-8", "backslashreplace")
+        sys.exit(1)
