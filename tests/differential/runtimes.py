@@ -42,7 +42,8 @@ def on_compiled_model(path, calls):
 
     def run(**arrays):
         for name, array in arrays.items():
-            model.resize_input_tensor_by_name(key, name, array.shape, strict=False)
+            if (inputs[name]["shape_signature"] < 0).any():
+                model.resize_input_tensor_by_name(key, name, array.shape)
         given = {name: model.create_input_buffer_by_name(key, name) for name in inputs}
         taken = {name: model.create_output_buffer_by_name(key, name) for name in outputs}
         for name, array in arrays.items():
@@ -80,6 +81,7 @@ def on_micro(path, calls):
 _EVERYWHERE = {
     "XNNPACK": on_xnnpack,
     "builtin kernels": on_builtin_kernels,
+    "CompiledModel": on_compiled_model,
     "bundled": on_bundled,
 }
 

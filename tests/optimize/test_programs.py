@@ -4,11 +4,9 @@ import numpy as np
 
 from converter.ir import Graph
 from converter.ir.types import F32
-from converter.optimize import optimize
 from converter.options import Options
 from converter.rewrite.control import close_condition, while_loop
-from converter.rewrite.driver import RuleLog
-from converter.targets.cpu import TARGET
+from tests.support.pipeline import built
 from tests.support.rewrites import Model, optimized
 
 
@@ -92,8 +90,7 @@ def test_common_subexpressions_merge_and_dead_code_goes():
 def test_random_draws_stay_separate():
     b = Model()
     draws = [b.RANDOM_UNIFORM([4]) for _ in range(2)]
-    program = b.finish(b.SUB(*draws))
-    optimize(program, Options(), TARGET.speed_rules, RuleLog())
+    program = built(b.finish(b.SUB(*draws)), Options()).program
     assert [node.op for node in program.nodes] == ["RANDOM_UNIFORM", "RANDOM_UNIFORM", "SUB"]
 
 

@@ -1,0 +1,43 @@
+"""The sweep's seeded slice, and that it tells a wrong file from a right one."""
+
+import pytest
+
+from converter.frontends.tensorflow.lowering.registry import LOWERINGS
+from tests.differential.harness import Trial, all_cases, run
+from tests.differential.isolation import run_isolated
+from tests.differential.twists import TWISTS
+from tests.sweep import faulty
+from tests.sweep.plans import plan
+from tests.sweep.shrinking import shrink
+
+_SLICE = range(40)
+
+
+@pytest.mark.tensorflow
+@pytest.mark.parametrize("seed", _SLICE)
+def test_a_twisted_case_is_right_on_every_runtime(seed, tmp_path):
+    outcome = run(plan(seed, all_cases(), TWISTS), tmp_path)
+    assert not outcome.faults, f"python -m tests.sweep --replay {outcome.trial}"
+
+
+@pytest.mark.tensorflow
+def test_a_planted_fault_is_found_and_shrunk(tmp_path, monkeypatch):
+    all_cases()
+    monkeypatch.setitem(LOWERINGS, "Tanh", LOWERINGS["Sigmoid"])
+    trials = (Trial("pointwise_graph", seed, ("unoptimized",)) for seed in range(99))
+    outcomes = (run(trial, tmp_path) for trial in trials)
+    found = next(each for each in outcomes if "bundled" in each.faults)
+    assert {"XNNPACK", "builtin kernels", "CompiledModel"} <= found.faults.keys()
+    small = shrink(found, lambda trial: run(Trial.parse(str(trial)), tmp_path), 30)
+    assert small.faults
+    assert not small.trial.twists
+    assert len(small.trial.choices) < len(found.trial.choices)
+
+
+def test_a_crash_is_a_result_and_spares_the_other_runtimes():
+    runtimes = {"aborts": faulty.aborts, "raises": faulty.raises, "works": faulty.echoes}
+    assert run_isolated(runtimes, "model.tflite", [{}]) == {
+        "aborts": "crashed: SIGABRT",
+        "raises": "RuntimeError: no kernel",
+        "works": [{}],
+    }
