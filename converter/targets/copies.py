@@ -8,14 +8,21 @@ from converter._schema.tflite import option_defaults
 from converter.ir import Graph, Node, Program, Value
 from converter.ir.types import F32, I32, RESOURCE, STRING
 from converter.ir.walk import reachable
-from converter.ops import SPECS
+from converter.ops import SPECS, Trait, is_op
+from converter.ops.versions import OLD_RANK
 from converter.rewrite.builder import Builder
-from converter.targets.repairs.kernels import LITERT, has_size_from_data
+from converter.targets.repairs.kernels import LITERT
 
 # The kernels whose result may share an operand's buffer: unchanged, or overwriting it.
 _VIEWS = {"BITCAST", "EXPAND_DIMS", "RESHAPE", "SQUEEZE"}
 _OVERWRITE = {"ADD", "DIV", "DYNAMIC_UPDATE_SLICE", "MUL", "SOFTMAX", "SUB"}
-_SIZED_BY_DATA = {"IF", "TOPK_V2", "UNIQUE", "WHERE", "WHILE"}
+_SIZED_BY_DATA = {"UNIQUE", "WHERE"}
+# The kernels whose integer operands do not decide the size of the result.
+_ONLY_INDEXED = {"DYNAMIC_UPDATE_SLICE", "EMBEDDING_LOOKUP", "GATHER", "GATHER_ND"}
+_FOLDING = {
+    *("BROADCAST_ARGS", "CONCATENATION", "GATHER", "MUL", "RANGE", "REDUCE_PROD", "RESHAPE"),
+    *("STRIDED_SLICE", "TILE"),
+}
 # Smaller tensors are never overwritten.
 _LEAST_SHARED_BYTES = 5
 
@@ -36,19 +43,33 @@ def separate_outputs(program: Program) -> None:
 
 
 def _may_lack_buffer(x: Value) -> bool:
-    """An empty result that its kernel sizes while running, which Python's LiteRT cannot return."""
-    node = x.producer
-    if not (node and node.graph and LITERT.takes("CAST", x.dtype)):
+    """Whether the kernel allocates this result itself, and not in the arena.
+
+    `CompiledModel` cannot put the caller's buffer there, nor Python return it when it is empty.
+    """
+    if not (x.producer and LITERT.takes("CAST", x.dtype)):
         return False
-    is_sized_late = node.op in _SIZED_BY_DATA or (
-        not node.op.startswith("GATHER")
-        and any(
-            each and each.dtype == I32 and not each.constant
-            for position, each in enumerate(node.inputs)
-            if position not in SPECS[node.op].data_positions(node)
-        )
-    )
-    return is_sized_late and has_size_from_data(node.graph, x)
+    return _is_sized_late(x.producer) or _is_computed_early(x)
+
+
+def _is_sized_late(node: Node) -> bool:
+    if node.subgraphs or node.op in _SIZED_BY_DATA:
+        return True
+    if node.op in ("READ_VARIABLE", "TOPK_V2") and not (node.out.type.is_static and node.out.rank):
+        return True
+    data = SPECS[node.op].data_positions(node)
+    others = [x for position, x in enumerate(node.inputs) if x and position not in data]
+    # An empty constant has no buffer, so the kernels take it for a computed tensor.
+    sizes = [x for x in others if x.dtype == I32 and not (x.constant and x.type.size)]
+    return bool(sizes) and node.op not in _ONLY_INDEXED
+
+
+def _is_computed_early(x: Value) -> bool:
+    """Several kernels work on constants and shapes already as they are prepared."""
+    if x.constant or is_op(x.producer, Trait.READS_NO_DATA):
+        return True
+    node = x.producer
+    return bool(node and node.op in _FOLDING and all(map(_is_computed_early, node.operands)))
 
 
 def _separate_carried(program: Program, body: Graph) -> None:
@@ -140,8 +161,8 @@ def _hides_needed_tensor(x: Value) -> bool:
 
 def _real_copy(b: Builder, x: Value) -> Value:
     """Delegates take the transpose, and the cast takes the other types and ranks."""
-    is_transposable = x.type.dims and x.rank <= LITERT.max_rank("TRANSPOSE")
-    if is_transposable and (x.dtype == F32 or x.type.quantization):
+    most = LITERT.max_rank("TRANSPOSE") if x.type.quantization else OLD_RANK
+    if x.type.dims and x.rank <= most and (x.dtype == F32 or x.type.quantization):
         return _idle(b, "TRANSPOSE", x, b.const(list(range(x.rank))))
     return _idle(b, "CAST", x, in_data_type=x.dtype, out_data_type=x.dtype)
 

@@ -52,7 +52,8 @@ _QUANTIZED = {op: dtypes for _, dtypes, ops in _KERNELS for op in ops.split()}
 _RANKS = {
     **dict.fromkeys(["L2_NORMALIZATION", "STRIDED_SLICE"], 4),
     **dict.fromkeys(["BATCH_MATMUL", "BROADCAST_TO", "PAD", "PADV2", "SLICE", "TRANSPOSE"], 5),
-    **dict.fromkeys(["RESHAPE", "IF", "WHILE", "READ_VARIABLE", "ASSIGN_VARIABLE"], MAX_RANK),
+    **dict.fromkeys(["CAST", "RESHAPE", "IF", "WHILE"], MAX_RANK),
+    **dict.fromkeys(["READ_VARIABLE", "ASSIGN_VARIABLE"], MAX_RANK),
 }
 # The resolver's methods whose names do not follow from the op's.
 _METHODS = {
