@@ -213,6 +213,17 @@ def ctc_greedy_decoder(d):
 
 
 @case
+def ctc_beam_search_decoder(d):
+    """With narrow beams, the order in which TensorFlow tries the labels decides what it finds."""
+    steps, batch, classes = d.integer(2, 30), d.integer(1, 6), d.integer(3, 7)
+    width, spread = d.choice(3, 1, 2, 5, 12, 100), d.choice(2, 1, 6)
+    logits = d.tensor(lambda: d.rng.normal(0, spread, [steps, batch, classes]), "float32")
+    lengths, paths = d.ints([batch], d.integer(0, steps), steps), d.integer(1, min(width, 3))
+    d.may_be_unstable = True
+    return call("CTCBeamSearchDecoder", logits, lengths, width, paths, d.chance())
+
+
+@case
 def gru_block_cell(d):
     batch, inputs, units = d.shape(3)
     shapes = [inputs + units, 2 * units], [inputs + units, units], [2 * units], [units]

@@ -3,6 +3,7 @@
 from converter.frontends.tensorflow.lowering.layers import (  # noqa: F401
     activations,
     convolution,
+    decoders,
     fake_quant,
     fused,
     losses,
