@@ -71,7 +71,8 @@ def _side_texts(
         from converter.artifacts.c_array import c_sources, header_path
 
         paths = options.c_array, header_path(options.c_array)
-        yield from zip(paths, c_sources(model, program, options.c_array.stem), strict=True)
+        arena = (report.arena.size_bytes, report.arena.is_measured) if report.arena else None
+        yield from zip(paths, c_sources(model, program, options.c_array.stem, arena), strict=True)
     if options.report:
         from converter.report.flatbuffer import describe_program
         from converter.report.page import render

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
 from typing import TYPE_CHECKING, NamedTuple
 
+from converter.errors import ConverterError
 from converter.files import write_text
 from converter.frontends.source import Source
 from converter.ir import Program
@@ -15,7 +17,7 @@ from converter.options import Options
 from converter.progress import Progress, silent
 from converter.quantize.stored_integers import restore_integers
 from converter.rewrite.driver import RuleLog
-from converter.targets import check, conform, finish, narrow_floats, target_of
+from converter.targets import Target, check, conform, finish, narrow_floats, target_of
 
 if TYPE_CHECKING:
     from converter.quantize.report import QuantizationReport
@@ -29,6 +31,8 @@ class Built(NamedTuple):
 def build(source: Source, options: Options, progress: Progress = silent) -> Built:
     target = target_of(options)
     options = target.settled(options)
+    if target.is_static and options.rnn == "loop" and not _runs_loops(source, target, options):
+        options = dataclasses.replace(options, rnn="unroll")
     log, numbers, quantization = RuleLog(), count(1), None
 
     @contextmanager
@@ -47,7 +51,7 @@ def build(source: Source, options: Options, progress: Progress = silent) -> Buil
     with stage("narrow"):
         narrow_floats(program)
     with stage("optimize"):
-        optimize(program, options, target.speed_rules, log)
+        optimize(program, options, target.speed_rules, log, saves_memory=target.has_arena)
     with stage("conform"):
         conform(program, target, options)
     with stage("quantize"):
@@ -60,3 +64,18 @@ def build(source: Source, options: Options, progress: Progress = silent) -> Buil
         finish(program, target)
     check(program, target)
     return Built(program, quantization)
+
+
+def _runs_loops(source: Source, target: Target, options: Options) -> bool:
+    """A trial in float. Unrolling fixes sizes and indices, so it converts some that fail here."""
+    try:
+        program = source.lower(options)
+        if any(node.op == "WHILE" for node in program.nodes):
+            narrow_floats(program)
+            optimize(program, options, target.speed_rules, RuleLog(), saves_memory=True)
+            conform(program, target, options)
+            finish(program, target)
+            check(program, target)
+    except ConverterError:
+        return False
+    return True

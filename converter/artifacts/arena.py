@@ -3,34 +3,29 @@
 from __future__ import annotations
 
 import importlib.util
-import re
 import subprocess
 import sys
 from pathlib import Path
 
 from converter.ir import Graph, Program, Value
 
-# In a process of its own, since the package reports on the C library's stderr and may abort.
-_MEASURE = """
-import sys
-from tflite_micro.python.tflite_micro.runtime import Interpreter
-Interpreter.from_file(sys.argv[1], arena_size=int(sys.argv[2])).print_allocations()
-"""
-_TOTAL = re.compile(r"Arena allocation total (\d+) bytes")
+_PROBE = Path(__file__).with_name("arena_probe.py")
 # Room for the runtime's records and the kernels' scratch space while measuring.
 _SPARE_BYTES = 2**24
 
 
 def arena_size(model_path: Path, program: Program) -> tuple[int, bool]:
-    """The bytes, and whether they are measured. If not, they are a lower bound."""
+    """The bytes, and whether they are the least that worked. If not, they are a lower bound."""
     peaks = [_peak(graph) for graph in program.graphs]
     if importlib.util.find_spec("tflite_micro"):
         room = 4 * sum(peaks) + 2 * model_path.stat().st_size + _SPARE_BYTES
-        command = [sys.executable, "-P", "-c", _MEASURE, str(model_path), str(room)]
-        report = subprocess.run(command, capture_output=True, text=True, errors="replace")
-        if total := _TOTAL.search(report.stderr):
-            return int(total[1]), True
-    return peaks[0], False
+        arguments = _PROBE, model_path, room, len(program.graphs[0].inputs)
+        command = [sys.executable, "-P", *map(str, arguments)]
+        probe = subprocess.run(command, capture_output=True, text=True, errors="replace")
+        if not probe.returncode:
+            return int(probe.stdout), True
+        program.warn("the installed tflite-micro cannot load the file to measure its arena.")
+    return max(peaks), False
 
 
 def _peak(graph: Graph) -> int:

@@ -18,6 +18,7 @@ from converter.rewrite.builder import Builder, Size
 
 # Up to this length the transform is a matrix product: ten times as fast as chirps, for up to 8 MB.
 _LONGEST_MATRIX = 1024
+_LONGEST_SINGLE_STEP = 32
 
 
 def _is_power_of_two(length: Size) -> bool:
@@ -59,6 +60,39 @@ def _by_matrix(b: Builder, z: Parts, length: int, count: int, given: int) -> Par
     angles = np.outer(np.arange(count), np.arange(given)) * (-2 * np.pi / length)
     cosines, sines = (b.const(wave(angles), F32) for wave in (np.cos, np.sin))
     return z.linear(b, lambda x: (dense(b, x, cosines), dense(b, x, sines)))
+
+
+def _in_two_steps(b: Builder, x: Value, length: int) -> Parts:
+    """Cooley and Tukey's split of a real transform, into two of about the root of its length.
+
+    The first step leaves out what mirrors another frequency, which halves every tensor.
+    """
+    first = 1 << length.bit_length() // 2
+    second, kept = length // first, first // 2 + 1
+    columns = b.transpose(b.reshape(_fit(b, x, length), [-1, first, second]), [0, 2, 1])
+    angles = np.outer(np.arange(second), np.arange(kept)) * (-2 * np.pi / length)
+    twiddles = Parts(*(b.const(wave(angles), F32) for wave in (np.cos, np.sin)))
+    z = _by_matrix(b, Parts(columns), first, kept, first).times(b, twiddles)
+    z = _by_matrix(b, z.map(lambda part: b.transpose(part, [0, 2, 1])), second, second, second)
+    bins = np.arange(length // 2 + 1, dtype=I32)
+    is_mirrored = bins % first >= kept
+    sources = np.where(is_mirrored, length - bins, bins)
+    places = sources % first * second + sources // first
+    z = z.map(lambda part: b.GATHER(b.reshape(part, [-1, kept * second]), places, axis=1))
+    z = Parts(z.re, z.im and b.MUL(z.im, np.where(is_mirrored, -1, 1)))
+    return z.map(lambda part: b.reshape(part, [*b.dims(x)[:-1], len(bins)]))
+
+
+def spectrum_by_products(b: Builder, x: Value, rows: int, length: int) -> Parts:
+    """What LiteRT's kernel gives for two powers of two, from small dense layers."""
+    if length > _LONGEST_SINGLE_STEP:
+        z = _in_two_steps(b, x, length)
+    else:
+        z = _by_matrix(b, Parts(_fit(b, x, length)), length, length // 2 + 1, length)
+    if rows == x.shape[-2] == 1:
+        return z
+    z = z.map(lambda part: _fit(b, b.move_axis(part, -2, -1), rows))
+    return _by_matrix(b, z, rows, rows, rows).map(lambda part: b.move_axis(part, -1, -2))
 
 
 def _by_chirps(b: Builder, z: Parts, length: Size, count: Size) -> Parts:

@@ -50,9 +50,16 @@ _FINISH = [
 ]
 
 
-def optimize(program: Program, options: Options, speed_rules: Sequence[Rule], log: RuleLog) -> None:
+def optimize(
+    program: Program,
+    options: Options,
+    speed_rules: Sequence[Rule],
+    log: RuleLog,
+    *,
+    saves_memory: bool = False,
+) -> None:
     """`speed_rules` are the target's own, for a model that stays in float."""
-    optimize_loops(program, options)
+    optimize_loops(program, options, saves_memory)
     if options.no_optimize:
         return
     for graph in program.graphs:

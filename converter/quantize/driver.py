@@ -7,6 +7,7 @@ from converter.ir import Program
 from converter.options import AUTOMATIC_MODE, Options
 from converter.progress import Progress
 from converter.quantize.calibration import Calibration, calibrate
+from converter.quantize.loops import carry_integers
 from converter.quantize.measuring import layer_errors, output_errors
 from converter.quantize.modes import ACTIVATION_TYPES, DYNAMIC, FLOAT32, INT8, INT16X8
 from converter.quantize.obstacles import NO_RANGE
@@ -57,6 +58,8 @@ def quantize(
         left = listing((f"{each.name} ({each.reason})" for each in report.float_ops), 4)
         program.warn(f"only integer ops were asked for, but these stay in float: {left}.")
     _apply(program, plan)
+    if target.has_arena:
+        carry_integers(program, target)
     return report
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from converter.ir import Graph, Node, Program, Value
 from converter.ir.types import F32
+from converter.ir.walk import reachable
 from converter.ops import SPECS, Quant, Trait, is_op
 from converter.quantize.stored_integers import comes_from_bytes
 from converter.quantize.weights import holds_ids, stored_weights
@@ -40,6 +41,7 @@ def exact_nodes(program: Program) -> dict[Node, str]:
     found: dict[Node, str] = {}
     for graph in program.graphs:
         found |= dict.fromkeys(_formulas(graph), "it is part of a formula that needs float")
+        found |= dict.fromkeys(_spectra(graph), "a spectrum spans more than integers resolve")
         found |= _feeders(graph)
     found |= dict.fromkeys(_fed_by_totals(program), _OUTGROWS)
     for loop in program.nodes:
@@ -59,6 +61,28 @@ def _formulas(graph: Graph) -> Iterator[Node]:
         is_formula = all(is_op(node, Trait.ELEMENTWISE) for node in nodes)
         if is_formula and any(SPECS[node.op].quant is Quant.FLOAT_ONLY for node in nodes):
             yield from nodes
+
+
+def _spectra(graph: Graph) -> Iterator[Node]:
+    """An audio front end: from the samples, through one filter bank, up to a logarithm."""
+    layers: dict[Node, int] = {}
+    for node in graph.nodes:
+        before = [layers[x.producer] for x in node.operands if x.producer in layers]
+        if _transforms(node):
+            layers[node] = 0
+        elif before:
+            layers[node] = max(before) + _is_learned(node)
+    ends = [node for node in layers if _transforms(node) or (node.op == "LOG" and layers[node] < 2)]
+
+    def sources(node: Node) -> list[Node]:
+        producers = (x.producer for x in node.operands if x.producer)
+        return [each for each in producers if each in layers or not _is_learned(each)]
+
+    yield from reachable(ends, sources)
+
+
+def _transforms(node: Node) -> bool:
+    return any(origin.op in ("RFFT2D", "COMPLEX_ABS") for origin in node.origins)
 
 
 def _feeders(graph: Graph) -> dict[Node, str]:

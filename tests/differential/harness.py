@@ -182,7 +182,7 @@ def _may_refuse(model, draw, error):
 
 
 def _faults(model, path, draw, report):
-    for name, results in run_isolated(runtimes_for(draw.options), path, model.calls).items():
+    for name, results in run_isolated(runtimes_for(report), path, model.calls).items():
         if not isinstance(results, list):
             why = results
         elif report.quantization:

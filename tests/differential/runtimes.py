@@ -3,6 +3,7 @@
 It returns None for a file that it has no way to call.
 """
 
+import functools
 import math
 
 import numpy as np
@@ -12,7 +13,6 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 import converter
 
 _BUFFER_TYPES = {"float32", "float16", "int64", "int32", "int8", "uint8", "bool"}
-_ARENA_BYTES = 2**25
 
 
 def on_xnnpack(path, calls):
@@ -57,10 +57,10 @@ def on_compiled_model(path, calls):
     return _in_real_numbers(run, inputs, outputs, calls)
 
 
-def on_micro(path, calls):
+def on_micro(arena_size, path, calls):
     from tflite_micro.python.tflite_micro import runtime
 
-    interpreter = runtime.Interpreter.from_file(str(path), arena_size=_ARENA_BYTES)
+    interpreter = runtime.Interpreter.from_file(str(path), arena_size=arena_size)
     inputs, outputs = _ports(path)
     by_position = converter.Interpreter(model_path=str(path))
     given = [port["index"] for port in by_position.get_input_details()]
@@ -86,9 +86,11 @@ _EVERYWHERE = {
 }
 
 
-def runtimes_for(options):
-    """By name, for a file that was converted with these options."""
-    return _EVERYWHERE | ({"Micro": on_micro} if options.get("target") == "micro" else {})
+def runtimes_for(report):
+    """By name, for the file that this report is about."""
+    if report.arena:
+        return _EVERYWHERE | {"Micro": functools.partial(on_micro, report.arena.size_bytes)}
+    return _EVERYWHERE
 
 
 def _without_xnnpack(path):

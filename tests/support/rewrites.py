@@ -74,7 +74,7 @@ def optimized(build, **options):
     """Optimize what `build` makes. Both runtimes must give what LiteRT gives for the original."""
     plain, tuned, outcomes = Model(), Model(), []
 
-    def watched(program, _options, _speed_rules, log):
+    def watched(program, _options, _speed_rules, log, **_how):
         # The options only choose the rules: the file stays in float, and fit for any shapes.
         optimize(program, Options(**options), target_of(Options(**options)).speed_rules, log)
         verify(program, lambda node: spec_of(node.op).output_types(node))

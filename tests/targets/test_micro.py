@@ -1,5 +1,6 @@
 """TFLite Micro: whole models, the arena and the C array."""
 
+import functools
 import importlib.util
 import shutil
 import subprocess
@@ -15,7 +16,9 @@ from converter.ir.graph import CUSTOM
 from converter.ir.types import I64
 from converter.rewrite.builder import Builder
 from converter.runtime.engines import open_engine
-from converter.targets.micro import resolver_method
+from converter.targets.micro.kernels import resolver_method
+from tests.differential import runtimes
+from tests.differential.isolation import run_isolated
 from tests.support.conformed import check, conformed, micro_interpreter, on_litert
 from tests.support.models import calls, saved_model
 from tests.support.single_ops import Sketch
@@ -33,6 +36,15 @@ int main() {
   std::fwrite(model_9_lives_data, 1, model_9_lives_size, stdout);
   bool is_aligned = reinterpret_cast<std::uintptr_t>(model_9_lives_data) % 16 == 0;
   return model_9_lives_add_ops(resolver) && is_aligned ? 0 : 1;
+}
+"""
+PRINTER = """
+#include <cstdio>
+#include "m.h"
+alignas(16) static unsigned char arena[m_arena_size];
+int main() {
+  std::printf("%zu %d %.9g %d %d %g", sizeof arena, m_input0_shape[m_input0_rank - 1],
+              m_input0_scale, m_input0_zero_point, m_output0_shape[1], m_output0_scale);
 }
 """
 
@@ -116,12 +128,16 @@ def chain(out):
     return program
 
 
-def test_the_measured_arena_suffices(out, chain):
+def test_the_measured_arena_is_the_least_that_works(out, chain):
     pytest.importorskip("tflite_micro")
     size, is_measured = arena_size(out, chain)
     assert is_measured
     assert 12_000 < size < 14_000
-    micro_interpreter(out.read_bytes(), size).invoke()
+    call = [{"x0": np.ones(1000, np.float32)}]
+    sizes = {each: functools.partial(runtimes.on_micro, each) for each in (size, size - 16)}
+    results = run_isolated(sizes, out, call)
+    assert results[size][0]["y0"].tolist() == [-2] * 1000
+    assert isinstance(results[size - 16], str)
 
 
 def test_without_the_package_the_arena_is_a_lower_bound(out, chain, monkeypatch):
@@ -163,3 +179,26 @@ def test_the_c_array_compiles_whatever_the_names(out, tmp_path):
     ran = subprocess.run([tmp_path / "main"], capture_output=True, check=True)
     assert (ran.stdout, ran.stderr) == (out.read_bytes(), b"conv pad")
     assert "has no Mine_error_injected op" in header
+
+
+@pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
+def test_the_header_describes_the_arena_and_the_tensors(out, tmp_path):
+    pytest.importorskip("tflite_micro")
+    samples = [inputs for _, inputs, _ in calls("mlp")]
+    options = {"quantize": "int8", "input_type": "int8", "calibration": lambda: samples}
+    report = convert(saved_model("mlp"), out, target="micro", c_array=tmp_path / "m.cc", **options)
+    (tmp_path / "main.cc").write_text(PRINTER)
+    command = ["g++", "-std=c++11", "-Wall", "-Werror", "m.cc", "main.cc", "-o", "main"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    printed = subprocess.check_output([tmp_path / "main"]).split()
+    interpreter = micro_interpreter(out.read_bytes(), report.arena.size_bytes)
+    given, taken = interpreter.get_input_details(0), interpreter.get_output_details(0)
+    scale, zero_point = (given["quantization_parameters"][x][0] for x in ("scales", "zero_points"))
+    expected = [report.arena.size_bytes, given["shape"][1], scale, zero_point, taken["shape"][1], 1]
+    np.testing.assert_array_equal(np.float32(printed), np.float32(expected))
+
+
+def test_an_empty_tensor_is_refused():
+    b = Sketch(shape=(0, 3))
+    with pytest.raises(ConverterError, match="empty tensor"):
+        conformed(b.finish(b.NEG(b.x())), target="micro")

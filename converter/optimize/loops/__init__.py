@@ -9,7 +9,7 @@ from converter.optimize.loops.state import drop_unused, keep_last_only, merge_co
 from converter.options import Options
 
 
-def optimize_loops(program: Program, options: Options) -> None:
+def optimize_loops(program: Program, options: Options, saves_memory: bool) -> None:
     is_fused = options.rnn == "fused"
     for loop in open_loops(program) if is_fused or not options.no_optimize else ():
         merge_counters(loop)
@@ -20,6 +20,7 @@ def optimize_loops(program: Program, options: Options) -> None:
             fuse_lstm(loop)
             continue
         hoist_invariants(loop)
-        hoist_projections(loop)
+        if not saves_memory:
+            hoist_projections(loop)
         keep_last_only(loop)
         loop.close()

@@ -12,7 +12,7 @@ from converter.ir.types import F32
 from converter.ops import Trait, has_effect, spec_of
 from converter.optimize.loops.editing import Carried, OpenLoop
 from converter.optimize.loops.hoisting import sequence_of
-from converter.optimize.loops.state import row_write
+from converter.optimize.loops.state import is_zero, row_write
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import Op, is_activated, matches
 
@@ -86,7 +86,7 @@ def _find_cell(loop: OpenLoop) -> _Cell:
 
 def _trip_count(loop: OpenLoop) -> int | None:
     """Of a loop that runs while counters from zero are below constant limits."""
-    counters = [p.in_test for p in loop.state if loop.is_counter(p) and _is_zero(p.initial)]
+    counters = [p.in_test for p in loop.state if loop.is_counter(p) and is_zero(p.initial)]
     limits, tests = [], loop.test.outputs
     for test in (value.producer for value in tests):
         if test and test.op == "LOGICAL_AND":
@@ -143,7 +143,7 @@ def _moves_columns(node: Node, data: list[Value], forms: dict[Value, Array]) -> 
 
 def _take_over_state(loop: OpenLoop, part: Carried) -> None:
     """The op's own state starts as zeros and persists, as a stateful layer's variables do."""
-    if _is_zero(part.initial):
+    if is_zero(part.initial):
         return
     program, read = loop.outside.program, part.initial.producer
     handle = read.operands[0].producer if read and read.op == "READ_VARIABLE" else None
@@ -151,7 +151,7 @@ def _take_over_state(loop: OpenLoop, part: Carried) -> None:
     writes = [node for node in accesses if node is not read and node.op == "ASSIGN_VARIABLE"]
     stored = [write.operands[1] for write in writes]
     is_private = len(accesses) == 3 and len(writes) == 2 and part.initial.users == [loop.node]
-    if not (is_private and part.final in stored and any(map(_is_zero, stored))):
+    if not (is_private and part.final in stored and any(map(is_zero, stored))):
         raise _misfit(loop, "its state does not start as zeros")
     for write in writes:
         assert write.graph
@@ -187,12 +187,6 @@ def _kept_state(batch: int, units: int) -> Value:
     state = Value(Type(F32, (batch, units)))
     state.is_variable = True
     return state
-
-
-def _is_zero(value: Value) -> bool:
-    if value.producer and value.producer.op == "FILL":
-        value = value.producer.operands[1]
-    return bool(value.constant and not value.array().any())
 
 
 def _misfit(

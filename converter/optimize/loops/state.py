@@ -80,3 +80,9 @@ def takes_last_row(node: Node) -> bool:
         and begin.ints()[0] in (-1, x.shape[0] - 1)
         and set(strides.ints()) == {1}
     )
+
+
+def is_zero(value: Value) -> bool:
+    if value.producer and value.producer.op == "FILL":
+        value = value.producer.operands[1]
+    return bool(value.constant and not value.array().any())

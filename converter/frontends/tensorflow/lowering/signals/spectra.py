@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from converter.compose.fourier import fft, inverse_fft, inverse_real_fft, real_fft, real_spectrum
@@ -36,11 +38,21 @@ def audio_spectrogram(
 ) -> Value:
     if window_size < 2:
         raise ConverterError(f"a window of {window_size} samples is too short")
-    positions = Window([window_size], [stride], [1], "VALID").positions(b, [b.dim(samples, 0)])
-    frames = b.GATHER(b.transpose(samples, [1, 0]), positions, axis=1)
+    frames = _frames(b, b.transpose(samples, [1, 0]), window_size, stride)
     tapered = b.MUL(frames, np.hanning(window_size + 1)[:-1])
     magnitude = b.COMPLEX_ABS(real_spectrum(b, tapered, 1 << (window_size - 1).bit_length()))
     return b.SQUARE(magnitude) if magnitude_squared else magnitude
+
+
+def _frames(b: Builder, signals: Value, size: int, stride: int) -> Value:
+    """Gathered in the longest runs that all frames are made of, which takes few indices."""
+    channels, length = b.dims(signals)
+    run = math.gcd(size, stride) if isinstance(length, int) else 1
+    count = length // run if isinstance(length, int) else length
+    kept = b.slice(signals, 1, 0, count * run) if isinstance(count, int) else signals
+    positions = Window([size // run], [stride // run], [1], "VALID").positions(b, [count])
+    frames = b.GATHER(b.reshape(kept, [channels, count, run]), positions, axis=1)
+    return b.reshape(frames, [channels, b.dim(positions, 0), size])
 
 
 def _mel_filters(bins: int, sample_rate: int, lowest: float, highest: float, count: int) -> Array:

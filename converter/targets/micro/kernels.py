@@ -1,25 +1,19 @@
-"""TFLite Micro: its kernels, as measured on the `tflite-micro` package."""
+"""TFLite Micro's kernels, as measured on the `tflite-micro` package."""
 
 from __future__ import annotations
 
-from converter.errors import ConverterError, listing
-from converter.ir import DType, Node, Program, Signature, Value
+from converter.errors import ConverterError
+from converter.ir import DType, Node, Program
 from converter.ir.graph import CUSTOM
-from converter.ir.program import DEFAULT_KEY
 from converter.ir.types import BOOL, F32, I8, I16, I32, RESOURCE, U8, dtype_name
 from converter.limits import MAX_RANK
 from converter.ops import SPECS, Trait
-from converter.options import Options
-from converter.rewrite.builder import Builder
-from converter.rewrite.patterns import Op, Rewrite, rule
-from converter.targets.litert import round_arithmetically
-from converter.targets.narrowing import narrow_integers
 from converter.targets.repairs.kernels import CUT, Kernels, typed_values
-from converter.targets.repairs.missing_kernels import avoid_missing_kernels, check_kernels
-from converter.targets.target import Limit, Target
+from converter.targets.repairs.missing_kernels import check_kernels
 
-_NAME = "TFLite Micro"
-_MOST_CONCATENATED = 10
+NAME = "TFLite Micro"
+# The int8 softmax aborts once its exponentials, each at most 1, add up to this.
+_MOST_CLASSES = 512
 
 _MOVED = {F32, I8, I16, I32}
 _STORED = {*_MOVED, BOOL, U8, RESOURCE}
@@ -73,82 +67,34 @@ def _takes(op: str, dtype: DType) -> bool:
     return op == CUSTOM or dtype in _PLAIN.get(op, ())
 
 
-KERNELS = Kernels(_NAME, _takes, _max_rank)
-
-
-@rule(Op("CONCATENATION"))
-def concatenate_in_groups(b: Builder, node: Node) -> Rewrite:
-    parts, axis = node.operands, node.options["axis"]
-    if len(parts) <= _MOST_CONCATENATED:
-        return None
-    starts = range(0, len(parts), _MOST_CONCATENATED)
-    return b.concat([b.concat(parts[at : at + _MOST_CONCATENATED], axis) for at in starts], axis)
-
-
-@rule(Op("FLOOR_DIV", "x", "y"), Op("FLOOR_MOD", "x", "y"))
-def divide_integers(b: Builder, node: Node, x: Value, y: Value) -> Rewrite:
-    """DIV takes integers, and rounds toward zero."""
-    if x.dtype != I32:
-        return None
-    quotient = b.DIV(x, y)
-    rest = b.SUB(x, b.MUL(quotient, y))
-    signs_differ = b.NOT_EQUAL(b.LESS(rest, 0), b.LESS(y, 0))
-    excess = b.cast(b.LOGICAL_AND(signs_differ, b.NOT_EQUAL(rest, 0)), I32)
-    return b.SUB(quotient, excess) if node.op == "FLOOR_DIV" else b.ADD(rest, b.MUL(excess, y))
-
-
-@rule(Op("SELECT_V2", "condition", "x", "y"))
-def select_integers(b: Builder, node: Node, condition: Value, x: Value, y: Value) -> Rewrite:
-    if x.dtype != I32:
-        return None
-    chosen = b.cast(condition, I32)
-    return b.ADD(b.MUL(x, chosen), b.MUL(y, b.SUB(1, chosen)))
-
-
-def prepare(program: Program, options: Options) -> None:
-    """The runtime has no int64, and crashes on a file with a graph that it would never run."""
-    keys = [signature.key for signature in program.signatures]
-    if len(keys) > 1:
-        if options.signature or options.exported_name or DEFAULT_KEY not in keys:
-            raise ConverterError(
-                f"{_NAME} runs one signature, but there are {listing(keys)}",
-                "Pick one with --signature.",
-            )
-        kept = program.signatures[keys.index(DEFAULT_KEY)]
-        _keep_only(program, kept)
-        program.warn(f"{_NAME} runs one signature, so of {listing(keys)} the file has {kept.key}.")
-    if narrow_integers(program):
-        program.warn(f"{_NAME} has no int64, so it is int32, in inputs and outputs too.")
-
-
-def _keep_only(program: Program, signature: Signature) -> None:
-    """Empties the other graphs, but not the initializer that they share with this one."""
-    before, program.signatures = program.graphs, [signature]
-    for graph in set(before) - set(program.graphs):
-        graph.outputs = []
-        for node in graph.nodes:
-            graph.remove(node)
+KERNELS = Kernels(NAME, _takes, _max_rank)
 
 
 def refusal(node: Node) -> str | None:
     """Why there is no kernel for the quantized form of a node."""
     if node.op == CUSTOM:
         is_flex = node.options["custom_code"].startswith("Flex")
-        return f"{_NAME} cannot run Select TF ops" if is_flex else None
+        return f"{NAME} cannot run Select TF ops" if is_flex else None
     stored = [x for x in node.operands if x.constant and x.dtype != F32]
     if node.op == "DEQUANTIZE" and stored:
-        return f"{_NAME} would keep the expanded weights in its arena"
+        return f"{NAME} would keep the expanded weights in its arena"
     quantizations = [x.type.quantization for x in stored if x.type.quantization]
     if quantizations and node.outputs and node.out.dtype == F32:
-        return f"{_NAME} has no float kernel for quantized weights"
+        return f"{NAME} has no float kernel for quantized weights"
     if any(each.bits == 4 for each in quantizations):
-        return f"{_NAME} does not take 4-bit weights"
+        return f"{NAME} does not take 4-bit weights"
     if node.op == "QUANTIZE" and (node.operands[0].dtype, node.out.dtype) == (F32, U8):
-        return f"{_NAME} does not quantize to uint8"
+        return f"{NAME} does not quantize to uint8"
+    if node.op == "SOFTMAX" and node.out.dtype == I8 and _classes(node) >= _MOST_CLASSES:
+        return f"{NAME}'s int8 kernel aborts on {_MOST_CLASSES} classes that are about as likely"
     for value in typed_values(node):
         if value.dtype not in (_QUANTIZED if value.type.quantization else _PLAIN).get(node.op, ()):
-            return f"{_NAME} has no {node.op} for {dtype_name(value.dtype)}"
+            return f"{NAME} has no {node.op} for {dtype_name(value.dtype)}"
     return None
+
+
+def _classes(node: Node) -> int:
+    return (node.out.type.sizes or (1,))[-1]
 
 
 def check(program: Program) -> None:
@@ -157,8 +103,15 @@ def check(program: Program) -> None:
     for node in program.nodes:
         if not all(value.type.is_static or value.dtype == RESOURCE for value in node.outputs):
             raise ConverterError(
-                f"the shape of its result depends on the data, which {_NAME} does not allow",
+                f"the shape of its result depends on the data, which {NAME} does not allow",
                 "Cut the graph ahead of this node with --output-tensor.",
+                node=node.source,
+                op=node.op,
+            )
+        if any(x.constant and x.type.size == 0 for x in SPECS[node.op].data_operands(node)):
+            raise ConverterError(
+                f"it works on an empty tensor, which {NAME} cannot hold",
+                "Pin other sizes with --input-shape, or leave the output out with --output-tensor.",
                 node=node.source,
                 op=node.op,
             )
@@ -169,18 +122,3 @@ def resolver_method(op: str) -> str | None:
     if op in _METHODS:
         return f"Add{_METHODS[op]}"
     return f"Add{op.title().replace('_', '')}" if op in _PLAIN else None
-
-
-TARGET = Target(
-    "micro",
-    is_static=True,
-    unrolls_loops=True,
-    has_float16=False,
-    has_arena=True,
-    modes=("int8", "int16x8"),
-    prepare=prepare,
-    rules=[concatenate_in_groups, divide_integers, select_integers, avoid_missing_kernels(KERNELS)],
-    final_rules=[round_arithmetically],
-    limits=[Limit(refusal)],
-    check=check,
-)

@@ -1,0 +1,37 @@
+"""The changes that TFLite Micro asks of a program as a whole."""
+
+from __future__ import annotations
+
+from converter.errors import ConverterError, listing
+from converter.ir import Program, Signature
+from converter.ir.program import DEFAULT_KEY
+from converter.options import Options
+from converter.targets.micro.kernels import NAME
+from converter.targets.narrowing import narrow_integers
+from converter.targets.real_parts import avoid_complex_numbers
+
+
+def prepare(program: Program, options: Options) -> None:
+    """The runtime has no int64, and crashes on a file with a graph that it would never run."""
+    keys = [signature.key for signature in program.signatures]
+    if len(keys) > 1:
+        if options.signature or options.exported_name or DEFAULT_KEY not in keys:
+            raise ConverterError(
+                f"{NAME} runs one signature, but there are {listing(keys)}",
+                "Pick one with --signature.",
+            )
+        kept = program.signatures[keys.index(DEFAULT_KEY)]
+        _keep_only(program, kept)
+        program.warn(f"{NAME} runs one signature, so of {listing(keys)} the file has {kept.key}.")
+    avoid_complex_numbers(program)
+    if narrow_integers(program):
+        program.warn(f"{NAME} has no int64, so it is int32, in inputs and outputs too.")
+
+
+def _keep_only(program: Program, signature: Signature) -> None:
+    """Empties the other graphs, but not the initializer that they share with this one."""
+    before, program.signatures = program.graphs, [signature]
+    for graph in set(before) - set(program.graphs):
+        graph.outputs = []
+        for node in graph.nodes:
+            graph.remove(node)

@@ -1,0 +1,44 @@
+"""Spelling what TFLite Micro's kernels lack."""
+
+from __future__ import annotations
+
+from converter.ir import Node, Value
+from converter.ir.types import I32
+from converter.rewrite.builder import Builder
+from converter.rewrite.patterns import Op, Rewrite, rule
+from converter.targets.micro.kernels import KERNELS
+from converter.targets.repairs.missing_kernels import avoid_missing_kernels
+
+_MOST_CONCATENATED = 10
+
+
+@rule(Op("CONCATENATION"))
+def concatenate_in_groups(b: Builder, node: Node) -> Rewrite:
+    parts, axis = node.operands, node.options["axis"]
+    if len(parts) <= _MOST_CONCATENATED:
+        return None
+    starts = range(0, len(parts), _MOST_CONCATENATED)
+    return b.concat([b.concat(parts[at : at + _MOST_CONCATENATED], axis) for at in starts], axis)
+
+
+@rule(Op("FLOOR_DIV", "x", "y"), Op("FLOOR_MOD", "x", "y"))
+def divide_integers(b: Builder, node: Node, x: Value, y: Value) -> Rewrite:
+    """DIV takes integers, and rounds toward zero."""
+    if x.dtype != I32:
+        return None
+    quotient = b.DIV(x, y)
+    rest = b.SUB(x, b.MUL(quotient, y))
+    signs_differ = b.NOT_EQUAL(b.LESS(rest, 0), b.LESS(y, 0))
+    excess = b.cast(b.LOGICAL_AND(signs_differ, b.NOT_EQUAL(rest, 0)), I32)
+    return b.SUB(quotient, excess) if node.op == "FLOOR_DIV" else b.ADD(rest, b.MUL(excess, y))
+
+
+@rule(Op("SELECT_V2", "condition", "x", "y"))
+def select_integers(b: Builder, node: Node, condition: Value, x: Value, y: Value) -> Rewrite:
+    if x.dtype != I32:
+        return None
+    chosen = b.cast(condition, I32)
+    return b.ADD(b.MUL(x, chosen), b.MUL(y, b.SUB(1, chosen)))
+
+
+RULES = [concatenate_in_groups, divide_integers, select_integers, avoid_missing_kernels(KERNELS)]
