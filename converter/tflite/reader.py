@@ -129,6 +129,7 @@ class _Reader:
             inputs = [None if index == -1 else scope.read(index) for index in operator["inputs"]]
             outputs = [scope.write(index) for index in operator["outputs"]]
             settings = options.from_fields(op, operator, self._file.graphs)
+            settings |= {k: self._decoder.copy(x) for k, x in settings.items() if type(x) is range}
             options.fill_in_types(settings, inputs, outputs)
             if op == CUSTOM:
                 settings["custom_code"] = code["custom_code"]

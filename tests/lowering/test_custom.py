@@ -172,3 +172,10 @@ def test_detection_post_processing_runs_on_both_runtimes(tmp_path, out):
     assert want["output_0"].shape == (1, 3, 4)
     for name in want:
         np.testing.assert_allclose(got[name], want[name], 1e-5, strict=True)
+
+
+def test_a_custom_op_without_results_is_kept_for_its_effect(tmp_path, out):
+    declared = 'op { name: "Log1" input_arg { name: "x" type: DT_FLOAT } is_stateful: true }'
+    nodes = node("log", "Log1", "x", T=None), node("y", "Neg", "x", "^log")
+    model = write_graph(tmp_path, *nodes, ops=declared)
+    assert converter.convert(model, out, allow_custom_ops=True).ops == {"Log1": 1, "NEG": 1}
