@@ -202,7 +202,7 @@ def test_what_cannot_be_carried_over_is_refused(original, out):
     original.write_bytes(
         small.edited(small.file_of(small.dense()), operatorCodes_0_builtinCode=999)
     )
-    with pytest.raises(converter.ConverterError, match="OPCODE_999.*newer"):
+    with pytest.raises(converter.ConverterError, match=r"OPCODE_999.*newer"):
         converter.convert(original, out)
 
 

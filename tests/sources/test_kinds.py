@@ -35,7 +35,7 @@ FOREIGN = {
     r"weights alone \(safetensors": struct.pack("<Q", len(HEADER)) + HEADER,
     r"weights alone \(HDF5": b"\x89HDF\r\n\x1a\n" + bytes(100) + b"layer_names",
     r"weights alone \(NumPy": arrays(),
-    "Git LFS pointer.*\n.*git lfs pull": b"version https://git-lfs.github.com/spec/v1\noid sha256:0",
+    "Git LFS pointer.*\n.*git lfs pull": b"version https://git-lfs.github.com/spec/v1\n",
     "web page": b"\n<!DOCTYPE html>\n<title>Sign in</title>",
     "archive\nUnpack": gzip.compress(b"saved_model.pb"),
     "zip archive that is truncated": zipped("config.json")[:40],
