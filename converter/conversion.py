@@ -26,9 +26,16 @@ from converter.tflite.writer import write
 
 
 def run_conversion(
-    saved_model: Path, out: Path, options: Options, progress: Progress = silent
+    saved_model: Path,
+    out: Path,
+    options: Options,
+    progress: Progress = silent,
+    known_as: Path | None = None,
 ) -> ConversionReport:
-    """No file is put in place until all of them are written and the model has passed."""
+    """No file is put in place until all of them are written and the model has passed.
+
+    The reports call the file `known_as`, if the caller is going to move it there.
+    """
     start = time.perf_counter()
     # On one thread, the rounding of a sum does not depend on the number of cores.
     with located(model=str(saved_model)), threadpool_limits(1, "blas"), ExitStack() as files:
@@ -38,14 +45,14 @@ def run_conversion(
         draft = files.enter_context(staged(out))
         with draft.open("wb") as file:
             write(program, file, strip_names=options.strip_names)
-        report = _report(saved_model, out, program, draft.stat().st_size)
+        report = _report(saved_model, known_as or out, program, draft.stat().st_size)
         report.quantization = quantization
         if options.calibration and not (quantization or options.validate):
             report.warnings.append("the samples of --calibration are not used without --quantize")
         if options.validate:
             from converter.validation.driver import validate_draft
 
-            report.validation = validate_draft(draft, out, source, options, progress)
+            report.validation = validate_draft(draft, report.out, source, options, progress)
             report.warnings += report.validation.warnings
         if target_of(options).has_arena:
             from converter.artifacts.arena import arena_size

@@ -13,6 +13,9 @@ from converter.parsers import Choice, Parser, Samples, file_path, flag, parse_va
 
 # Each is a module of `targets`.
 TARGETS = ("cpu", "gpu", "micro")
+# What can run a flatbuffer. Each is an engine of `runtime/engines.py`.
+BUNDLED, LITERT = "bundled", "litert"
+RUNTIMES = (BUNDLED, LITERT, "micro")
 QUANTIZE_MODES = ("float16", "dynamic", "int8", "int16x8", "weights-int8", "weights-int4")
 BOUNDARY_TYPES = ("float32", "int8", "uint8", "int16")
 # What tf.lite.Optimize.DEFAULT means: int8 with samples or trained ranges, and otherwise dynamic.
@@ -172,6 +175,9 @@ class Options:
         "tensorflow (the default, if installed), unoptimized or FILE.npz.",
         "REFERENCE",
         needs="validate",
+    )
+    runtime: str | None = _option(
+        _OTHER, Choice(RUNTIMES), "What the file is checked on. Default: litert, if installed."
     )
     report: Path | None = _side_file("Also write an HTML report.")
     c_array: Path | None = _side_file("Also write a C array and its header.")

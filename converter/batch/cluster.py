@@ -7,13 +7,13 @@ from typing import Any
 
 from converter._version import VERSION
 from converter.batch.jobs import Job
-from converter.batch.pool import Pool
 from converter.batch.results import Result
 from converter.batch.running import Settings, failure, run_job
+from converter.batch.worker import conversion_pool
 from converter.errors import ConverterError, import_extra
 
 # A Dask worker converts in processes of its own too, so no model can crash or block it.
-_POOL = Pool()
+_POOL = conversion_pool()
 
 
 def run_on_cluster(

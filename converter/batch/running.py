@@ -10,14 +10,14 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from converter.batch.jobs import STATE_FOLDER, Job, is_inside
-from converter.batch.pool import Pool
 from converter.batch.results import Result
 from converter.batch.stamps import earlier_report, fingerprint, write_stamp
-from converter.batch.worker import Order
+from converter.batch.worker import conversion_pool, convert_in
 from converter.errors import ConverterError
+from converter.workers import Pool
 
 _DRAFT = "draft-"
 _ABANDONED_SECONDS = 24 * 3600
@@ -34,7 +34,7 @@ def run_here(
     jobs: Sequence[Job], settings: Settings, workers: int | None, advance: Callable[[], None]
 ) -> list[Result]:
     """The results are in the order of the jobs."""
-    with ThreadPoolExecutor(workers or _cores()) as threads, closing(Pool()) as pool:
+    with ThreadPoolExecutor(workers or _cores()) as threads, closing(conversion_pool()) as pool:
         try:
             futures = [threads.submit(run_job, job, settings, pool) for job in jobs]
             for _ in as_completed(futures):
@@ -67,14 +67,12 @@ def run_job(job: Job, settings: Settings, pool: Pool) -> Result:
 
 
 def failure(job: Job, error: ConverterError) -> Result:
-    return _failed(job, error.locate(model=str(job.saved_model)).to_json())
-
-
-def _failed(job: Job, error: dict[str, Any]) -> Result:
     """The model's path is left out of the match, since it may hold any words."""
-    message = error["message"].removeprefix(error["model"] or "")
+    message = str(error.locate(model=str(job.saved_model))).removeprefix(error.model or "")
     is_expected = job.expected_failure is not None and job.expected_failure in message
-    return Result(job.name, "failed as expected" if is_expected else "failed", error=error)
+    return Result(
+        job.name, "failed as expected" if is_expected else "failed", error=error.to_json()
+    )
 
 
 def _attempt(job: Job, settings: Settings, pool: Pool) -> Result:
@@ -86,15 +84,11 @@ def _attempt(job: Job, settings: Settings, pool: Pool) -> Result:
     # All that a worker leaves when it is killed lies in here.
     with tempfile.TemporaryDirectory(prefix=_DRAFT, dir=job.out_dir / STATE_FOLDER) as scratch:
         draft = Path(scratch, "model.tflite")
-        reply = pool.convert(Order(job.saved_model, draft, job.options), settings.timeout)
-        if reply.report is None:
-            return _failed(job, reply.error or {})
-        if reply.report["validation"]:
-            reply.report["validation"]["model"] = str(job.out)
-        write_stamp(job, made_from, draft, reply.report)
+        report = convert_in(pool, job, draft, settings.timeout)
+        write_stamp(job, made_from, draft, report)
         job.out.parent.mkdir(parents=True, exist_ok=True)
         draft.replace(job.out)
-    return Result(job.name, "converted", report=reply.report)
+    return Result(job.name, "converted", report=report)
 
 
 def prepare_folder(out_dir: Path) -> None:

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import click
 import numpy as np
@@ -15,11 +14,12 @@ from converter.errors import located
 from converter.files import check_outputs, sample_files
 from converter.ir import Array, Port, Type, Value
 from converter.ir.types import STRING, dtype_name
+from converter.options import BUNDLED, RUNTIMES
 from converter.report.text import table
-from converter.runtime.engines import Runtime, open_engine
+from converter.runtime.isolation import isolated_engine
 from converter.runtime.profile import OpTime, Profiler
 from converter.samples import random_calls, read_samples
-from converter.samples.saving import joined, save_arrays
+from converter.samples.saving import array_archive, joined
 
 _PATH = click.Path(path_type=Path, readable=False)
 _MOST_SHOWN = 8
@@ -34,8 +34,8 @@ _MOST_SHOWN = 8
 @click.option("--out", type=_PATH, metavar="FILE.npz", help="Store the outputs, by name.")
 @click.option(
     "--runtime",
-    type=click.Choice(get_args(Runtime)),
-    default="bundled",
+    type=click.Choice(RUNTIMES),
+    default=BUNDLED,
     help="What runs the model. Default: bundled.",
 )
 @click.option("--profile", is_flag=True, help="Show the bundled interpreter's time by op.")
@@ -46,29 +46,32 @@ def run(
     key: str | None,
     inputs: Path | None,
     out: Path | None,
-    runtime: Runtime,
+    runtime: str,
     profile: bool,
 ) -> None:
     """Run a flatbuffer."""
-    if profile and runtime != "bundled":
+    if profile and runtime != BUNDLED:
         raise click.UsageError("--profile works only with --runtime bundled")
     check_outputs([out], [model, *sample_files([inputs])])
     profiler = Profiler() if profile else None
-    engine = open_engine(model, runtime, observe=profiler)
-    signature = engine.signature(key)
-    types = _types(signature.inputs, signature.graph.inputs)
-    results, seconds = [], 0.0
-    with located(model=str(model)), output.progress("running", None) as advance:
+    results = []
+    with (
+        located(model=str(model)),
+        isolated_engine(model, runtime, observe=profiler) as engine,
+        output.progress("running", None) as advance,
+    ):
+        signature = engine.signature(key)
+        types = _types(signature.inputs, signature.graph.inputs)
         samples = read_samples(inputs, types, whole_batches=True) if inputs else None
         for call in samples or random_calls(signature)[:1]:
-            start = time.perf_counter()
             results.append(engine.run(key, call))
-            seconds += time.perf_counter() - start
             advance()
-    times = profiler.measure(lambda: engine.run(key, call)) if profiler else []
+        seconds = engine.seconds
+        times = profiler.measure(lambda: engine.run(key, call)) if profiler else []
     arrays = joined(results, _types(signature.outputs, signature.graph.outputs))
     if out:
-        save_arrays(out, arrays)
+        with array_archive(out) as add:
+            add(arrays)
     document = {
         "ok": True,
         "model": str(model),

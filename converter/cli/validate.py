@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import sys
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import click
 
 from converter.cli.output import FAILED, Output, with_output
 from converter.cli.params import GroupedHelp, conversion_flags
-from converter.runtime.engines import Runtime
+from converter.options import RUNTIMES
 from converter.validation.request import parse_request
 
 _PATH = click.Path(path_type=Path, readable=False)
@@ -40,8 +40,8 @@ _PATH = click.Path(path_type=Path, readable=False)
 @click.option("--record", metavar="FILE.npz", help="Store the calls and the reference's answers.")
 @click.option(
     "--runtime",
-    type=click.Choice(get_args(Runtime)),
-    help="What runs the file. Default: bundled.",
+    type=click.Choice(RUNTIMES),
+    help="What runs the file. Default: litert where it is installed, else bundled.",
 )
 @click.option(
     "--tolerance",
@@ -54,6 +54,12 @@ _PATH = click.Path(path_type=Path, readable=False)
     type=float,
     metavar="DB",
     help="Judge outputs by their noise instead, as is the default for a quantized file.",
+)
+@click.option(
+    "--min-agreement",
+    type=float,
+    metavar="SHARE",
+    help="How often a quantized file's top class must be the reference's. Default: 0.5.",
 )
 @click.option("--by-layer", is_flag=True, help="Also give each op's error, in the JSON.")
 @conversion_flags(lambda flag: flag.selects)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
@@ -62,6 +62,6 @@ class Source(ABC):
         known = self.outline(options).prototypes
         return dataclasses.replace(options, signature=tuple(key for key in keys if key in known))
 
-    def answers(self, options: Options, calls: Sequence[Call]) -> list[Arrays]:
-        """The reference: what the model's own runtime returns for these calls, in their order."""
+    def answers(self, options: Options, calls: Iterable[Call]) -> Iterator[Arrays]:
+        """The reference: what the model's own runtime returns, reading a call for each answer."""
         raise ConverterError(f"nothing is at hand that runs a {self.noun} as it was saved")

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -15,10 +15,9 @@ from converter.errors import ConverterError, import_extra, listing, located
 from converter.ir import Array, Graph, Signature, Type, Value
 from converter.ir.program import DEFAULT_KEY
 from converter.ir.types import STRING
+from converter.options import BUNDLED, LITERT
 from converter.runtime.executor import Executor, Observer
 from converter.tflite.reader import ModelFile, read
-
-Runtime: TypeAlias = Literal["bundled", "litert", "micro"]
 
 # What TFLite Micro's arena holds besides tensors: records for each of them, and scratch space.
 _ARENA_BYTES_PER_TENSOR = 1024
@@ -28,14 +27,14 @@ _NO_BUFFER = "Invalid tensor size"
 
 
 def open_engine(
-    model: Path | bytes, runtime: Runtime = "bundled", *, observe: Observer | None = None
+    model: Path | bytes, runtime: str = BUNDLED, *, observe: Observer | None = None
 ) -> Engine:
     """The file's structure is checked first. Only the bundled interpreter can be observed."""
     file = read(model)
     with located(model=file.name):
-        if runtime == "bundled":
+        if runtime == BUNDLED:
             return _Bundled(file, observe)
-        return {"litert": _LiteRT, "micro": _Micro}[runtime](file, model)
+        return {LITERT: _LiteRT, "micro": _Micro}[runtime](file, model)
 
 
 class Engine(ABC):
@@ -43,6 +42,8 @@ class Engine(ABC):
 
     def __init__(self, file: ModelFile) -> None:
         self.file = file
+        # What the runtime has spent on calls.
+        self.seconds = 0.0
 
     def signature(self, key: str | None) -> Signature:
         """Without a key: the only signature, or else `serving_default`."""
@@ -66,8 +67,13 @@ class Engine(ABC):
                 if inputs[key].dtype != value.dtype:
                     given = Type(inputs[key].dtype, inputs[key].shape)
                     raise ConverterError(f"its input {key} is {value.type}, not {given}")
-            outputs = self._run(signature, [inputs[key] for key in keys])
+            outputs, seconds = self.timed(signature, [inputs[key] for key in keys])
+        self.seconds += seconds
         return {port.key: array for port, array in zip(signature.outputs, outputs, strict=True)}
+
+    def timed(self, signature: Signature, arrays: list[Array]) -> tuple[list[Array], float]:
+        start = time.perf_counter()
+        return self._run(signature, arrays), time.perf_counter() - start
 
     @abstractmethod
     def _run(self, signature: Signature, arrays: list[Array]) -> list[Array]:

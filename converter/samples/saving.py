@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -30,10 +31,15 @@ def joined(calls: Sequence[Mapping[str, Array]], types: Mapping[str, Type]) -> d
     return arrays
 
 
-def save_arrays(destination: Path, arrays: Mapping[str, Array]) -> None:
-    """Unlike np.savez, this takes any name, stores no date and never pickles."""
-    with staged(destination) as draft, zipfile.ZipFile(draft, "w") as archive:
+@contextmanager
+def array_archive(destination: Path) -> Iterator[Callable[[Mapping[str, Array]], None]]:
+    """Adds arrays to a .npz file. Unlike np.savez, it takes any name and stores no date."""
+
+    def add(arrays: Mapping[str, Array]) -> None:
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 plain = array.astype(np.bytes_) if array.dtype == STRING else array
                 np.save(member, plain, allow_pickle=False)
+
+    with staged(destination) as draft, zipfile.ZipFile(draft, "w") as archive:
+        yield add

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -24,21 +24,24 @@ Sources: TypeAlias = "Mapping[str | None, Samples]"
 _DEVIATIONS = 8
 
 
-def plan_calls(signatures: Sequence[Signature], sources: Sources, most: int | None) -> list[Call]:
+def plan_calls(
+    signatures: Sequence[Signature], sources: Sources, most: int | None
+) -> Iterator[Call]:
     """Each signature's calls, and then its first call again, which shows state that leaks."""
     sampled = samples_by_signature(signatures, sources)
-    calls = {
-        each.key: _given(each, sampled.get(each.key, ()), most) or _made_up(each)
-        for each in signatures
-    }
-    once = [Call(key, inputs) for key in calls for inputs in calls[key]]
-    return [*once, *(Call(key, calls[key][0]) for key in calls)]
+    firsts: dict[str, Arrays] = {}
+    for each in signatures:
+        calls = _given(each, sampled[each.key], most) if each.key in sampled else _made_up(each)
+        for inputs in calls:
+            firsts.setdefault(each.key, inputs)
+            yield Call(each.key, inputs)
+    yield from itertools.starmap(Call, firsts.items())
 
 
-def _given(signature: Signature, samples: Iterable[Arrays], most: int | None) -> list[Arrays]:
+def _given(signature: Signature, samples: Iterable[Arrays], most: int | None) -> Iterator[Arrays]:
     types = types_of(signature.inputs, signature.graph.inputs)
     calls = itertools.islice(samples, most)
-    return [{key: real(call[key], type) for key, type in types.items()} for call in calls]
+    return ({key: real(call[key], type) for key, type in types.items()} for call in calls)
 
 
 def _made_up(signature: Signature) -> list[Arrays]:

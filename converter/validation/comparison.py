@@ -2,137 +2,141 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from converter.errors import listing
 from converter.frontends.source import Arrays, Call
-from converter.ir import Array, Graph, Node, Signature, Type, Value
+from converter.ir import Graph, Node, Signature, Type, Value
 from converter.ops import Trait, has_effect, has_trait
 from converter.ops.state import draws_numbers
-from converter.quantize.tolerance import Noise
-from converter.validation.report import OutputResult
+from converter.quantize.accuracy import Accuracy, gives_classes
+from converter.validation.bounds import Bound, largest_error
+from converter.validation.report import OutputResult, Status
 from converter.validation.selection import stands_for
 
-
-class Bound(NamedTuple):
-    """How far answers may be off: each element by a tolerance, or all together by their noise."""
-
-    tolerance: float | None = None
-    min_sqnr_db: float | None = None
-
-    def holds(self, expected: Array, actual: Array) -> bool:
-        if self.min_sqnr_db is None:
-            return not count_wrong(expected, actual, self.tolerance or 0)
-        return errors([(expected, actual)])[1] >= self.min_sqnr_db
-
-    def __str__(self) -> str:
-        if self.min_sqnr_db is None:
-            return f"tolerance {self.tolerance:g}"
-        return f"SQNR of at least {self.min_sqnr_db:g} dB"
+RANDOM = "it is random, so only its type and shape were compared"
 
 
 class Exchange(NamedTuple):
+    number: int
     call: Call
     expected: Arrays
     actual: Arrays
+    # Whether the signature's first call had the same inputs.
+    is_repeat: bool
 
 
 class Judged(NamedTuple):
     result: OutputResult
-    # The number of a call that shows the output's fault, if its values are at fault.
-    witness: int | None = None
+    # A call that shows the output's fault, if its values are at fault.
+    witness: Exchange | None = None
 
 
-def count_wrong(expected: Array, actual: Array, tolerance: float) -> int:
-    """A float may be off by `tolerance` times the sum of its size and the array's RMS."""
-    if expected.dtype.kind not in "fc":
-        return int(np.count_nonzero(expected != actual))
-    expected, actual = _widened(expected), _widened(actual)
-    sizes = np.abs(expected[np.isfinite(expected)])
-    rms = np.sqrt(np.mean(np.square(sizes))) if sizes.size else 0
-    is_close = np.isclose(actual, expected, tolerance, tolerance * rms, equal_nan=True)
-    return int(np.count_nonzero(~is_close))
+class Comparison:
+    """Takes one call after another, and keeps only those that show a fault."""
+
+    def __init__(self, signatures: Sequence[Signature], bound: Bound) -> None:
+        random = _random_values([signature.graph for signature in signatures])
+        self._outputs = [
+            _Output(key, port.key, value, bound, is_random=value in random)
+            for key, graph, _, ports in signatures
+            for port, value in zip(ports, graph.outputs, strict=True)
+        ]
+        self.calls = 0
+        self.first_calls: dict[str, Call] = {}
+
+    def add(self, call: Call, expected: Arrays, actual: Arrays) -> None:
+        first = self.first_calls.get(call.signature)
+        is_repeat = first is not None and _are_equal(call, first)
+        exchange = Exchange(self.calls, call, expected, actual, is_repeat)
+        self.first_calls.setdefault(call.signature, call)
+        self.calls += 1
+        with np.errstate(all="ignore"):
+            for output in self._outputs:
+                if output.signature == call.signature:
+                    output.add(exchange)
+
+    def judged(self) -> list[Judged]:
+        with np.errstate(all="ignore"):
+            return [output.judged() for output in self._outputs]
 
 
-def errors(pairs: Sequence[tuple[Array, Array]]) -> tuple[float, float]:
-    """The largest error and the SQNR in dB, over pairs of expected and actual arrays."""
-    noise, largest = Noise(), 0.0
-    for expected, actual in pairs:
-        noise.add(expected, actual)
-        differs = np.asarray(expected != actual)
-        if expected.dtype.kind in "iufc":
-            differs = differs & ~(np.isnan(expected) & np.isnan(actual))
-            gaps = np.abs(_widened(expected)[differs] - _widened(actual)[differs])
-        else:
-            gaps = differs.astype(float)
-        largest = max(largest, float(np.where(np.isnan(gaps), np.inf, gaps).max(initial=0)))
-    return largest, round(noise.sqnr_db, 2)
+class _Output:
+    def __init__(self, key: str, name: str, value: Value, bound: Bound, *, is_random: bool) -> None:
+        self.signature = key
+        self._name, self._type, self._bound, self._is_random = name, value.type, bound, is_random
+        self._accuracy = Accuracy(has_classes=gives_classes(name, value))
+        self._largest = 0.0
+        self._has_nan = False
+        self._misfit: Judged | None = None
+        self._first: Exchange | None = None
+        self._wrong: Exchange | None = None
 
+    def add(self, exchange: Exchange) -> None:
+        expected, actual = exchange.expected[self._name], exchange.actual[self._name]
+        wanted = Type(expected.dtype, expected.shape)
+        given = self._type if self._is_random else self._type.with_shape(actual.shape)
+        if not (self._misfit or stands_for(given, wanted)):
+            detail = f"in call {exchange.number} it is {given}, but should be {wanted}"
+            self._misfit = Judged(self._unmeasured("failed", detail), exchange)
+        if self._misfit or self._is_random:
+            return
+        self._accuracy.add(expected, actual)
+        self._largest = max(self._largest, largest_error(expected, actual))
+        self._has_nan |= expected.dtype.kind == "f" and bool(np.isnan(expected).any())
+        self._first = self._first or exchange
+        if not (self._wrong or self._bound.holds(expected, actual)):
+            self._wrong = exchange
 
-def _widened(array: Array) -> Array:
-    return np.asarray(array, np.result_type(array, np.float64))
+    def judged(self) -> Judged:
+        accuracy, bound = self._accuracy, self._bound
+        if self._misfit or self._is_random:
+            return self._misfit or Judged(self._unmeasured("skipped", RANDOM))
+        is_noisy = bound.min_sqnr_db is not None and accuracy.sqnr_db < bound.min_sqnr_db
+        witness = self._wrong or self._first
+        if witness and (is_noisy or (self._wrong and bound.min_sqnr_db is None)):
+            return Judged(self._measured("failed", self._diagnosis(witness)), witness)
+        if bound.min_sqnr_db is not None and accuracy.agrees_less_than(bound.min_agreement):
+            return Judged(self._measured("failed", "its top class too often differs"))
+        if accuracy.count:
+            return Judged(self._measured("passed"))
+        if self._has_nan:
+            detail = "the reference gives only NaN for these inputs"
+            return Judged(self._unmeasured("could not run", detail))
+        return Judged(self._unmeasured("skipped", "it is empty or infinite for these inputs"))
 
+    def _unmeasured(self, status: Status, detail: str) -> OutputResult:
+        return OutputResult(self.signature, self._name, status, detail=detail)
 
-def judge(
-    signatures: Sequence[Signature], exchanges: Sequence[Exchange], bound: Bound
-) -> Iterator[Judged]:
-    random = _random_values([signature.graph for signature in signatures])
-    for key, graph, _, ports in signatures:
-        own = {at: each for at, each in enumerate(exchanges) if each.call.signature == key}
-        for port, value in zip(ports, graph.outputs, strict=True):
-            if misfit := _misfit(port.key, value.type, own, is_random=value in random):
-                yield Judged(OutputResult(key, port.key, "failed", detail=misfit[1]), misfit[0])
-            elif value in random:
-                detail = "it is random, so only its type and shape were compared"
-                yield Judged(OutputResult(key, port.key, "skipped", detail=detail))
-            else:
-                yield _by_values(key, port.key, own, bound)
+    def _measured(self, status: Status, detail: str = "") -> OutputResult:
+        accuracy = self._accuracy
+        errors = self._largest, round(accuracy.sqnr_db, 2)
+        likeness = accuracy.agreement, accuracy.cosine
+        return OutputResult(self.signature, self._name, status, *errors, detail, *likeness)
 
-
-def _misfit(
-    name: str, stated: Type, exchanges: dict[int, Exchange], *, is_random: bool
-) -> tuple[int, str] | None:
-    for number, (_, expected, actual) in exchanges.items():
-        wanted = Type(expected[name].dtype, expected[name].shape)
-        given = stated if is_random else stated.with_shape(actual[name].shape)
-        if not stands_for(given, wanted):
-            return number, f"in call {number} it is {given}, but should be {wanted}"
-    return None
-
-
-def _by_values(key: str, name: str, exchanges: dict[int, Exchange], bound: Bound) -> Judged:
-    pairs = {at: (each.expected[name], each.actual[name]) for at, each in exchanges.items()}
-    largest, sqnr = errors(list(pairs.values()))
-    wrong = [at for at, pair in pairs.items() if not bound.holds(*pair)]
-    if bound.min_sqnr_db is not None and sqnr >= bound.min_sqnr_db:
-        wrong = []
-    if wrong:
-        detail = _diagnosis(name, wrong[0], exchanges, bound)
-        return Judged(OutputResult(key, name, "failed", largest, sqnr, detail), wrong[0])
-    arrays = [expected for expected, _ in pairs.values() if expected.size]
-    if arrays and all(each.dtype.kind == "f" and np.isnan(each).all() for each in arrays):
-        detail = "the reference gives only NaN for these inputs"
-        return Judged(OutputResult(key, name, "could not run", detail=detail))
-    return Judged(OutputResult(key, name, "passed", largest, sqnr))
-
-
-def _diagnosis(name: str, number: int, exchanges: dict[int, Exchange], bound: Bound) -> str:
-    call, answers, actuals = exchanges[number]
-    expected, actual = answers[name], actuals[name]
-    if actual.dtype.kind == "f" and (np.isnan(actual) & ~np.isnan(expected)).any():
-        return f"in call {number} it holds NaN"
-    alike = {k: x for k, x in answers.items() if (x.dtype, x.shape) == (actual.dtype, actual.shape)}
-    if others := [other for other, array in alike.items() if bound.holds(array, actual)]:
-        return f"in call {number} it holds what {listing(others)} should"
-    if any(_are_equal(call, each.call) for at, each in exchanges.items() if at < number):
-        return f"it is wrong only once a call is repeated, in call {number}, so state is at fault"
-    if bound.tolerance is None:
-        return "it has too much noise"
-    count = count_wrong(expected, actual, bound.tolerance)
-    return f"in call {number}, {count} of {expected.size} values differ"
+    def _diagnosis(self, exchange: Exchange) -> str:
+        number, _, answers, actuals, is_repeat = exchange
+        expected, actual, bound = answers[self._name], actuals[self._name], self._bound
+        if actual.dtype.kind == "f" and (np.isnan(actual) & ~np.isnan(expected)).any():
+            return f"in call {number} it holds NaN"
+        others = [
+            name
+            for name, x in answers.items()
+            if name != self._name and (x.dtype, x.shape) == (actual.dtype, actual.shape)
+        ]
+        if swapped := [name for name in others if bound.holds(answers[name], actual)]:
+            return f"in call {number} it holds what {listing(swapped)} should"
+        if is_repeat:
+            return (
+                f"it is wrong only once a call is repeated, in call {number}, so state is at fault"
+            )
+        if bound.tolerance is None:
+            return "it has too much noise"
+        count = bound.count_wrong(expected, actual)
+        return f"in call {number}, {count} of {expected.size} values differ"
 
 
 def _are_equal(one: Call, other: Call) -> bool:

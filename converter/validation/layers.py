@@ -20,8 +20,8 @@ from converter.ir import Array, Node, Program, Signature, Value
 from converter.ops import Trait
 from converter.ops.spec import ACTIVATIONS, has_trait
 from converter.runtime.executor import Executor
+from converter.validation.bounds import Bound, errors
 from converter.validation.calls import arguments, real
-from converter.validation.comparison import Bound, errors
 from converter.validation.report import LayerResult
 
 # A longer tensor is folded onto itself, so that all fit in memory. A prime keeps channels apart.
@@ -117,7 +117,7 @@ class LayerComparison:
     def _result(self, value: Value) -> LayerResult:
         node, actual = value.producer, self._actual[value].elements
         assert node
-        figures = [errors([(each.elements, actual)]) for each in self._counterparts(value)]
+        figures = [errors(each.elements, actual) for each in self._counterparts(value)]
         name = self._source(value) or value.name
         best = min(figures, default=(None, None))
         return LayerResult(self._signature.key, self._positions[node], node.op, name, *best)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from converter.errors import ConverterError
 from converter.frontends.source import Call
@@ -14,12 +14,15 @@ from converter.validation.calls import arguments
 MOST_OPS = 1_000_000
 
 
-def endless_loop(
-    program: Program, signatures: Sequence[Signature], calls: Sequence[Call]
-) -> ConverterError | None:
-    """Any other failure is left for the real run to report."""
-    if not any(node.op == "WHILE" for graph in program.graphs for node in graph.nodes):
-        return None
+class EndlessLoop(ConverterError):
+    """The file was not seen to end on a call."""
+
+
+def ending_calls(
+    program: Program, signatures: Sequence[Signature], calls: Iterable[Call]
+) -> Iterator[Call]:
+    """Each call, once it has been seen to end. Any other failure is left for the real run."""
+    is_watched = any(node.op == "WHILE" for node in program.nodes)
     ops = 0
 
     def count(*_: object) -> None:
@@ -36,7 +39,10 @@ def endless_loop(
     for call in calls:
         signature, ops = by_key[call.signature], 0
         try:
-            executor.run(signature.graph, arguments(signature, call))
+            if is_watched:
+                executor.run(signature.graph, arguments(signature, call))
         except ConverterError as error:
-            return error if ops > MOST_OPS else None
-    return None
+            if ops > MOST_OPS:
+                raise EndlessLoop(error.cause, error.remedy, node=error.node, op=error.op) from None
+            is_watched = False
+        yield call

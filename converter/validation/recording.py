@@ -4,27 +4,26 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from converter.errors import ConverterError
 from converter.frontends.source import Arrays, Call
 from converter.samples.files import load_arrays
-from converter.samples.saving import save_arrays
+from converter.samples.saving import array_archive
 from converter.tflite.elements import as_strings
 
 _KEY = re.compile(r"([0-9]{1,9})/(.*?)/(in|out)/(.*)", re.DOTALL)
 _RECORD = "Make one with: convert validate MODEL --saved-model DIR --record FILE.npz"
 
 
-def write_recording(path: Path, calls: Sequence[Call], answers: Sequence[Arrays]) -> None:
-    arrays = {
-        f"{number}/{call.signature}/{side}/{name}": array
-        for number, (call, answer) in enumerate(zip(calls, answers, strict=True))
-        for side, tensors in (("in", call.inputs), ("out", answer))
-        for name, array in tensors.items()
-    }
-    save_arrays(path, arrays)
+def recorded(path: Path, answered: Iterable[tuple[Call, Arrays]]) -> Iterator[tuple[Call, Arrays]]:
+    """Passes the calls on. The file is put in place after the last."""
+    with array_archive(path) as add:
+        for number, (call, answer) in enumerate(answered):
+            for side, tensors in (("in", call.inputs), ("out", answer)):
+                add({f"{number}/{call.signature}/{side}/{name}": x for name, x in tensors.items()})
+            yield call, answer
 
 
 def read_recording(path: Path) -> list[tuple[Call, Arrays]]:

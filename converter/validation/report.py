@@ -33,9 +33,16 @@ class OutputResult:
     max_error: float | None = None
     sqnr_db: float | None = None
     detail: str = ""
+    # An output with classes has the first of these, and any other with rows the second.
+    top_class_agreement: float | None = None
+    cosine_similarity: float | None = None
 
     def __str__(self) -> str:
         figures = f"largest error {self.max_error or 0:.3g}, SQNR {self.sqnr_db or 0:.1f} dB"
+        if self.top_class_agreement is not None:
+            figures += f", top class agrees in {self.top_class_agreement:.1%}"
+        if self.cosine_similarity is not None:
+            figures += f", cosine similarity {self.cosine_similarity:.4f}"
         parts = ("" if self.sqnr_db is None else figures, self.detail)
         return f"{self.signature}/{self.name} {self.status}: {'; '.join(filter(None, parts))}"
 

@@ -5,21 +5,22 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 from converter.errors import UsageError
 from converter.options import FLAGS, Options, parse_options
-from converter.parsers import Choice, Parser, Samples, file_path, number, parse_values, switch
-from converter.runtime.engines import Runtime
+from converter.parsers import Parser, Samples, file_path, number, parse_values, switch
+from converter.runtime.isolation import default_runtime
 
 TENSORFLOW, UNOPTIMIZED = "tensorflow", "unoptimized"
 _PARSERS: dict[str, Parser] = {
     "inputs": FLAGS["calibration"].parse,
     "against": FLAGS["against"].parse,
     "record": file_path,
-    "runtime": Choice(get_args(Runtime)),
+    "runtime": FLAGS["runtime"].parse,
     "tolerance": number,
     "min_sqnr": number,
+    "min_agreement": number,
     "by_layer": switch,
 }
 
@@ -33,9 +34,10 @@ class Request:
     # TENSORFLOW, UNOPTIMIZED, a recording, or None for the best that is at hand.
     against: str | Path | None = None
     record: Path | None = None
-    runtime: Runtime = "bundled"
+    runtime: str = field(default_factory=default_runtime)
     tolerance: float | None = None
     min_sqnr: float | None = None
+    min_agreement: float = 0.5
     by_layer: bool = False
 
 
@@ -51,6 +53,8 @@ def parse_request(given: Mapping[str, Any], *, has_saved_model: bool) -> Request
 def _check_combination(request: Request, has_saved_model: bool) -> None:
     if request.tolerance is not None and request.tolerance < 0:
         raise UsageError("--tolerance cannot be negative")
+    if not 0 <= request.min_agreement <= 1:
+        raise UsageError("--min-agreement is a share, from 0 to 1")
     if request.tolerance is not None and request.min_sqnr is not None:
         raise UsageError("--tolerance and --min-sqnr each set the bound", "Drop one of them.")
     if isinstance(request.against, Path):

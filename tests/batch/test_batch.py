@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import converter
-from converter.batch import pool, stamps, worker
+from converter.batch import running, stamps, worker
 from converter.batch.baseline import Facts, Margins, regressions
 from converter.batch.results import Result
 from converter.cli.main import execute
@@ -20,7 +20,9 @@ ENTRY = '[[model]]\nsaved-model = "models/a"\n'
 
 @pytest.fixture(autouse=True)
 def in_process(monkeypatch):
-    monkeypatch.setattr(pool.Pool, "convert", lambda self, order, timeout: worker.fulfil(order))
+    monkeypatch.setattr(
+        running, "convert_in", lambda _, job, draft, __: worker._convert(job, draft)
+    )
 
 
 def manifest(text, encoding="utf-8"):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,7 +21,7 @@ _UNOPTIMIZED = "Pass --against unoptimized."
 _MOST_SHOWN = 300
 
 
-def answers(path: Path, function: Function, calls: Sequence[Call]) -> list[Arrays]:
+def answers(path: Path, function: Function, calls: Iterable[Call]) -> Iterator[Arrays]:
     if not find_spec("jax"):
         raise ConverterError(
             "JAX is not installed", "Install it with: pip install 'liteconvert[jax]'"
@@ -34,18 +34,17 @@ def answers(path: Path, function: Function, calls: Sequence[Call]) -> list[Array
                 _UNOPTIMIZED,
             )
     try:
-        return _run(path, function, calls)
+        yield from _run(path, function, calls)
     # JAX raises errors of many unrelated classes.
     except Exception as error:
         cause = f"{type(error).__name__}: {' '.join(str(error).split())[:_MOST_SHOWN]}"
         raise ConverterError(f"JAX cannot run the model: {cause}", _UNOPTIMIZED) from error
 
 
-def _run(path: Path, function: Function, calls: Sequence[Call]) -> list[Arrays]:
+def _run(path: Path, function: Function, calls: Iterable[Call]) -> Iterator[Arrays]:
     import jax
 
     dtypes = [slot.tensor.dtype for slot in function.module.function("main").results]
-    results = []
     # With 64-bit types on, JAX takes every input as it was exported.
     with jax.enable_x64(), jax.default_device(jax.devices("cpu")[0]):
         exported = jax.export.deserialize(bytearray(path.read_bytes()))
@@ -55,8 +54,7 @@ def _run(path: Path, function: Function, calls: Sequence[Call]) -> list[Arrays]:
             positional, keywords = exported.in_tree.unflatten(leaves)
             outputs = jax.tree.leaves(exported.call(*positional, **keywords))
             arrays = [_array(jax, *pair) for pair in zip(outputs, dtypes, strict=True)]
-            results.append(dict(zip(function.outputs, arrays, strict=True)))
-    return results
+            yield dict(zip(function.outputs, arrays, strict=True))
 
 
 def _leaf(jax: Any, array: Array, dtype: Any) -> Any:

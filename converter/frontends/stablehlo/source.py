@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -91,11 +91,11 @@ class JaxSource(Source):
                 has_half_precision=function.module.has_half_precision,
             )
 
-    def answers(self, options: Options, calls: Sequence[Call]) -> list[Arrays]:
+    def answers(self, options: Options, calls: Iterable[Call]) -> Iterator[Arrays]:
         from converter.frontends.stablehlo.reference import answers
 
         with self.opened() as function:
-            return answers(self.path, function, calls)
+            yield from answers(self.path, function, calls)
 
 
 def _prototype(function: Function, options: Options) -> Prototype:

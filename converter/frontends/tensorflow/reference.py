@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from importlib.util import find_spec
 from typing import Any, NamedTuple
 
@@ -33,7 +33,7 @@ class Selected(NamedTuple):
     exports: dict[str, Export]
 
 
-def answers(selected: Selected, calls: Sequence[Call]) -> list[Arrays]:
+def answers(selected: Selected, calls: Iterable[Call]) -> Iterator[Arrays]:
     if not find_spec("tensorflow"):
         raise missing_extra("TensorFlow", "tensorflow")
     steps = (step for export in selected.exports.values() for step in export.body.walk())
@@ -53,7 +53,8 @@ def answers(selected: Selected, calls: Sequence[Call]) -> list[Arrays]:
         # The root keeps the variables alive.
         root = _load(selected) if selected.model.has_objects else None
         functions = _in_session(selected) if root is None else _from_objects(root, selected)
-        return [_answer(functions[x.signature], selected.exports[x.signature], x) for x in calls]
+        for call in calls:
+            yield _answer(functions[call.signature], selected.exports[call.signature], call)
     except ConverterError:
         raise
     # TensorFlow raises errors of many unrelated classes.

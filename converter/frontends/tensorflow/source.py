@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from converter.files import model_files
@@ -52,7 +52,7 @@ class TensorFlowSource(Source):
         functions = tuple(key for key in others if key in self.model.exported_names)
         return dataclasses.replace(options, signature=signatures, exported_name=functions)
 
-    def answers(self, options: Options, calls: Sequence[Call]) -> list[Arrays]:
+    def answers(self, options: Options, calls: Iterable[Call]) -> Iterator[Arrays]:
         from converter.frontends.tensorflow.reference import Selected, answers
 
         chosen = {export.key: export for export in self._exports(options)}

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from importlib.util import find_spec
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from converter.errors import ConverterError, listing
@@ -68,13 +67,14 @@ class FlatbufferSource(Source):
             has_half_precision=any(x.dtype == F16 for node in nodes for x in node.outputs),
         )
 
-    def answers(self, options: Options, calls: Sequence[Call]) -> list[Arrays]:
-        from converter.runtime.engines import open_engine
+    def answers(self, options: Options, calls: Iterable[Call]) -> Iterator[Arrays]:
+        from converter.runtime.isolation import default_runtime, isolated_engine
 
         if options.input_tensor or options.output_tensor:
             raise ConverterError("the original cannot be run in part")
-        engine = open_engine(self.path, "litert" if find_spec("ai_edge_litert") else "bundled")
-        return [engine.run(call.signature, call.inputs) for call in calls]
+        with isolated_engine(self.path, default_runtime()) as engine:
+            for call in calls:
+                yield engine.run(call.signature, call.inputs)
 
 
 def _add(program: Program, entry: Entry, copier: Copier) -> None:

@@ -1,0 +1,167 @@
+"""How near one output is to its reference, by the measures that matter to an app."""
+
+from __future__ import annotations
+
+import re
+
+import numpy as np
+
+from converter.ir import Array, Value
+from converter.ops import Trait, has_trait
+from converter.quantize.tolerance import Noise
+
+# A mask is at least this large, and this many times larger than any value that is not one.
+_LEAST_MASK = 1000
+_MASK_GAP = 30
+# An offset dominates if it is this many standard deviations.
+_OFFSET_DEVIATIONS = 3
+# Fewer values or rows than this may lie close together, or disagree, by chance.
+_ENOUGH = 8
+# In standard deviations of a row.
+_NEAR_TIE = 0.1
+_CLASS_WORDS = re.compile("logit|prob|class|score|softmax", re.IGNORECASE)
+_FEATURE_WORDS = re.compile("embed|feature|hidden|state|box|encod", re.IGNORECASE)
+
+
+class Accuracy:
+    """Adds up one output's errors over many calls. A row is a vector along the last axis."""
+
+    def __init__(self, *, has_classes: bool = False) -> None:
+        self._has_classes = has_classes
+        self._plain, self._centred = Noise(), Noise()
+        self._centred_count = self._agreeing = self._rows = 0
+        self._cosines = self._regret = 0.0
+        # How many values were compared.
+        self.count = 0
+
+    def add(self, expected: Array, actual: Array) -> None:
+        expected, actual = np.asarray(expected), np.asarray(actual)
+        if expected.shape != actual.shape:
+            self.count += 1
+            self._plain.add(np.ones(max(expected.size, 1)), np.zeros(max(expected.size, 1)))
+        elif expected.dtype.kind != "f":
+            self.count += expected.size
+            self._plain.add(expected, actual)
+        else:
+            with np.errstate(all="ignore"):
+                self._add_floats(expected.astype(np.float64), actual.astype(np.float64))
+
+    def _add_floats(self, expected: Array, actual: Array) -> None:
+        ordinary = ordinary_values(expected)
+        self.count += int(np.isfinite(expected).sum())
+        kept = expected[ordinary]
+        self._plain.add(kept, actual[ordinary])
+        if not ordinary.all():
+            self._add_masks(expected[~ordinary], actual[~ordinary], rms(kept) or 1)
+        if not kept.size:
+            return
+        has_rows = expected.ndim > 0 and expected.shape[-1] > 1
+        by_row = has_rows and self._has_classes
+        is_probability = kept.min() >= 0 and kept.max() <= 1
+        if not is_probability and (by_row or dominant_offset(kept)):
+            self._centred.add(*(_centred(x, ordinary, by_row) for x in (expected, actual)))
+            self._centred_count += kept.size - (kept.size // expected.shape[-1] if by_row else 1)
+        else:
+            self._centred.add(kept, actual[ordinary])
+        if has_rows:
+            self._add_rows(expected, actual, ordinary)
+
+    def _add_masks(self, masks: Array, actual: Array, ordinary_size: float) -> None:
+        """A mask is no signal, and its error counts as that share of an ordinary value."""
+        is_as_large = np.sign(masks) * actual >= _LEAST_MASK
+        shares = np.where(np.isinf(masks), ~is_as_large, np.abs(actual / masks - 1))
+        shares = np.minimum(np.nan_to_num(shares, nan=1), 1)[~np.isnan(masks)]
+        self._plain.add(np.zeros(len(shares)), shares * ordinary_size)
+
+    def _add_rows(self, expected: Array, actual: Array, ordinary: Array) -> None:
+        width = expected.shape[-1]
+        expected, actual, ordinary = (x.reshape(-1, width) for x in (expected, actual, ordinary))
+        wanted, given = (np.where(ordinary, x, 0) for x in (expected, actual))
+        is_used = wanted.any(axis=1)
+        self._rows += int(is_used.sum())
+        if self._has_classes:
+            picked = np.take_along_axis(expected, actual.argmax(axis=1, keepdims=True), axis=1)
+            regrets = (expected.max(axis=1) - picked[:, 0])[is_used]
+            self._agreeing += int((regrets == 0).sum())
+            self._regret += float(np.nansum(regrets / wanted[is_used].std(axis=1)))
+        else:
+            lengths = np.linalg.norm(wanted, axis=1) * np.linalg.norm(given, axis=1)
+            cosines = (wanted * given).sum(axis=1) / lengths
+            self._cosines += float(np.nan_to_num(cosines[is_used], posinf=0, neginf=0).sum())
+
+    @property
+    def sqnr_db(self) -> float:
+        """The lower of the figures with and without an offset that all values share."""
+        has_offset = self._centred_count >= _ENOUGH
+        return min(self._plain.sqnr_db, self._centred.sqnr_db if has_offset else np.inf)
+
+    @property
+    def agreement(self) -> float | None:
+        """Of an output with classes, the share of rows whose top class is the reference's."""
+        return round(self._agreeing / self._rows, 4) if self._rows and self._has_classes else None
+
+    @property
+    def cosine(self) -> float | None:
+        """Of any other output with rows, their mean cosine similarity."""
+        is_known = self._rows and not self._has_classes
+        return round(self._cosines / self._rows, 4) if is_known else None
+
+    def agrees_less_than(self, share: float) -> bool:
+        """Near ties do not count, such as the pixels or time steps around a peak."""
+        is_telling = self._rows >= _ENOUGH and self._regret > _NEAR_TIE * self._rows * (1 - share)
+        return is_telling and (self.agreement or 0) < share
+
+
+def _centred(array: Array, ordinary: Array, by_row: bool) -> Array:
+    axis = -1 if by_row else None
+    means = array.sum(axis, keepdims=True, where=ordinary) / ordinary.sum(axis, keepdims=True)
+    centred: Array = (array - means)[ordinary]
+    return centred
+
+
+def rms(array: Array) -> float:
+    return float(np.sqrt(np.mean(np.square(np.abs(array))))) if array.size else 0.0
+
+
+def ordinary_values(array: Array) -> Array:
+    """Which values are finite, and no mask: huge, and far from all the others."""
+    sizes = np.abs(array)
+    is_finite = np.asarray(np.isfinite(sizes))
+    is_huge = is_finite & (sizes >= _LEAST_MASK)
+    if not is_huge.any():
+        return is_finite
+    ladder = np.append(sizes.max(initial=0, where=is_finite & ~is_huge), np.unique(sizes[is_huge]))
+    (gaps,) = np.nonzero((ladder[:-1] > 0) & (ladder[1:] / _MASK_GAP > ladder[:-1]))
+    if not len(gaps):
+        return is_finite
+    # Masks may add up, or be of several orders of size. Data that is merely large is spread out.
+    multiples = ladder[gaps[0] + 1 :] / ladder[gaps[0] + 1]
+    are_masks = (np.abs(multiples - multiples.round()) < 1 / _MASK_GAP) | (multiples > _MASK_GAP)
+    return np.asarray(sizes <= ladder[gaps[0]]) if are_masks.all() else is_finite
+
+
+def dominant_offset(values: Array) -> float:
+    """The mean of values that all lie near it, or else 0."""
+    if values.size < 2 or values.dtype.kind != "f":
+        return 0.0
+    mean = float(values.mean())
+    return mean if abs(mean) > _OFFSET_DEVIATIONS * values.std() else 0.0
+
+
+def gives_classes(name: str, value: Value) -> bool:
+    """Whether an output scores classes along its last axis, by its name or else its last layer."""
+    if _CLASS_WORDS.search(name) or _FEATURE_WORDS.search(name):
+        return not _FEATURE_WORDS.search(name)
+    while node := value.producer:
+        if node.op in ("SOFTMAX", "LOG_SOFTMAX", "FULLY_CONNECTED", "BATCH_MATMUL"):
+            return bool(node.options.get("fused_activation_function", "NONE") == "NONE")
+        computed = [x for x in node.operands if x.producer and x.dtype == node.operands[0].dtype]
+        keeps_classes = node.op in ("QUANTIZE", "DEQUANTIZE", "ADD", "SUB", "MUL", "LOGISTIC")
+        if not (keeps_classes or has_trait(node, Trait.RESHAPES)):
+            return False
+        # A quantized weight is a constant that an op widens.
+        data = [x for x in computed if x.producer and not x.producer.operands[0].constant]
+        if len(data) != 1:
+            return False
+        value = data[0]
+    return False
