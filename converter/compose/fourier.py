@@ -100,7 +100,7 @@ def _by_chirps(b: Builder, z: Parts, length: Size, count: Size) -> Parts:
 
     def chirp(steps: Value) -> Parts:
         # The squares are reduced as integers, since float32 would lose the phase.
-        wide, period = b.cast(steps, I64), b.cast(b.MUL(length, 2), I64)
+        wide, period = b.cast(steps, I64), b.cast(b.MAXIMUM(b.MUL(length, 2), 1), I64)
         angles = b.MUL(
             as_float(b, b.FLOOR_MOD(b.MUL(wide, wide), period)),
             b.DIV(-math.pi, as_float(b, length)),

@@ -169,6 +169,10 @@ def _broadcast_dim(first: Dim, second: Dim) -> Dim:
     return result
 
 
+def is_broadcast_of(dim: Dim, part: Sym) -> bool:
+    return isinstance(dim, Sym) and _members(part) <= _members(dim)
+
+
 def _members(dim: Sym) -> frozenset[Sym]:
     symbol = _first_symbol(dim)
     return (dim.terms == (((symbol,), 1),) and symbol.members) or frozenset([dim])

@@ -17,7 +17,9 @@ from converter.rewrite.builder import Builder, Size
 def share_sizes(program: Program, graph: Graph) -> int:
     """Rebuild each tensor of known dimensions where it is used. Returns how many were."""
     sizes = _Sizes(Builder(program, graph))
-    for value in graph.inputs:
+    # What a loop never changes comes last. A list whose size is read would seem to be in use.
+    is_entry = any(signature.graph is graph for signature in program.signatures)
+    for value in graph.inputs if is_entry else reversed(graph.inputs):
         sizes.learn(value)
     rebuilt = 0
     for node in (*graph.nodes, graph.end):
@@ -51,7 +53,7 @@ class _Sizes:
 
     def can_build(self, value: Value) -> bool:
         contents = value.contents
-        if contents is None or contents.ndim > 1:
+        if contents is None or contents.ndim > 1 or not value.producer:
             return False
         return all(dim is not None and self._knows(dim) for dim in contents.flat)
 

@@ -1,93 +1,197 @@
-"""Keeping the kernels that fail on an empty axis from meeting one, as when nothing is detected."""
+"""Keeping the kernels that fail on an empty axis from meeting one, as when nothing is detected.
+
+A guard pads the axis, and trims the result to match. It copies both, so it is left out where an
+ordinary network would pay for it on every call, and the worst that an empty input does is to make
+the call fail. docs/targets.md lists those cases.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
-import numpy as np
+from converter.compose.layout import pad
+from converter.ir import Dim, Node, Program, Sym, Value
+from converter.ir.dims import is_broadcast_of, is_size
+from converter.ir.types import STRING
+from converter.rewrite.builder import Builder, Size
+from converter.targets.repairs.layouts import LAYOUTS
+from converter.targets.size_sources import SizeSources
 
-from converter.ir import Dim, Graph, Node, Program, Sym, Value
-from converter.ir.types import F32
-from converter.rewrite.builder import Builder
 
-# The ops that may find nothing.
-_SEARCHES = {"NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5", "WHERE"}
+class _Axis(NamedTuple):
+    """An operand's axis on which the kernel fails when it is empty."""
+
+    operand: int
+    axis: int
+    # The result's axis that is empty with it. None for one that is summed over.
+    in_result: int | None
+
+
+class _Guard(NamedTuple):
+    # These always gain an element, so that LiteRT can work out all sizes ahead of a call.
+    extended: Sequence[_Axis] = ()
+    # These gain one only where they have none, since it would be dear or change the result.
+    stretched: Sequence[_Axis] = ()
+    filler: float | None = None
 
 
 def guard_empty_axes(program: Program) -> None:
-    """Add an element to each axis whose size comes from a search, and cut it off the result."""
-    for graph in program.graphs:
-        for node, dims in list(_nodes_at_risk(graph)):
-            result = _GUARDS[node.op](Builder.at(program, node), node, dims)
-            if result is not None:
-                result.type = node.out.type
-                graph.replace_uses(node.out, result)
-                graph.remove(node)
-
-
-def _nodes_at_risk(graph: Graph) -> Iterator[tuple[Node, set[Dim]]]:
-    """With the dimensions of their operands that appear only downstream of a search."""
-    if not any(node.op in _SEARCHES for node in graph.nodes):
-        return
-    downstream: set[Value] = set()
-    given = {dim for value in graph.inputs for dim in value.type.dims or ()}
-    for node in graph.nodes:
-        if node.op not in _SEARCHES and downstream.isdisjoint(node.operands):
-            given.update(dim for value in node.outputs for dim in value.type.dims or ())
+    sources = SizeSources(program)
+    for node in list(program.nodes):
+        types = [x.type for x in (*node.operands, *node.outputs)]
+        if any(type.dims is None or type.dtype == STRING or type.quantization for type in types):
             continue
-        downstream.update(node.outputs)
-        if node.op in _GUARDS and all(x.dtype == F32 and x.type.dims for x in node.operands):
-            dims = {dim for x in node.operands for dim in x.shape} - given
-            yield node, {dim for dim in dims if isinstance(dim, Sym)}
+        b = Builder.at(program, node)
+        if node.op in _GUARDS:
+            _pad_and_trim(b, node, _GUARDS[node.op](node, sources))
+        elif node.op in _NEEDS_SLICES and _NEEDS_SLICES[node.op](node, sources):
+            slices = LAYOUTS[node.op](b, node)
+            assert isinstance(slices, Value | list)
+            _replace(b, node, [slices] if isinstance(slices, Value) else slices)
 
 
-def _softmax(b: Builder, node: Node, dims: set[Dim]) -> Value | None:
-    """The kernels divide by the length of the last axis, which kills the process."""
-    (x,) = node.operands
-    if x.shape[-1] not in dims:
-        return None
-    return _trimmed(b, b.like(node, _extended(b, x, [-1], -np.inf)), [-1])
+def _may_be_zero(dim: Dim) -> bool:
+    return isinstance(dim, Sym) and not is_size(dim - 1)
 
 
-def _matmul(b: Builder, node: Node, dims: set[Dim]) -> Value | None:
-    """XNNPACK refuses empty matrices."""
+def _pad_and_trim(b: Builder, node: Node, guard: _Guard) -> None:
+    extended, stretched = (
+        [each for each in axes if _may_be_zero(node.operands[each.operand].shape[each.axis])]
+        for axes in (guard.extended, guard.stretched)
+    )
+    if not (extended or stretched):
+        return
+    widths: list[list[tuple[Size, Size]]] = [[(0, 0)] * x.rank for x in node.operands]
+    dims = list(node.out.shape)
+    for operand, axis, in_result in extended:
+        widths[operand][axis] = (0, 1)
+        if in_result is not None:
+            dims[in_result] += 1
+    # By the result's axis: factors that are 1, or 0 for an empty axis.
+    fillings: dict[int, list[Value]] = {}
+    for operand, axis, in_result in stretched:
+        is_filled = b.MINIMUM(b.dim(node.operands[operand], axis), 1)
+        widths[operand][axis] = (0, b.SUB(1, is_filled))
+        if in_result is not None:
+            fillings.setdefault(in_result % len(dims), []).append(is_filled)
+            dims[in_result] = Sym()
+    padded = (pad(b, x, each, guard.filler) for x, each in zip(node.operands, widths, strict=True))
+    operands = [x and next(padded) for x in node.inputs]
+    result = b.like(node, *operands, out=node.out.type.with_shape(dims))
+    for each in extended:
+        result = result if each.in_result is None else b.slice(result, each.in_result, None, -1)
+    if fillings:
+        sizes = [b.product([n, *fillings.get(axis, ())]) for axis, n in enumerate(b.dims(result))]
+        result = b.SLICE(result, [0] * len(dims), b.vector(sizes))
+    _replace(b, node, [result])
+
+
+def _replace(b: Builder, node: Node, results: Sequence[Value]) -> None:
+    for old, new in zip(node.outputs, results, strict=True):
+        new.type, new.name = old.type, old.name
+        b.graph.replace_uses(old, new)
+    b.graph.remove(node)
+
+
+def _softmax(node: Node, sources: SizeSources) -> _Guard:
+    """The kernels read the first element of each row, which kills the process.
+
+    Self-attention has no rows where it has no columns.
+    """
+    *rows, columns = node.operands[0].shape
+    if any(isinstance(dim, Sym) and _is_empty_with(dim, columns) for dim in rows):
+        return _Guard()
+    return _Guard([_Axis(0, -1, -1)], filler=-math.inf)
+
+
+def _is_empty_with(dim: Sym, other: Dim) -> bool:
+    """Whether it is at most the other, or what a mask was broadcast against to give that."""
+    return is_size(other - dim) or is_broadcast_of(other, dim)
+
+
+def _matmul(node: Node, sources: SizeSources) -> _Guard:
+    """XNNPACK refuses empty matrices, and an empty batch of them."""
     x, y = node.operands
     rows, x_inner = (-1, -2) if node.options["adj_x"] else (-2, -1)
     y_inner, columns = (-1, -2) if node.options["adj_y"] else (-2, -1)
-    x_axes = [rows] if x.shape[rows] in dims else []
-    y_axes = [columns] if y.shape[columns] in dims else []
-    grown = [-2] * len(x_axes) + [-1] * len(y_axes)
-    if x.shape[x_inner] in dims and y.shape[y_inner] in dims:
-        x_axes.append(x_inner)
-        y_axes.append(y_inner)
-    if not (x_axes or y_axes):
-        return None
-    return _trimmed(b, b.like(node, _extended(b, x, x_axes, 0), _extended(b, y, y_axes, 0)), grown)
+
+    def is_at_risk(dim: Dim) -> bool:
+        return dim in sources.by_data or dim in sources.leading or node.out not in sources.learned
+
+    sides = [_Axis(0, rows, -2)] * is_at_risk(x.shape[rows])
+    sides += [_Axis(1, columns, -1)] * is_at_risk(y.shape[columns])
+    inner = x.shape[x_inner], y.shape[y_inner]
+    if all(map(_may_be_zero, inner)) and any(map(is_at_risk, inner)):
+        sides += [_Axis(0, x_inner, None), _Axis(1, y_inner, None)]
+    batches = [
+        axis
+        for at, operand in enumerate(node.operands)
+        for axis in _by_data(node, sources, range(-operand.rank, -2), at)
+    ]
+    return _Guard(sides, batches)
 
 
-def _windowed(b: Builder, node: Node, dims: set[Dim]) -> Value | None:
+def _batched(node: Node, sources: SizeSources) -> _Guard:
     """XNNPACK gives the result of an empty batch an arbitrary height and width."""
-    x, *parameters = node.inputs
-    if not x or x.shape[0] not in dims:
-        return None
-    return _trimmed(b, b.like(node, _extended(b, x, [-x.rank], 0), *parameters), [-x.rank])
+    return _Guard(stretched=list(_by_data(node, sources, [0])))
 
 
-def _extended(b: Builder, x: Value, axes: Collection[int], element: float) -> Value:
-    """With one more element at the end of these axes, which count from the back."""
-    paddings = [[0, int(axis in axes)] for axis in range(-x.rank, 0)]
-    return b.PADV2(x, paddings, element) if axes else x
+def _windowed(node: Node, sources: SizeSources) -> _Guard:
+    """The kernels also refuse an empty sequence, which is an image with one dynamic side."""
+    x = node.operands[0]
+    sides = [axis for axis in range(1, x.rank - 1) if isinstance(x.shape[axis], Sym)]
+    return _Guard(stretched=list(_by_data(node, sources, [0, *sides] if len(sides) == 1 else [0])))
 
 
-def _trimmed(b: Builder, x: Value, axes: Collection[int]) -> Value:
-    for axis in axes:
-        x = b.slice(x, axis, None, -1)
-    return x
+def _gather_nd(node: Node, sources: SizeSources) -> _Guard:
+    """The kernel refuses to take empty slices."""
+    x, indices = node.operands
+    depth = indices.shape[-1] if isinstance(indices.shape[-1], int) else x.rank
+    return _Guard([_Axis(0, axis, axis) for axis in range(depth - x.rank, 0)])
 
 
-_GUARDS: dict[str, Callable[[Builder, Node, set[Dim]], Value | None]] = {
+def _reverse_sequence(node: Node, sources: SizeSources) -> _Guard:
+    """The kernel reads the first length of even an empty batch, which kills the process."""
+    batch = node.options["batch_dim"]
+    if not all(map(_may_be_zero, (node.operands[0].shape[batch], node.operands[1].shape[0]))):
+        return _Guard()
+    return _Guard([_Axis(0, batch, batch), _Axis(1, 0, None)])
+
+
+def _by_data(
+    node: Node, sources: SizeSources, axes: Iterable[int], operand: int = 0
+) -> Iterator[_Axis]:
+    shape = node.operands[operand].shape
+    return (_Axis(operand, axis, axis) for axis in axes if shape[axis] in sources.by_data)
+
+
+def _reverses_empty_rows(node: Node, sources: SizeSources) -> bool:
+    """The kernel takes them for rows of one element, and corrupts memory."""
+    x, axes = node.operands
+    flipped = {axis % x.rank for axis in axes.ints("the list of axes")} if x.rank else set()
+    later = set(range(min(flipped, default=x.rank), x.rank)) - flipped
+    return any(_may_be_zero(x.shape[axis]) for axis in later)
+
+
+def _unpacks_nothing(node: Node, sources: SizeSources) -> bool:
+    """The kernel refuses an empty tensor, such as the boxes of an image without any."""
+    (x,) = node.operands
+    return any(
+        _may_be_zero(dim) and (dim in sources.by_data or x not in sources.learned)
+        for dim in x.shape
+    )
+
+
+_GUARDS: dict[str, Callable[[Node, SizeSources], _Guard]] = {
     "BATCH_MATMUL": _matmul,
-    "LOG_SOFTMAX": _softmax,
-    "SOFTMAX": _softmax,
-    **dict.fromkeys(["AVERAGE_POOL_2D", "CONV_2D", "DEPTHWISE_CONV_2D", "MAX_POOL_2D"], _windowed),
+    "GATHER_ND": _gather_nd,
+    "REVERSE_SEQUENCE": _reverse_sequence,
+    **dict.fromkeys(["LOG_SOFTMAX", "SOFTMAX"], _softmax),
+    **dict.fromkeys(["DEPTH_TO_SPACE", "SPACE_TO_DEPTH"], _batched),
+    **dict.fromkeys(["AVERAGE_POOL_2D", "MAX_POOL_2D"], _windowed),
+    **dict.fromkeys(["CONV_2D", "CONV_3D", "DEPTHWISE_CONV_2D"], _windowed),
 }
+# Where one of these holds, strided slices take the op's place.
+_NEEDS_SLICES = {"REVERSE_V2": _reverses_empty_rows, "UNPACK": _unpacks_nothing}

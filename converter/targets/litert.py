@@ -12,11 +12,11 @@ from converter.ops import SPECS, Trait
 from converter.ops.versions import rank_of
 from converter.optimize.windows import drop_pool_of_one
 from converter.rewrite.builder import Builder
-from converter.rewrite.patterns import ACTIVATION, Op, Rewrite, is_activated, rule
+from converter.rewrite.patterns import ACTIVATION, Const, Op, Rewrite, is_activated, rule
 from converter.targets.repairs.dtypes import carry_exactly, move_strings
 from converter.targets.repairs.formulas import fake_quant
-from converter.targets.repairs.kernels import LITERT, has_size_from_data
-from converter.targets.repairs.missing_kernels import ANY_OP, avoid_missing_kernels, spell, unfuse
+from converter.targets.repairs.kernels import LITERT
+from converter.targets.repairs.missing_kernels import ANY_OP, avoid_missing_kernels, unfuse
 from converter.targets.repairs.ranks import rerank, sliced_in_rank
 from converter.targets.repairs.views import runs
 
@@ -170,10 +170,17 @@ def find_in_scalar(b: Builder, node: Node, x: Value) -> Rewrite:
     return b.cast(b.slice(b.WHERE(b.expand(x, 0)), 1, 0, 0), node.out.dtype)
 
 
-@rule(Op("UNPACK", "x"))
-def unpack_what_may_be_empty(b: Builder, node: Node, x: Value) -> Rewrite:
-    """UNPACK fails on an empty tensor, such as the boxes of an image without any."""
-    return spell(b, node) if has_size_from_data(b.graph, x) else None
+@rule(Op("STRIDED_SLICE", "x", "begin", Const("end"), Const("strides")))
+def slice_up_to_zero(
+    b: Builder, node: Node, x: Value, begin: Value, end: Value, strides: Value
+) -> Rewrite:
+    """XNNPACK reads `x[:0]` as `x[:]`. It leaves a slice with a step to the builtin kernel."""
+    is_open = node.options["end_mask"] | node.options["shrink_axis_mask"]
+    axes = [at for at, bound in enumerate(end.ints()) if bound == 0 and not is_open >> at & 1]
+    if not axes or set(strides.ints()) != {1}:
+        return None
+    steps = [1 + (at == axes[0]) for at in range(len(end.ints()))]
+    return b.like(node, x, begin, end, steps, out=node.out.type)
 
 
 @rule(Op(("UNSORTED_SEGMENT_MAX", "UNSORTED_SEGMENT_MIN"), "x", "ids", "count"))
@@ -218,7 +225,7 @@ RULES = [
     split_int64_by_sizes,
     gather_strings_from_list,
     find_in_scalar,
-    unpack_what_may_be_empty,
+    slice_up_to_zero,
     fill_empty_segments,
     avoid_missing_kernels(LITERT),
     stay_within_xnnpack,

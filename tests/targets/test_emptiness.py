@@ -1,9 +1,11 @@
-"""Ops on what a search found, which may be nothing."""
+"""Ops on an axis that is empty at run time: in an input, after a search, in a loop or branch."""
 
 import numpy as np
 import pytest
 
+from converter.ir import Sym
 from converter.ir.types import I32
+from converter.rewrite.control import while_loop
 from tests.support.conformed import check, ops_of
 from tests.support.single_ops import Sketch
 
@@ -20,6 +22,9 @@ USES = {
         x, b.draw((1, 2, 2, 2)), b.draw((2,)), depth_multiplier=1, **WINDOW
     ),
     "pools": lambda b, x: b.AVERAGE_POOL_2D(b.MAX_POOL_2D(x, **POOL), **POOL),
+    "unpack": lambda b, x: b.emit_all("UNPACK", x, num=2, axis=3),
+    "reverse": lambda b, x: b.REVERSE_V2(b.move_axis(x, 0, 3), [0]),
+    "gather_nd": lambda b, x: b.GATHER_ND(b.move_axis(x, 0, 3), [[1, 0]]),
     "top_k": lambda b, x: b.emit_all("TOPK_V2", x, 1),
 }
 
@@ -36,8 +41,47 @@ def test_litert_computes_on_what_was_found(use, mask):
     check(b, USES[use](b, found_rows(b, mask)))
 
 
-def test_the_sizes_of_inputs_are_not_guarded():
+@pytest.mark.parametrize("count", [0, 2])
+@pytest.mark.parametrize("use", sorted(USES.keys() - {"conv", "depthwise", "pools"}))
+def test_litert_computes_on_an_empty_input(use, count):
+    b = Sketch()
+    x = b.x((count, 3, 2, 2))
+    x.type = x.type.with_shape((Sym(), 3, 2, 2))
+    check(b, USES[use](b, x))
+
+
+@pytest.mark.parametrize("use", ["softmax", "inner", "conv", "pools"])
+def test_what_was_found_is_guarded_inside_a_loop(use):
+    b = Sketch()
+    rows = found_rows(b, (0, 0, 0))
+
+    def step(inner, count, total):
+        inner.draw = b.draw
+        return [
+            inner.ADD(count, 1),
+            inner.ADD(total, inner.SUM(USES[use](inner, rows), [0, 1, 2, 3])),
+        ]
+
+    _, total = while_loop(b, lambda b, count, _: b.LESS(count, 2), step, [b.given(0), b.const(1.0)])
+    check(b, total, [np.ones((), np.float32)])
+
+
+@pytest.mark.parametrize("count", [0, 2])
+def test_an_empty_batch_of_sequences_is_reversed(count):
     b = Sketch(dynamic=True)
-    x = b.x()
-    masked = b.MUL(x, b.SUM(b.cast(b.WHERE(x), b.dtype), [0, 1]))
-    assert "PADV2" not in ops_of(check(b, b.SOFTMAX(masked, beta=1.0)))
+    x, lengths = b.x((count, 3)), b.given(np.full(count, 3, np.int32), dynamic=True)
+    check(b, b.REVERSE_SEQUENCE(x, lengths, seq_dim=1), [b.samples[0][:, ::-1]])
+
+
+def test_a_slice_up_to_zero_is_empty():
+    b = Sketch(dynamic=True)
+    check(b, b.slice(b.x(), 0, None, 0), [np.empty((0, 3), np.float32)])
+
+
+def test_a_network_with_self_attention_pays_for_no_guard():
+    b = Sketch()
+    x = b.x((2, 5, 4, 3))
+    x.type = x.type.with_shape((Sym(), Sym(), 4, 3))
+    x = b.move_axis(b.CONV_2D(x, b.draw((3, 1, 1, 3)), b.draw((3,)), **WINDOW), 1, 2)
+    weights = b.SOFTMAX(b.BATCH_MATMUL(x, x, adj_y=True), beta=1e-5)
+    assert len(ops_of(check(b, b.BATCH_MATMUL(weights, x), tolerance=1e-2))) == 5

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from converter.ir import DType, Graph, Node, Sym, Value
+from converter.ir import DType, Node, Value
 from converter.limits import MAX_RANK
 from converter.ops import SPECS, Trait
 from converter.ops.versions import rank_of
@@ -37,12 +37,6 @@ def typed_values(node: Node) -> list[Value]:
     if node.op == "CAST":
         return [*node.operands, node.out]
     return (SPECS[node.op].data_operands(node) or list(node.outputs))[:1]
-
-
-def has_size_from_data(graph: Graph, x: Value) -> bool:
-    """Whether a dimension is neither fixed nor one of an input's, so that it may well be 0."""
-    given = {dim for value in graph.inputs for dim in value.type.dims or ()}
-    return any(isinstance(dim, Sym) and dim not in given for dim in x.type.dims or ())
 
 
 def _litert_takes(op: str, dtype: DType) -> bool:

@@ -356,3 +356,11 @@ def frames_in_function(d):
     x = d.floats(d.shape(2), constant=False)
     wrapped = tf.compat.v1.wrap_function(old, [tf.TensorSpec(x.shape)])
     return wrapped(tf.sin(wrapped(x)))
+
+
+@case
+def scan_over_nothing(d):
+    """The loop's test reads the length, which the list of results has too."""
+    x = d.floats([0, 3], constant=False, dynamic=True)
+    x.set_shape([None, 3])
+    return tf.function(lambda: tf.scan(lambda total, row: tf.tanh(total + row), x, tf.zeros([3])))()
