@@ -8,6 +8,7 @@ from converter.ir import Program
 from converter.ops import has_effect
 from converter.optimize import (
     activations,
+    approximations,
     arithmetic,
     dilation,
     fastest_forms,
@@ -16,6 +17,7 @@ from converter.optimize import (
     layers,
     matmuls,
     normalization,
+    reductions,
     reshapes,
     slices,
     transposes,
@@ -32,6 +34,7 @@ _SIMPLIFY = [
     *identities.RULES,
     *gates.RULES,
     *activations.RULES,
+    *reductions.RULES,
     *arithmetic.RULES,
     *reshapes.RULES,
     *transposes.RULES,
@@ -76,7 +79,7 @@ def _phases(is_quantized: bool, speed_rules: Sequence[Rule]) -> list[Sequence[Ru
     # A scale that moves into the weights' columns would spread their range before it is quantized.
     inputs = [] if is_quantized else layers.INPUT_PHASES
     return [
-        [reshapes.keep_leading_axes],
+        [reshapes.keep_leading_axes, *reductions.EARLY_RULES, *approximations.RULES],
         _SIMPLIFY,
         [*_SIMPLIFY, *layers.OUTPUT_RULES],
         *inputs,

@@ -1,4 +1,4 @@
-"""Recognizing clamps, leaky ReLUs and L2 normalization, and fusing clamps into their producers."""
+"""Recognizing clamps, slopes, sigmoids and L2 normalization, and fusing clamps into producers."""
 
 from __future__ import annotations
 
@@ -65,15 +65,34 @@ _NEGATIVE_PART = Either(
 def recognize_prelu(
     b: Builder, node: Node, x: Value, slope: Value, mirrored: Node | None = None
 ) -> Rewrite:
+    is_negated = (node.op == "SUB") != (mirrored is not None)
+    return _sloped(b, node, x, b.NEG(slope) if is_negated else slope)
+
+
+_ABOVE_ZERO = Op(("GREATER", "GREATER_EQUAL"), "x", Number(0))
+
+
+@float_rule(Op("SELECT_V2", _ABOVE_ZERO, "x", Op("MUL", "x", Const("slope"), sole_use=True)))
+def recognize_selected_slope(b: Builder, node: Node, x: Value, slope: Value) -> Rewrite:
+    return _sloped(b, node, x, slope)
+
+
+def _sloped(b: Builder, node: Node, x: Value, slope: Value) -> Rewrite:
     if not 2 <= x.rank <= 4:
         return None
     trailing = zip(reversed(slope.shape), reversed(x.shape), strict=False)
     if not has_type_of(node.out, x) or any(mine not in (1, its) for mine, its in trailing):
         return WIDENS
-    if (node.op == "SUB") != (mirrored is not None):
-        slope = b.NEG(slope)
     alpha = scalar_of(slope)
     return b.PRELU(x, slope) if alpha is None else b.LEAKY_RELU(x, alpha=alpha)
+
+
+_DECAY = Op("EXP", Op("NEG", "x"), sole_use=True)
+
+
+@float_rule(Op("DIV", Number(1), Op("ADD", _DECAY, Number(1), sole_use=True)))
+def recognize_sigmoid(b: Builder, node: Node, x: Value) -> Rewrite:
+    return b.LOGISTIC(x) if has_type_of(node.out, x) else WIDENS
 
 
 _SQUARED_NORM = Op("SUM", Op("SQUARE", "x"), Const("axes"), keep_dims=True, sole_use=True)
@@ -104,4 +123,11 @@ def fuse_activation(b: Builder, node: Node, source: Node) -> Rewrite:
     return b.like(source, *source.inputs, out=source.out.type, fused_activation_function=node.op)
 
 
-RULES = [recognize_clamp, recognize_leaky_relu, recognize_prelu, recognize_l2_normalization]
+RULES = [
+    recognize_clamp,
+    recognize_leaky_relu,
+    recognize_prelu,
+    recognize_selected_slope,
+    recognize_sigmoid,
+    recognize_l2_normalization,
+]

@@ -6,14 +6,20 @@ import numpy as np
 
 from converter.ir import Array, Node, Value
 from converter.ir.dims import broadcast
-from converter.optimize.queries import WIDENS, float_rule, has_type_of, is_rounded_soon, is_within
+from converter.optimize.queries import (
+    ROUNDED,
+    WIDENS,
+    float_rule,
+    has_type_of,
+    is_rounded_soon,
+    is_within,
+)
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import ACTIVATION, Const, Decline, Number, Op, Rewrite, scalar_of
 
 # Adding a larger number rounds away digits, which a model may do on purpose.
 LARGEST_REGROUPED_TERM = 1024.0
 
-_ROUNDED = Decline("the result is rounded or compared, so its last digit matters")
 _OUT_OF_RANGE = Decline("the new constant would overflow or lose precision")
 # Regrouping inspects constants, and larger ones are not scales or shifts.
 _MOST_ELEMENTS = 2**16
@@ -45,7 +51,7 @@ def divide_by_multiplying(b: Builder, node: Node, x: Value, divisor: Value) -> R
         return _OUT_OF_RANGE
     is_exact = np.all(np.abs(np.frexp(data)[0]) == 0.5)
     if not is_exact and is_rounded_soon(node.out):
-        return _ROUNDED
+        return ROUNDED
     return b.MUL(x, 1 / data)
 
 
@@ -73,7 +79,7 @@ def expand_power(b: Builder, node: Node, x: Value, exponent: Value) -> Rewrite:
 @float_rule(Op("DIV", Number(1), Op("SQRT", "x", sole_use=True)))
 def reciprocal_square_root(b: Builder, node: Node, x: Value) -> Rewrite:
     if is_rounded_soon(node.out):
-        return _ROUNDED
+        return ROUNDED
     return b.RSQRT(x) if has_type_of(node.out, x) else WIDENS
 
 
@@ -88,7 +94,7 @@ def merge_constants(b: Builder, node: Node, x: Value, first: Value, second: Valu
     if broadcast(first.shape, second.shape) not in (first.shape, second.shape):
         return Decline("the merged constant would be larger than both")
     if is_rounded_soon(node.out):
-        return _ROUNDED
+        return ROUNDED
     if node.op == "MUL":
         fits = _is_normal(first.array().astype(np.float64) * second.array())
     else:

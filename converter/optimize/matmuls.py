@@ -40,6 +40,15 @@ def fold_transpose_into_matmul(b: Builder, node: Node, x: Value, y: Value, order
     return b.like(node, x, y, adj_y=not node.options["adj_y"])
 
 
+_BOTH_FLIPPED = Op("BATCH_MATMUL", "x", "y", adj_x=True, adj_y=True, sole_use=True)
+
+
+@float_rule(Op("TRANSPOSE", _BOTH_FLIPPED, Const("order")))
+def swap_flipped_operands(b: Builder, node: Node, x: Value, y: Value, order: Value) -> Rewrite:
+    """The product of two transposes is the transposed product, and a transpose follows anyway."""
+    return b.transpose(b.move_axis(b.BATCH_MATMUL(y, x), -1, -2), axes_of(order))
+
+
 @float_rule(Op("MUL", Op("BATCH_MATMUL", bind="matmul", sole_use=True), Const("factor")))
 def scale_before_matmul(b: Builder, node: Node, matmul: Node, factor: Value) -> Rewrite:
     """Move the scale of attention scores to the queries, whose projection then takes it in."""
@@ -104,4 +113,9 @@ def _flattened_layout(layer: Node) -> object:
     return found and (found["order"], found["x"].type.sizes)
 
 
-RULES = [multiply_as_dense_layer, fold_transpose_into_matmul, scale_before_matmul]
+RULES = [
+    multiply_as_dense_layer,
+    fold_transpose_into_matmul,
+    swap_flipped_operands,
+    scale_before_matmul,
+]

@@ -15,6 +15,7 @@ from converter.rewrite.patterns import Decline, Op, Rewrite, Rule
 # Searches look at no more nodes than this, which keeps optimizing linear in the graph's size.
 _MOST_SEARCHED = 24
 
+ROUNDED = Decline("the result is rounded or compared, so its last digit matters")
 WIDENS = Decline("broadcasting may change the shape")
 
 

@@ -52,7 +52,15 @@ def part_read_by(user: Node, x: Value) -> Part | None:
 def _slices_of(user: Node) -> dict[int, slice] | None:
     if user.op in CONVOLUTIONS and has_constant_parameters(user) and window_of(user) == (1, 1):
         return {axis: slice(None, None, step) for axis, step in enumerate(strides_of(user), 1)}
-    if user.op != "STRIDED_SLICE" or not all(value.constant for value in user.operands[1:]):
+    if not all(value.constant for value in user.operands[1:]):
+        return None
+    if user.op == "SLICE":
+        spans = zip(*(value.ints() for value in user.operands[1:]), strict=True)
+        return {
+            axis: slice(start or None, None if size < 0 else start + size, 1)
+            for axis, (start, size) in enumerate(spans)
+        }
+    if user.op != "STRIDED_SLICE":
         return None
     options = user.options
     if options["ellipsis_mask"] or options["new_axis_mask"] or options.get("offset"):

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 
+from converter.compose import elementary, special
 from converter.ir.types import F32, I8, I32, I64
 from converter.optimize import _phases
 from converter.targets.cpu import TARGET
@@ -492,7 +493,122 @@ declines(
     lambda b: b.SOFTMAX(b.ADD(rows(b), -1e9), beta=1),
 )
 
+# Reductions and formulas in small ops
+
+
+def restored(b, op, x, axis=-1):
+    """A reduction as StableHLO has it: the axis goes, and a reshape brings it back."""
+    return b.expand(b.emit(op, x, [axis]), axis)
+
+
+def inverse_deviation(b, x, other=None):
+    mean = b.MUL(b.SUM(x, [1]), 0.25)
+    variance = b.SUB(b.MUL(b.SUM(b.SQUARE(other or x), [1]), 0.25), b.SQUARE(mean))
+    return b.expand(b.RSQRT(b.ADD(b.MAXIMUM(variance, 0), 9)), 1)
+
+
+fires("keep_reduced_axes", of(image, lambda b, x: b.SUB(x, restored(b, "REDUCE_MAX", x, 1))))
+declines("keep_reduced_axes", lambda b: b.expand(b.SUM(image(b), [1]), 2))
+fires("sink_squeeze", of(rows, inverse_deviation))
+declines(
+    "sink_squeeze",
+    lambda b: b.expand(b.ADD(b.SUM(b.input(4, 4), [1]), b.weights(4)), 1),
+    of(lambda b: b.input(1, 1), lambda b, x: b.expand(b.ADD(b.SUM(x, [1]), x), 1)),
+)
+fires(
+    "recognize_mean",
+    lambda b: b.DIV(b.SUM(image(b), [1, -2]), 36),
+    lambda b: b.MUL(1 / 6, b.SUM(image(b), [2], keep_dims=True)),
+    of(rows, lambda b, x: b.DIV(b.SUM(x, [0]), b.cast(b.dim(x, 0), F32))),
+)
+declines(
+    "recognize_mean",
+    lambda b: b.DIV(b.SUM(image(b), [1, 2]), 35),
+    lambda b: b.DIV(36, b.SUM(image(b), [1, 2])),
+    lambda b: b.FLOOR(b.DIV(b.SUM(image(b), [1]), 6)),
+    lambda b: b.DIV(b.SUM(rows(b), [0]), 4),
+    of(rows, lambda b, x: b.DIV(b.SUM(x, [1]), b.cast(b.dim(x, 0), F32))),
+)
+for _rule in ("centre_variance", "drop_clamp_of_variance"):
+    fires(_rule, of(rows, inverse_deviation))
+    declines(_rule, lambda b: inverse_deviation(b, b.input(4, 4), b.input(4, 4)))
+
+
+def softmax(axis=-1, total_axis=-1, log=False):
+    def build(b, x):
+        shifted = b.SUB(x, restored(b, "REDUCE_MAX", x, axis))
+        powers = b.EXP(shifted)
+        total = restored(b, "SUM", powers, total_axis)
+        return b.SUB(shifted, b.LOG(total)) if log else b.DIV(powers, total)
+
+    return of(image, build)
+
+
+fires("recognize_softmax", softmax(), softmax(log=True))
+declines("recognize_softmax", softmax(1, 1), softmax(-1, 1), softmax(1, -1, log=True))
+fires("recognize_sigmoid", lambda b: b.DIV(1, b.ADD(1, b.EXP(b.NEG(rows(b))))))
+declines("recognize_sigmoid", lambda b: b.DIV(1, b.ADD(2, b.EXP(b.NEG(rows(b))))))
+
+
+def selected(test, *slope):
+    return of(image, lambda b, x: b.where(b.emit(test, x, 0), x, b.MUL(b.weights(*slope), x)))
+
+
+fires("recognize_selected_slope", selected("GREATER"), selected("GREATER_EQUAL", 4))
+declines("recognize_selected_slope", selected("LESS"))
+
+
+def elu(scale=1, exception=None):
+    def build(b, x):
+        below = b.MUL(elementary.expm1(b, b.MINIMUM(x, 0)), scale)
+        if exception:
+            below = b.where(b.EQUAL(x, exception), 0, below)
+        return b.where(b.GREATER(x, 0), x, below)
+
+    return of(rows, build)
+
+
+fires("recognize_elu", elu())
+declines("recognize_elu", elu(scale=1.001), elu(exception=-1.2345))
+
+
+def erfc(limit=np.inf):
+    def build(b, x):
+        far = b.MINIMUM(special.erfc(b, x), limit)
+        return b.where(b.LESS(b.ABS(x), 1), b.SUB(1, b.ERF(x)), far)
+
+    return of(rows, build)
+
+
+fires("recognize_erfc", erfc())
+declines("recognize_erfc", erfc(limit=1.999))
+
+
+def erf(limit):
+    def build(b, x):
+        clamped = b.MINIMUM(b.MAXIMUM(x, -limit), limit)
+        size = b.MAXIMUM(b.ABS(clamped), 1e-10)
+        return b.MINIMUM(b.MAXIMUM(b.DIV(b.MUL(clamped, b.ERF(size)), size), -1), 1)
+
+    return of(rows, build)
+
+
+fires("recognize_erf", erf(4))
+declines("recognize_erf", erf(2))
+
 # Matrix products
+
+
+def product_of_flipped(adj_y):
+    def build(b):
+        product = b.BATCH_MATMUL(b.input(2, 3, 4), b.input(2, 3, 3), adj_x=True, adj_y=adj_y)
+        return b.transpose(product, [2, 0, 1])
+
+    return build
+
+
+fires("swap_flipped_operands", product_of_flipped(True))
+declines("swap_flipped_operands", product_of_flipped(False))
 
 fires("multiply_as_dense_layer", lambda b: b.BATCH_MATMUL(image(b), b.weights(4, 3)))
 declines("multiply_as_dense_layer", lambda b: b.BATCH_MATMUL(b.input(2, 3, 4), b.weights(2, 4, 3)))
@@ -553,6 +669,9 @@ fires(
     lambda b: b.slice(tokens(b), 1, 1, 5, 2),
     residual(3),
     residual(4),
+)
+fires(
+    "compute_only_what_is_read", lambda b: b.SLICE(b.dense(image(b)), [0, 1, 0, 0], [-1, 2, 6, -1])
 )
 declines(
     "compute_only_what_is_read",
