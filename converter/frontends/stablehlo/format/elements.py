@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -13,6 +13,28 @@ from converter.frontends.stablehlo.format.cursor import damaged
 from converter.ir import Array, Constant, DType, Type, types
 
 
+class Float8(NamedTuple):
+    """The layout of an 8-bit float."""
+
+    mantissa_bits: int
+    bias: int
+    # Higher codes are NaN, but for the first if it `has_infinity`.
+    largest: float
+    has_infinity: bool = False
+    has_negative_zero: bool = True
+
+    def numbers(self) -> Array:
+        """What each of the 256 codes stands for."""
+        exponent, fraction = np.divmod(np.arange(128), 2**self.mantissa_bits)
+        significand = fraction / 2**self.mantissa_bits + (exponent > 0)
+        sizes = np.ldexp(significand, np.maximum(exponent, 1) - self.bias)
+        beyond = np.flatnonzero(sizes > self.largest)
+        sizes[beyond] = np.nan
+        sizes[beyond[: self.has_infinity]] = np.inf
+        negative_zero = -0.0 if self.has_negative_zero else np.nan
+        return np.array([*sizes, negative_zero, *-sizes[1:]], types.F32)
+
+
 class Element(NamedTuple):
     """The type of a tensor's elements."""
 
@@ -20,6 +42,7 @@ class Element(NamedTuple):
     bits: int
     # What we compute with, which may be wider. None for a type that cannot be converted.
     carrier: DType | None = None
+    float8: Float8 | None = None
 
     @property
     def dtype(self) -> DType:
@@ -44,6 +67,8 @@ class Element(NamedTuple):
         if self == BFLOAT16:
             widened: Array = data.view(types.U16).astype(types.U32) << 16
             return widened.view(types.F32)
+        if self.float8:
+            return np.asarray(self.float8.numbers()[data])
         if self.is_narrow_integer:
             return np.asarray((data << 8 - self.bits).view(self.dtype) >> 8 - self.bits)
         return data.astype(types.BOOL) if self == BOOLEAN else data.view(self.dtype)
@@ -51,6 +76,10 @@ class Element(NamedTuple):
 
 def _native(dtype: DType) -> Element:
     return Element(dtype.name, 8 * dtype.itemsize, dtype)
+
+
+def _float8(name: str, *layout: Any, **specials: bool) -> Element:
+    return Element(f"float8_{name}", 8, types.F32, Float8(*layout, **specials))
 
 
 BOOLEAN = Element("bool", 1, types.BOOL)
@@ -64,8 +93,8 @@ ELEMENTS = {
     3: _native(types.F16),
     4: _FLOAT32,
     5: _FLOAT64,
-    6: Element("float8_e4m3fn", 8),
-    7: Element("float8_e5m2", 8),
+    6: _float8("e4m3fn", 3, 7, 448),
+    7: _float8("e5m2", 2, 15, 57344, has_infinity=True),
     9: Element("index", 64, types.I64),
     10: Element("int4", 4, types.I8),
     11: _native(types.I8),
@@ -78,15 +107,15 @@ ELEMENTS = {
     18: _native(types.U32),
     19: _native(types.U64),
     24: Element("quantized", 8),
-    27: Element("float8_e4m3fnuz", 8),
-    28: Element("float8_e5m2fnuz", 8),
-    29: Element("float8_e4m3b11fnuz", 8),
+    27: _float8("e4m3fnuz", 3, 8, 240, has_negative_zero=False),
+    28: _float8("e5m2fnuz", 2, 16, 57344, has_negative_zero=False),
+    29: _float8("e4m3b11fnuz", 3, 11, 30, has_negative_zero=False),
     30: Element("quantized", 8),
     31: Element("int2", 2, types.I8),
     32: Element("uint2", 2, types.U8),
     34: Element("tensorfloat32", 19),
-    35: Element("float8_e4m3", 8),
-    36: Element("float8_e3m4", 8),
+    35: _float8("e4m3", 3, 7, 240, has_infinity=True),
+    36: _float8("e3m4", 4, 3, 15.5, has_infinity=True),
     37: Element("float4_e2m1fn", 4),
     38: Element("float6_e2m3fn", 6),
     39: Element("float6_e3m2fn", 6),

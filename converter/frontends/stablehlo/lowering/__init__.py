@@ -17,6 +17,7 @@ from converter.frontends.stablehlo.lowering import (  # noqa: F401
     indexing,
     layout,
     linalg,
+    normalization,
     products,
     reductions,
     sorting,

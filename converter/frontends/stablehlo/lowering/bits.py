@@ -14,7 +14,7 @@ from converter.frontends.stablehlo.lowering.elementwise import Formula, as_compl
 from converter.frontends.stablehlo.lowering.registry import Takes, lowers, lowers_elements
 from converter.frontends.stablehlo.lowering.scope import Scope
 from converter.ir import DType, Value
-from converter.ir.types import BOOL, F16, F32, I16, I32
+from converter.ir.types import BOOL, F16, F32, I16, I32, U8
 from converter.rewrite.builder import Builder
 
 
@@ -124,7 +124,7 @@ def _rounded(b: Builder, x: Value) -> Value:
 @lowers("bitcast_convert", takes=Takes.EDGES)
 def reinterpret(b: Scope, operand: Edge, *, op: Op, out: TensorType) -> Edge:
     source, target = op.operands[0].tensor.element, out.element
-    if min(source.bits, target.bits) < 8:
+    if min(source.bits, target.bits) < 8 or source.float8:
         raise ConverterError(
             f"it reads the bits of {source.name} as {target.name}",
             "Use shifts and masks on 8-bit integers in this part of the model.",
@@ -133,7 +133,9 @@ def reinterpret(b: Scope, operand: Edge, *, op: Op, out: TensorType) -> Edge:
     x = compact(operand) if keeps_shape else whole(b, operand)
     if source == BFLOAT16:
         x = b.cast(b.RIGHT_SHIFT(b.bitcast(_rounded(b, x), I32), 16), I16)
-    if target == BFLOAT16:
+    if target.float8:
+        x = b.GATHER(b.const(target.float8.numbers()), b.cast(b.bitcast(x, U8), I32))
+    elif target == BFLOAT16:
         x = b.bitcast(b.MUL(b.cast(b.bitcast(x, I16), I32), 2**16), F32)
     else:
         x = b.bitcast(x, out.dtype)

@@ -42,9 +42,10 @@ def combiner(body: Region) -> str | None:
     name, _, operands = formula.partition("(")
     if operands != "0,1)" and (operands != "1,0)" or name not in (*_ON_BOOLEANS, "and", "or")):
         return None
-    if body.arguments[0].tensor.element.is_narrow_integer:
+    element = body.arguments[0].tensor.element
+    if element.is_narrow_integer or element.float8:
         return None
-    if body.arguments[0].tensor.dtype == BOOL:
+    if element.dtype == BOOL:
         return _ON_BOOLEANS.get(name, name)
     return None if name in ("and", "or") else name
 

@@ -9,8 +9,9 @@ from converter.compose import elementary, fourier
 from converter.errors import ConverterError
 from converter.frontends.stablehlo.format.elements import TensorType
 from converter.frontends.stablehlo.format.module import Op
-from converter.frontends.stablehlo.lowering.edges import Bundle, Edge, whole
+from converter.frontends.stablehlo.lowering.edges import Bundle, Edge, spread, whole
 from converter.frontends.stablehlo.lowering.elementwise import builtin
+from converter.frontends.stablehlo.lowering.layout import result_sizes
 from converter.frontends.stablehlo.lowering.registry import Takes, lowers, lowers_elements
 from converter.frontends.stablehlo.lowering.scope import Scope
 from converter.ir import Value
@@ -34,6 +35,11 @@ lowers_elements("@mhlo.tan")(elementary.real_function(elementary.tan))
 )
 def annotation(b: Builder, *operands: Edge) -> Sequence[Edge]:
     return operands
+
+
+@lowers("@AllocateBuffer")
+def uninitialized(b: Builder, *vector: Value, out: TensorType) -> Edge:
+    return spread(b.const(0, out.dtype), result_sizes(b, out, vector))
 
 
 @lowers("@shape_assertion")

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from converter.compose.layout import in_rank
 from converter.frontends.stablehlo.format.cursor import damaged
 from converter.ir import Sym, Type, Value
 from converter.rewrite.builder import Builder, Size
@@ -61,6 +62,11 @@ def compact(edge: Edge) -> Value:
 def sizes_of(b: Builder, edge: Edge) -> list[Size]:
     found = tensor(edge)
     return list(found.sizes) if isinstance(found, Spread) else b.dims(found)
+
+
+def compact_in_rank(b: Builder, edge: Edge) -> Value:
+    """The same with all of the tensor's axes, for an op that names them."""
+    return in_rank(b, compact(edge), len(tensor(edge).type.shape))
 
 
 def whole(b: Builder, edge: Edge) -> Value:

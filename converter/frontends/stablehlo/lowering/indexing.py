@@ -15,13 +15,21 @@ from converter.compose.elementwise import clip
 from converter.compose.indexing import overwrite_rows
 from converter.compose.layout import align_leading, flatten, pad
 from converter.compose.loops import repeat
-from converter.compose.sizes import as_size, as_sizes
+from converter.compose.sizes import as_size
 from converter.frontends.stablehlo.format.module import Op, Region
 from converter.frontends.stablehlo.lowering import bodies
 from converter.frontends.stablehlo.lowering.bits import cast
+from converter.frontends.stablehlo.lowering.edges import (
+    Edge,
+    Tensor,
+    compact_in_rank,
+    sizes_of,
+    spread,
+    whole,
+)
 from converter.frontends.stablehlo.lowering.elementwise import ARITHMETIC, choose
-from converter.frontends.stablehlo.lowering.layout import is_size_of, slice_
-from converter.frontends.stablehlo.lowering.registry import lowers
+from converter.frontends.stablehlo.lowering.layout import given_sizes, is_size_of, window
+from converter.frontends.stablehlo.lowering.registry import Takes, lowers
 from converter.frontends.stablehlo.lowering.scope import Scope
 from converter.ir import Value
 from converter.ir.types import F16, F32, I32, I64, U64
@@ -53,8 +61,7 @@ def _window(b: Builder, x: Value, starts: Sequence[Value], sizes: Sequence[Size]
     for axis in moving:
         steps = b.ADD(begins[axis], b.iota(sizes[axis]))
         x, begins[axis] = b.GATHER(x, steps, axis=axis), 0
-    stops = [as_size(b, b.ADD(*pair)) for pair in zip(begins, sizes, strict=True)]
-    return slice_(b, x, start_indices=begins, limit_indices=stops, strides=[1] * x.rank)
+    return whole(b, window(b, x, begins, sizes))
 
 
 @lowers("dynamic_slice")
@@ -126,15 +133,15 @@ class _Windows(NamedTuple):
     def rows(self, b: Builder, x: Value) -> Value:
         """[*places, *window]: each element's position along the partial axes, made into one."""
         axes = self.partial_axes(x)
-        window = [axis for axis in axes if axis in self.sizes]
-        shape = [*self.places, *(self.sizes[axis] for axis in window)]
+        kept = [axis for axis in axes if axis in self.sizes]
+        shape = [*self.places, *(self.sizes[axis] for axis in kept)]
         rows = None
         for axis in axes:
             along = self.fitted_start(b, x, axis)
-            if window:
-                along = align_leading(b, along, along.rank + len(window))
-            if axis in window:
-                steps = align_leading(b, b.iota(self.sizes[axis]), len(window) - window.index(axis))
+            if kept:
+                along = align_leading(b, along, along.rank + len(kept))
+            if axis in kept:
+                steps = align_leading(b, b.iota(self.sizes[axis]), len(kept) - kept.index(axis))
                 along = b.ADD(along, steps)
             rows = along if rows is None else b.ADD(b.MUL(rows, b.dim(x, axis)), along)
         return b.broadcast_to(b.const(0) if rows is None else rows, shape)
@@ -153,12 +160,12 @@ def _merged(b: Builder, x: Value, first: int, count: int) -> Value:
     return x if count == 1 else b.reshape(x, merged)
 
 
-@lowers("gather", "dynamic_gather")
+@lowers("gather", "dynamic_gather", takes=Takes.EDGES)
 def gather(
     b: Builder,
-    x: Value,
-    indices: Value,
-    *given_sizes: Value,
+    operand: Edge,
+    starts: Edge,
+    *vector: Edge,
     offset_dims: list[int],
     collapsed_slice_dims: list[int],
     start_index_map: list[int],
@@ -166,10 +173,13 @@ def gather(
     slice_sizes: Sequence[Size] = (),
     operand_batching_dims: Sequence[int] = (),
     start_indices_batching_dims: Sequence[int] = (),
-) -> Value:
-    stated = as_sizes(b, given_sizes[0]) if given_sizes else slice_sizes
+) -> Tensor:
+    x, stated = whole(b, operand), given_sizes(b, vector[0]) if vector else slice_sizes
     batches = dict(zip(operand_batching_dims, start_indices_batching_dims, strict=True))
     sizes = {at: stated[at] for at in range(x.rank) if at not in (*collapsed_slice_dims, *batches)}
+    # Indices that are only broadcast, such as positions over a batch, are looked up once.
+    is_plain = len(start_index_map) == 1 and not batches
+    indices = compact_in_rank(b, starts) if is_plain else whole(b, starts)
     windows = _Windows.of(b, indices, index_vector_dim, start_index_map, batches, sizes)
     partial, rows = windows.partial_axes(x), windows.rows(b, x)
     first = min(partial, default=0)
@@ -181,7 +191,10 @@ def gather(
     places = [at for at in range(found.rank) if at not in offset_dims]
     windowed = [offsets[at] for at in partial + after if at in offsets]
     targets = [*(offsets[at] for at in before), *places, *windowed]
-    return b.transpose(found, sorted(range(found.rank), key=targets.__getitem__))
+    found = b.transpose(found, sorted(range(found.rank), key=targets.__getitem__))
+    counts = [size for at, size in enumerate(sizes_of(b, starts)) if at != index_vector_dim]
+    wanted = dict(enumerate(b.dims(found))) | dict(zip(places, counts, strict=True))
+    return spread(found, list(wanted.values()))
 
 
 @lowers("scatter")

@@ -14,6 +14,7 @@ from converter.frontends.stablehlo.lowering.edges import (
     Spread,
     Tensor,
     compact,
+    compact_in_rank,
     sizes_of,
     spread,
     whole,
@@ -31,7 +32,7 @@ def given_sizes(b: Builder, vector: Edge, stated: Sequence[int] | None = None) -
     return [size if known < 0 else known for size, known in pairs]
 
 
-def _result_sizes(b: Builder, out: TensorType, vector: Sequence[Edge]) -> list[Size]:
+def result_sizes(b: Builder, out: TensorType, vector: Sequence[Edge]) -> list[Size]:
     return given_sizes(b, vector[0], out.sizes) if vector else list(out.static_sizes)
 
 
@@ -43,7 +44,7 @@ def constant(b: Builder, *, op: Op) -> Tensor:
 
 @lowers("iota", "dynamic_iota", takes=Takes.EDGES)
 def iota(b: Builder, *vector: Edge, iota_dimension: int, out: TensorType) -> Tensor:
-    sizes = _result_sizes(b, out, vector)
+    sizes = result_sizes(b, out, vector)
     steps = cast(b, b.iota(sizes[iota_dimension]), out.dtype)
     return spread(align_leading(b, steps, len(sizes) - iota_dimension), sizes)
 
@@ -58,7 +59,7 @@ def dimension_size(b: Builder, x: Edge, *, dimension: int) -> Value:
 def broadcast_in_dim(
     b: Builder, operand: Edge, *vector: Edge, broadcast_dimensions: list[int], out: TensorType
 ) -> Tensor:
-    x, sizes = compact(operand), _result_sizes(b, out, vector)
+    x, sizes = compact(operand), result_sizes(b, out, vector)
     targets = broadcast_dimensions[len(broadcast_dimensions) - x.rank :]
     x = b.transpose(x, sorted(range(x.rank), key=targets.__getitem__))
     dims = dict(zip(sorted(targets), b.dims(x), strict=True))
@@ -76,15 +77,16 @@ def broadcast(b: Builder, x: Edge, *, broadcast_sizes: list[int]) -> Tensor:
 
 @lowers("reshape", "dynamic_reshape", takes=Takes.EDGES)
 def reshape(b: Builder, x: Edge, *vector: Edge, out: TensorType) -> Tensor:
-    sizes = _result_sizes(b, out, vector)
+    sizes = result_sizes(b, out, vector)
     if isinstance(x, Spread) and not x.compact.rank:
         return spread(x.compact, sizes)
     return b.reshape(whole(b, x), sizes)
 
 
-@lowers("transpose")
-def transpose(b: Builder, x: Value, *, permutation: list[int]) -> Value:
-    return b.transpose(x, permutation)
+@lowers("transpose", takes=Takes.EDGES)
+def transpose(b: Builder, x: Edge, *, permutation: list[int]) -> Tensor:
+    moved = b.transpose(compact_in_rank(b, x), permutation)
+    return spread(moved, [x.sizes[at] for at in permutation]) if isinstance(x, Spread) else moved
 
 
 @lowers("reverse")
@@ -112,25 +114,34 @@ def _minus(b: Builder, first: Size, second: Size) -> Size:
     return as_size(b, b.SUB(first, second))
 
 
-@lowers("slice")
+@lowers("slice", takes=Takes.EDGES)
 def slice_(
     b: Builder,
-    x: Value,
+    x: Edge,
     *,
     start_indices: Sequence[Size],
     limit_indices: Sequence[Size],
     strides: Sequence[Size],
-) -> Value:
-    starts = b.vector(start_indices)
+) -> Tensor:
     if any(stride != 1 for stride in strides):
-        return b.STRIDED_SLICE(x, starts, b.vector(limit_indices), b.vector(strides))
+        bounds = map(b.vector, (start_indices, limit_indices, strides))
+        return b.STRIDED_SLICE(whole(b, x), *bounds)
     sizes = [_minus(b, *pair) for pair in zip(limit_indices, start_indices, strict=True)]
+    return window(b, x, start_indices, sizes)
+
+
+def window(b: Builder, x: Edge, starts: Sequence[Size], sizes: Sequence[Size]) -> Tensor:
+    """From starts that fit. What is only broadcast along an axis need not be cut there."""
+    source = compact(x)
+    own = slice(len(sizes) - source.rank, None)
     # -1 takes a whole axis, and keeps the operand constant where that axis is dynamic.
-    sizes = [
-        -1 if start == 0 and is_size_of(size, dim) else size
-        for start, size, dim in zip(start_indices, sizes, x.shape, strict=True)
+    spans = [
+        (0, -1) if (dim == 1 and source is not x) or is_size_of(size, dim) else (start, size)
+        for start, size, dim in zip(starts[own], sizes[own], source.shape, strict=True)
     ]
-    return x if all(size == -1 for size in sizes) else b.SLICE(x, starts, b.vector(sizes))
+    if any(span != (0, -1) for span in spans):
+        source = b.SLICE(source, *map(b.vector, zip(*spans, strict=True)))
+    return spread(source, sizes)
 
 
 def is_size_of(size: Size, dim: int | Sym) -> bool:
@@ -138,9 +149,9 @@ def is_size_of(size: Size, dim: int | Sym) -> bool:
     return bool((size.elements().item() if isinstance(size, Value) else size) == dim)
 
 
-@lowers("real_dynamic_slice")
-def slice_at_run_time(b: Builder, x: Value, *vectors: Value) -> Value:
-    starts, limits, strides = (as_sizes(b, vector) for vector in vectors)
+@lowers("real_dynamic_slice", takes=Takes.EDGES)
+def slice_at_run_time(b: Builder, x: Edge, *vectors: Edge) -> Tensor:
+    starts, limits, strides = (given_sizes(b, vector) for vector in vectors)
     return slice_(b, x, start_indices=starts, limit_indices=limits, strides=strides)
 
 

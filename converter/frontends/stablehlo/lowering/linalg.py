@@ -102,7 +102,7 @@ def _syevd(b: Builder, letters: Letters, x: Value) -> list[Value]:
 
 def _gesdd(b: Builder, letters: Letters, x: Value) -> list[Value]:
     rows, columns = (known(b.dim(x, axis), "the size of the matrix") for axis in (-2, -1))
-    tall, is_full = flip(b, x, rows < columns), letters["mode"] == "A"
+    tall, is_full = flip(b, x, rows < columns), letters["mode"] != "S"
     values, left, right = factorizations.singular_values(b, tall, is_full=is_full)
     left, right = (right, left) if rows < columns else (left, right)
     if letters["mode"] != "N":

@@ -15,6 +15,7 @@ from converter.frontends.stablehlo.format.module import Op
 from converter.frontends.stablehlo.lowering.bits import cast
 from converter.frontends.stablehlo.lowering.geometry import Slide, is_same_padding, patches
 from converter.frontends.stablehlo.lowering.layout import dilate, pad_or_crop, reverse
+from converter.frontends.stablehlo.lowering.narrow import narrowed
 from converter.frontends.stablehlo.lowering.registry import lowers
 from converter.ir import DType, Value
 from converter.ir.types import BOOL, F16, F32, I32
@@ -27,6 +28,10 @@ def _accumulated(b: Builder, out: TensorType, *operands: Value) -> list[Value]:
     if dtype == F16 and any(x.dtype == F32 for x in operands):
         dtype = F32
     return [cast(b, x, dtype) for x in operands]
+
+
+def _stated(b: Builder, sums: Value, out: TensorType) -> Value:
+    return narrowed(b, cast(b, sums, out.dtype), out.element)
 
 
 def _as_matrices(
@@ -68,15 +73,15 @@ def dot_general(
     if not pairs:
         left = b.reshape(b.transpose(x, x_batch + x_free), [*outer, *[1] * len(y_free)])
         across = [*outer[: len(x_batch)], *[1] * len(x_free), *sizes[len(outer) :]]
-        return cast(b, b.MUL(left, b.reshape(b.transpose(y, y_batch + y_free), across)), out.dtype)
-    # Without a batch, the leading axes of `x` stay, as they do in a dense layer.
-    stays = [] if x_batch else x_free[:-1]
+        return _stated(b, b.MUL(left, b.reshape(b.transpose(y, y_batch + y_free), across)), out)
+    # Without a batch, the leading axes of `x` stay, as they do in a dense layer. Weights merge.
+    stays = [] if x_batch or (x.constant and not y.constant) else x_free[:-1]
     left, flip_x = _as_matrices(b, x, x_batch + stays, x_free[len(stays) :], x_summed)
     right, flip_y = _as_matrices(b, y, y_batch, y_summed, y_free)
     product = matmul(b, left, right, flip_x, flip_y)
     if not len(x_free) - len(stays) == len(y_free) == 1:
         product = b.reshape(product, sizes)
-    return cast(b, product, out.dtype)
+    return _stated(b, product, out)
 
 
 @lowers("dot")
@@ -132,7 +137,7 @@ def convolution(
     slides = [Slide(*axis) for axis in axes]
     y = _convolve(b, x, filters, slides, feature_group_count * batch_group_count)
     places = _layout(op, "output_batch", "output", "output_feature")
-    return cast(b, b.transpose(y, sorted(range(y.rank), key=places.__getitem__)), out.dtype)
+    return _stated(b, b.transpose(y, sorted(range(y.rank), key=places.__getitem__)), out)
 
 
 def _convolve(b: Builder, x: Value, filters: Value, slides: list[Slide], groups: int) -> Value:

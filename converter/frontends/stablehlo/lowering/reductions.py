@@ -15,7 +15,13 @@ from converter.errors import ConverterError
 from converter.frontends.stablehlo.format.module import Op, Region
 from converter.frontends.stablehlo.lowering import bodies
 from converter.frontends.stablehlo.lowering.bits import cast
-from converter.frontends.stablehlo.lowering.edges import Edge, spread, whole
+from converter.frontends.stablehlo.lowering.edges import (
+    Edge,
+    Spread,
+    compact_in_rank,
+    spread,
+    whole,
+)
 from converter.frontends.stablehlo.lowering.geometry import (
     Slide,
     is_same_padding,
@@ -50,6 +56,15 @@ def _halves(b: Builder, body: Region, operands: Sequence[Edge]) -> list[list[Val
 @lowers("reduce", takes=Takes.EDGES)
 def reduce(b: Scope, *operands: Edge, dimensions: list[int], op: Op) -> Sequence[Edge]:
     body, axes = op.regions[0], sorted(dimensions)
+    first = operands[0]
+    if (
+        len(operands) == 2
+        and isinstance(first, Spread)
+        and all(first.sizes[at] == 1 for at in axes)
+    ):
+        # As in the test of a gather's indices. The broadcast can be put off further.
+        (result,) = reduce(b, compact_in_rank(b, first), operands[1], dimensions=axes, op=op)
+        return [spread(whole(b, result), [n for at, n in enumerate(first.sizes) if at not in axes])]
     tensors, initials = _halves(b, body, operands)
     x, counter = tensors[0], op.operands[1].producer
     if any(x.shape[axis] == 0 for axis in axes):

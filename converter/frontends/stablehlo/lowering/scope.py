@@ -24,6 +24,8 @@ from converter.frontends.stablehlo.lowering.edges import (
     tensor,
     whole,
 )
+from converter.frontends.stablehlo.lowering.narrow import narrowed
+from converter.frontends.stablehlo.lowering.refusal import unknown_op
 from converter.frontends.stablehlo.lowering.registry import LOWERINGS, Lowering, Takes
 from converter.ir import Sym, Value
 from converter.rewrite.builder import Builder
@@ -140,10 +142,7 @@ class Scope(Builder):
             return [self.const(np.zeros(type.static_sizes, type.dtype)) for type in types]
         lowering = LOWERINGS.get(name)
         if lowering is None:
-            raise ConverterError(
-                "no TFLite builtin computes it",
-                "Compute this part in another way, or outside the exported function.",
-            )
+            raise unknown_op(name)
         if self.is_mapping and lowering.takes is not Takes.ELEMENTS:
             if name not in _IN_SCALAR_BODIES or any(slot.tensor.sizes for slot in op.results):
                 raise ConverterError(
@@ -164,9 +163,7 @@ class Scope(Builder):
         result = lowering.function(self, *given, **lowering.arguments(op))
         if lowering.takes is not Takes.ELEMENTS:
             return [result] if isinstance(result, Edge) else result
-        element = op.results[0].tensor.element
-        if element.is_narrow_integer:
-            result = self._wrapped(result, element.bits)
+        result = narrowed(self, result, op.results[0].tensor.element)
         if self.is_mapping:
             return [result]
         return [self._like(result, max(operands, key=_completeness))]
@@ -176,10 +173,6 @@ class Scope(Builder):
         if isinstance(operand, Value) and result.type.sizes == operand.type.sizes:
             return result
         return spread(result, sizes_of(self, operand))
-
-    def _wrapped(self, x: Value, bits: int) -> Value:
-        """Overflow as an integer of fewer bits than its carrier does."""
-        return self.RIGHT_SHIFT(self.MUL(x, 2 ** (8 - bits)), 8 - bits)
 
     def _checked(self, slot: Slot, edge: Edge) -> Edge:
         """The result, which must be of its stated type, and learns the sizes that it lacks."""
