@@ -49,6 +49,18 @@ tf = _Deferred(lambda module: module)
 raw = _Deferred(lambda module: module.raw_ops)
 
 
+class _TensorFlow:
+    @staticmethod
+    def constant(array):
+        return tf.constant(array)
+
+    @staticmethod
+    def input(name, array, sizes):
+        """What describes the input, and what the case computes with."""
+        kind = tf.string if array.dtype.kind in "OS" else array.dtype
+        return [tf.compat.v1.placeholder(kind, sizes, name)] * 2
+
+
 def case(function=None, *, judge=None):
     """Register a case under its function's name."""
     if function is None:
@@ -96,6 +108,8 @@ class Draw:
         self._replayed = None if replayed is None else iter(replayed)
         # Each placeholder, with the function that draws its value for a call.
         self.inputs = {}
+        # Makes the tensors. A judge may put another in its place.
+        self.framework = _TensorFlow
         self.calls = 2
         # A float may be off by tolerance * (its size + floor). The default floor is the RMS.
         self.tolerance = 1e-4
@@ -167,15 +181,14 @@ class Draw:
         if first.dtype == np.float16:
             self.tolerance = max(self.tolerance, 5e-3)
         if self.chance(0.15) if constant is None else constant:
-            return tf.constant(first)
+            return self.framework.constant(first)
         sizes = [
             None if self._is_hidden(axis, first.ndim, dynamic) else size
             for axis, size in enumerate(first.shape)
         ]
-        kind = tf.string if first.dtype.kind in "OS" else first.dtype
-        placeholder = tf.compat.v1.placeholder(kind, sizes, f"x{len(self.inputs)}")
+        placeholder, tensor = self.framework.input(f"x{len(self.inputs)}", first, sizes)
         self.inputs[placeholder] = sample
-        return placeholder
+        return tensor
 
     def _is_hidden(self, axis, rank, dynamic):
         if isinstance(dynamic, bool):

@@ -1,6 +1,6 @@
 """One trial: draw a case, ask its judge, convert, and compare on every runtime."""
 
-import importlib
+import importlib.util
 import re
 import shutil
 import traceback
@@ -27,7 +27,8 @@ _drawn_ops = {}
 
 def all_cases():
     for path in sorted(Path(__file__).with_name("cases").glob("*.py")):
-        importlib.import_module(f"tests.differential.cases.{path.stem}")
+        if not path.stem.startswith("jax_") or importlib.util.find_spec("jax"):
+            importlib.import_module(f"tests.differential.cases.{path.stem}")
     return list(CASES)
 
 
@@ -69,7 +70,7 @@ class Outcome(NamedTuple):
 def run(trial, folder):
     """`folder` keeps the files."""
     try:
-        draw, model, trial = _draw_valid(trial, folder)
+        draw, model, trial = draw_valid(trial, folder)
     except judges.Rejected as error:
         return Outcome(trial, "rejected", {}, str(error))
     path, model = folder / "model.tflite", _fitted(model, draw.options)
@@ -102,11 +103,11 @@ def trial(name, seed, folder):
 def drawn_ops(name, seed, folder):
     """The ops in the model that a trial converts."""
     if Trial(name, seed) not in _drawn_ops:
-        _draw_valid(Trial(name, seed), folder)
+        draw_valid(Trial(name, seed), folder)
     return _drawn_ops[Trial(name, seed)]
 
 
-def _draw_valid(trial, folder):
+def draw_valid(trial, folder):
     _, build, judge = CASES[trial.case]
 
     def build_twisted(d):

@@ -14,7 +14,7 @@ from tests.differential.comparison import mismatch
 from tests.differential.draw import tf
 
 # A quantized file's noise is a statistic, which needs more than the usual two calls.
-_CALIBRATION_CALLS = 8
+CALIBRATION_CALLS = 8
 # The relative error of a few float32 ops in a row.
 _ROUNDING = 2e-6
 
@@ -77,7 +77,7 @@ def _ask(session, outputs, draw):
     def sample():
         return {tensor: each() for tensor, each in draw.inputs.items()}
 
-    count = max(draw.calls, _CALIBRATION_CALLS * ("quantize" in draw.options))
+    count = max(draw.calls, CALIBRATION_CALLS * ("quantize" in draw.options))
     feeds = [sample() for _ in range(count)]
     answers = [session.run(outputs, feed) for feed in feeds]
     # A call that fails half way, or one that the file does not get, would leave other state behind.
@@ -90,7 +90,7 @@ def _ask(session, outputs, draw):
             feeds.insert(place, feed)
     if draw.may_be_unstable and "quantize" not in draw.options:
         for feed, answer in zip(feeds * 2, answers * 2, strict=True):
-            nearby = session.run(outputs, {x: _nudged(value, draw) for x, value in feed.items()})
+            nearby = session.run(outputs, {x: nudged(value, draw) for x, value in feed.items()})
             if any(mismatch(nearby[key], answer[key], draw) for key in answer):
                 raise Rejected("rounding decides the answer")
     return feeds, answers
@@ -116,7 +116,7 @@ def _resized(feed, new, draw):
     return feed
 
 
-def _nudged(value, draw):
+def nudged(value, draw):
     if value.dtype.kind != "f":
         return value
     return (value * (1 + _ROUNDING * draw.rng.choice([-1, 1], value.shape))).astype(value.dtype)
