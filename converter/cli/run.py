@@ -20,6 +20,7 @@ from converter.runtime.isolation import isolated_engine
 from converter.runtime.profile import OpTime, Profiler
 from converter.samples import random_calls, read_samples
 from converter.samples.saving import array_archive, joined
+from converter.tflite.text import with_strings
 
 _PATH = click.Path(path_type=Path, readable=False)
 _MOST_SHOWN = 8
@@ -64,7 +65,7 @@ def run(
         types = _types(signature.inputs, signature.graph.inputs)
         samples = read_samples(inputs, types, whole_batches=True) if inputs else None
         for call in samples or random_calls(signature)[:1]:
-            results.append(engine.run(key, call))
+            results.append(with_strings(signature.outputs, engine.run(key, call)))
             advance()
         seconds = engine.seconds
         times = profiler.measure(lambda: engine.run(key, call)) if profiler else []

@@ -19,6 +19,8 @@ class Port(NamedTuple):
 
     key: str
     tensor_name: str
+    # Whether its uint8 elements are strings, each along the last axis and padded with zeros.
+    is_text: bool = False
 
 
 class Signature(NamedTuple):

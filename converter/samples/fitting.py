@@ -8,8 +8,9 @@ import numpy as np
 
 from converter.errors import ConverterError, listing
 from converter.ir import Array, Sym, Type
-from converter.ir.types import STRING, dtype_name
+from converter.ir.types import STRING, U8, dtype_name
 from converter.tflite.elements import as_strings
+from converter.tflite.text import strings_type, to_bytes
 
 
 def calls_in(
@@ -19,6 +20,7 @@ def calls_in(
 
     A batch for dynamic first dimensions is cut into calls of about `most_bytes`.
     """
+    inputs = {key: strings_type(x) if _is_text(arrays[key], x) else x for key, x in inputs.items()}
     stacks = {key: _stacked(key, array, inputs[key]) for key, array in arrays.items() if array.ndim}
     scalars = {
         key: _stacked(key, x, inputs[key])[0, ...] for key, x in arrays.items() if not x.ndim
@@ -36,6 +38,12 @@ def calls_in(
     for at in range(count):
         call = scalars | {key: stack[at, ...] for key, stack in stacks.items()}
         yield from _cut(call, batches, most_bytes) if most_bytes and count == 1 else [call]
+
+
+def _is_text(array: Array, type: Type) -> bool:
+    """Whether these are strings for an input that can take them as bytes."""
+    is_bytes = type.dtype == U8 and type.dims != () and not type.quantization
+    return is_bytes and array.dtype.kind in "OSU"
 
 
 def _stacked(key: str, array: Array, type: Type) -> Array:
@@ -82,6 +90,8 @@ def converted(key: str, array: Array, type: Type) -> Array:
     mismatch = f"the input {key} is {dtype_name(array.dtype)}, but must be {dtype_name(dtype)}"
     if dtype == STRING and kind in "OSU":
         return as_strings(array)
+    if _is_text(array, type):
+        return to_bytes(key, array, type)
     if dtype.kind not in "biufc" or kind not in ("biufc" if dtype.kind == "c" else "biuf"):
         raise ConverterError(mismatch)
     if kind in "fc" and np.isnan(array).any():

@@ -17,9 +17,10 @@ from converter.ir.types import STRING
 from converter.ops import Trait, has_trait
 from converter.runtime.executor import Executor
 from converter.samples.indices import index_bound
+from converter.samples.text import texts, words
+from converter.tflite.text import to_bytes
 
 _LENGTHS = (5, 8, 16, 32, 64, 96, 128, 224, 256, 512, 1024, 4096, 16384)
-_WORDS = (b"", b"a", b"the", b"hello world", b"42")
 # Of one call's inputs: at all, while searching, and as a multiple of the first call's.
 _MOST_ELEMENTS = 2**27
 _MOST_SEARCHED_ELEMENTS = 2**22
@@ -78,7 +79,8 @@ class _Search:
         self._random = np.random.default_rng(seed)
         self._executor = Executor(self._program, observe=self._watch)
         self._steps = 0
-        pairs = zip(signature.inputs, self._graph.inputs, strict=True)
+        pairs = list(zip(signature.inputs, self._graph.inputs, strict=True))
+        self._texts = {value for port, value in pairs if port.is_text}
         self._masks = {value for port, value in pairs if "mask" in port.key.lower()}
 
     def call(self, batch: int, earlier: Sequence[Array] = ()) -> list[Array]:
@@ -139,7 +141,11 @@ class _Search:
     def _values(self, value: Value, shape: tuple[int, ...], style: _Style) -> Array:
         random, kind = self._random, value.dtype.kind
         if value.dtype == STRING:
-            return random.choice(self._words(), (*shape, 1))[..., 0]
+            return random.choice(words(self._program), (*shape, 1))[..., 0]
+        if value in self._texts:
+            made = texts(random, words(self._program), shape[:-1], only_digits=style.is_positive)
+            width = value.type.sizes[-1] if value.type.sizes else -1
+            return to_bytes("", made.astype(f"S{width}") if width > 0 else made, value.type)
         if kind == "b" or (value in self._masks and not value.type.quantization):
             flags = np.asarray(random.random(shape) < 0.7)
             if shape:
@@ -152,12 +158,6 @@ class _Search:
             raise ConverterError(f"an input of the type {value.type} cannot be made up")
         real = random.uniform(0.1, 1, shape) if style.is_positive else random.standard_normal(shape)
         return real + 1j * random.standard_normal(shape) if kind == "c" else real
-
-    def _words(self) -> Array:
-        """Some that the model's tables hold, and some that they may not."""
-        operands = (value for node in self._program.nodes for value in node.operands)
-        known = (x.array().ravel()[:16] for x in operands if x.constant and x.dtype == STRING)
-        return np.array([*_WORDS, *itertools.chain.from_iterable(known)], STRING)
 
 
 def _integers(value: Value) -> range:

@@ -16,7 +16,7 @@ from converter.ir import Constant, Graph, Node, Port, Program, Signature, Value
 from converter.ir.graph import CUSTOM
 from converter.ir.program import DEFAULT_KEY
 from converter.limits import MAX_NESTING
-from converter.tflite import options
+from converter.tflite import options, text
 from converter.tflite.decoder import Decoder, Table, damaged, pick
 from converter.tflite.encoder import IDENTIFIER, SCHEMA_VERSION
 from converter.tflite.mapping import Loader, mapped
@@ -152,7 +152,8 @@ class _Reader:
         self._decoder.spend(len(graph.inputs) + len(graph.outputs))
         inputs = _ports(graph.inputs, stated.inputs, tensors, "input")
         outputs = _ports(graph.outputs, stated.outputs, tensors, "output")
-        return Signature(key, graph, inputs, outputs)
+        listed = self._file.metadata.get(text.METADATA, b"")
+        return text.marked(Signature(key, graph, inputs, outputs), listed)
 
 
 class _Scope:

@@ -13,7 +13,7 @@ from converter.errors import ConverterError, located
 from converter.ir import Constant, Graph, Node, Port, Program, Quantization, Signature, Type, Value
 from converter.ir.graph import CUSTOM
 from converter.ir.types import F16
-from converter.tflite import options
+from converter.tflite import options, text
 from converter.tflite.buffers import ALIGNMENT, Buffers
 from converter.tflite.elements import INT4, TYPE_CODES
 from converter.tflite.encoder import SCHEMA_VERSION, Encoder, Ref
@@ -63,7 +63,7 @@ class _Model:
         tables = [subgraph.encode() for subgraph in subgraphs.values()]
         runtime = newest_needed((op, version) for op, version, _ in self._opcodes)
         metadata = {"min_runtime_version": release_text(runtime).encode().ljust(16, b"\0")}
-        metadata |= self.program.metadata
+        metadata |= self.program.metadata | text.metadata_of(self.program.keyed_signatures)
         if weights_from is not None:
             metadata["buffer_location"] = b"outside flatbuffers"
         listed = self.program.keyed_signatures if self.program.has_signature_defs else []

@@ -17,6 +17,7 @@ from converter.runtime.quantized.affine import dequantize
 from converter.samples import random_calls
 from converter.samples.fitting import converted
 from converter.samples.signatures import samples_by_signature
+from converter.tflite.text import with_strings
 
 Sources: TypeAlias = "Mapping[str | None, Samples]"
 
@@ -92,4 +93,5 @@ def results(signature: Signature, arrays: Iterable[Array]) -> Arrays:
     """What the signature's graph returned, by name."""
     types = types_of(signature.outputs, signature.graph.outputs)
     pairs = zip(types.items(), arrays, strict=True)
-    return {key: real(np.array(array), type) for (key, type), array in pairs}
+    named = {key: real(np.array(array), type) for (key, type), array in pairs}
+    return with_strings(signature.outputs, named)

@@ -9,10 +9,11 @@ import numpy as np
 
 from converter.errors import listing
 from converter.frontends.source import Arrays, Call
-from converter.ir import Graph, Node, Signature, Type, Value
+from converter.ir import Graph, Node, Port, Signature, Type, Value
 from converter.ops import Trait, has_effect, has_trait
 from converter.ops.state import draws_numbers
 from converter.quantize.accuracy import Accuracy, gives_classes
+from converter.tflite.text import strings_type
 from converter.validation.bounds import Bound, largest_error
 from converter.validation.report import OutputResult, Status
 from converter.validation.selection import stands_for
@@ -41,7 +42,7 @@ class Comparison:
     def __init__(self, signatures: Sequence[Signature], bound: Bound) -> None:
         random = _random_values([signature.graph for signature in signatures])
         self._outputs = [
-            _Output(key, port.key, value, bound, is_random=value in random)
+            _Output(key, port, value, bound, is_random=value in random)
             for key, graph, _, ports in signatures
             for port, value in zip(ports, graph.outputs, strict=True)
         ]
@@ -65,10 +66,13 @@ class Comparison:
 
 
 class _Output:
-    def __init__(self, key: str, name: str, value: Value, bound: Bound, *, is_random: bool) -> None:
+    def __init__(
+        self, key: str, port: Port, value: Value, bound: Bound, *, is_random: bool
+    ) -> None:
         self.signature = key
-        self._name, self._type, self._bound, self._is_random = name, value.type, bound, is_random
-        self._accuracy = Accuracy(has_classes=gives_classes(name, value))
+        self._name, self._bound, self._is_random = port.key, bound, is_random
+        self._type = strings_type(value.type) if port.is_text else value.type
+        self._accuracy = Accuracy(has_classes=gives_classes(port.key, value))
         self._largest = 0.0
         self._has_nan = False
         self._misfit: Judged | None = None

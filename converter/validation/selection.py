@@ -13,6 +13,7 @@ from converter.ir.program import DEFAULT_KEY
 from converter.ir.types import F32, I32, I64
 from converter.options import Options
 from converter.tflite.reader import ModelFile
+from converter.tflite.text import metadata_of
 
 
 class Selection:
@@ -21,6 +22,8 @@ class Selection:
     def __init__(self, source: Source, options: Options, file: ModelFile) -> None:
         is_chosen = bool(options.signature or options.exported_name)
         keys = list(file.signature_defs) or [DEFAULT_KEY]
+        if metadata_of(file.program.signatures):
+            options = dataclasses.replace(options, text_as_bytes=True)
         self.source = source
         self.options = options if is_chosen else source.selecting(keys, options)
         self.outline = source.outline(self.options)

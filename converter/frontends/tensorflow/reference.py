@@ -19,6 +19,7 @@ from converter.frontends.tensorflow.lowering.structure.steps import short_name
 from converter.ir import Array, Port
 from converter.ir.types import F32, STRING
 from converter.options import Options
+from converter.tflite.text import with_strings
 
 # From an export's inputs to its outputs, each in the order of its ports.
 _Function = Callable[[list[Array]], Sequence[Any]]
@@ -68,7 +69,8 @@ def answers(selected: Selected, calls: Iterable[Call]) -> Iterator[Arrays]:
 
 def _answer(function: _Function, export: Export, call: Call) -> Arrays:
     inputs = zip(export.inputs, export.input_types, strict=True)
-    outputs = function([call.inputs[port.key].astype(type.dtype) for port, type in inputs])
+    arrays = {port.key: call.inputs[port.key].astype(type.dtype) for port, type in inputs}
+    outputs = function(list(with_strings(export.inputs, arrays).values()))
     return {port.key: _array(x) for port, x in zip(export.outputs, outputs, strict=True)}
 
 

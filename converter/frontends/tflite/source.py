@@ -15,6 +15,7 @@ from converter.ir.types import F16
 from converter.ops import has_effect
 from converter.options import Options
 from converter.rewrite.builder import Builder
+from converter.tflite import text
 from converter.tflite.reader import ModelFile, read
 
 # These describe the file's own layout, or name its ops and tensors by their numbers.
@@ -24,6 +25,7 @@ _OUTDATED_METADATA = (
     "OfflineMemoryAllocation",
     "model_control_dependencies",
     "debug_metadata",
+    text.METADATA,
 )
 # This one describes the inputs and outputs by their positions.
 _TASK_METADATA = "TFLITE_METADATA"
@@ -73,8 +75,8 @@ class FlatbufferSource(Source):
         if options.input_tensor or options.output_tensor:
             raise ConverterError("the original cannot be run in part")
         with isolated_engine(self.path, default_runtime()) as engine:
-            for call in calls:
-                yield engine.run(call.signature, call.inputs)
+            for key, inputs in calls:
+                yield text.with_strings(engine.signature(key).outputs, engine.run(key, inputs))
 
 
 def _add(program: Program, entry: Entry, copier: Copier) -> None:

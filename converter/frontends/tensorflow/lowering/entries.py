@@ -33,8 +33,6 @@ class Export(NamedTuple):
     outputs: list[Port]
     # Every step that a cut may name.
     steps: Steps
-    # The keys of the inputs that are strings in the model, and bytes here.
-    text_inputs: frozenset[str]
 
 
 def exports(model: SavedModel, options: Options, inliner: Inliner) -> list[Export]:
@@ -144,21 +142,18 @@ def _export(model: SavedModel, entry: Entry, steps: Steps, options: Options) -> 
         )
     inputs = positioned(model, entry.inputs, options.input_order, "--input-order")
     outputs = positioned(model, entry.outputs, options.output_order, "--output-order")
-    types, texts = [], set()
+    ports, types = [], []
     for key, endpoint in inputs.items():
         name = endpoint.ref.node
         node = steps[name].node if name in steps else model.graph.nodes[name]
         with located(node=name, op=node.op):
             type = _input_type(node, endpoint)
-            if options.text_as_bytes and type.dtype == STRING:
-                texts.add(key)
-            types.append((pinned_bytes if key in texts else pinned)(key, type, options))
+            is_text = options.text_as_bytes and type.dtype == STRING
+            types.append((pinned_bytes if is_text else pinned)(key, type, options))
+        ports.append(Port(key, endpoint.tensor_name, is_text))
     body = nest(steps, [end.ref for end in inputs.values()], [end.ref for end in outputs.values()])
-    return Export(entry.key, body, _ports(inputs), types, _ports(outputs), steps, frozenset(texts))
-
-
-def _ports(endpoints: dict[str, Endpoint]) -> list[Port]:
-    return [Port(key, endpoint.tensor_name) for key, endpoint in endpoints.items()]
+    results = [Port(key, endpoint.tensor_name) for key, endpoint in outputs.items()]
+    return Export(entry.key, body, ports, types, results, steps)
 
 
 def positioned(

@@ -72,7 +72,7 @@ def _lower_exports(root: Scope, chosen: list[Export]) -> Outcome:
 
 def _lower_export(b: Scope, export: Export) -> list[Failure]:
     arguments = b.graph.inputs
-    if export.text_inputs:
+    if any(port.is_text for port in export.inputs):
         from converter.frontends.tensorflow.lowering.text.signatures import inputs_as_strings
 
         arguments = inputs_as_strings(b, export)

@@ -18,17 +18,18 @@ def inputs_as_strings(b: Scope, export: Export) -> list[Value]:
     values = []
     for port, value in zip(export.inputs, b.graph.inputs, strict=True):
         b.source = port.key
-        values.append(from_bytes(b, value) if port.key in export.text_inputs else value)
+        values.append(from_bytes(b, value) if port.is_text else value)
     b.source = ""
     return values
 
 
 def remove_strings(b: Scope, export: Export) -> list[Failure]:
-    """Returns the steps that need a real string tensor and its bytes at once."""
-    as_bytes, outputs = b.options.text_as_bytes, []
-    for port, value in zip(export.outputs, b.graph.outputs, strict=True):
-        b.source = port.key
-        outputs.append(to_bytes(b, value) if as_bytes and value.dtype == STRING else value)
+    """Marks the export's text outputs. Returns the steps that still need real strings."""
+    as_bytes, outputs = b.options.text_as_bytes, b.graph.outputs
+    for at, port in enumerate(export.outputs):
+        if as_bytes and outputs[at].dtype == STRING:
+            b.source = port.key
+            export.outputs[at], outputs[at] = port._replace(is_text=True), to_bytes(b, outputs[at])
     b.graph.outputs = outputs
     ops = {step.name: step.op for step in export.body.walk()}
     cause, failures = NEEDS_STRINGS if as_bytes else NEEDS_BYTES, []
