@@ -6,10 +6,11 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import TypeAlias
 
+Advance: TypeAlias = Callable[[], None]
 # `with progress(label, total) as advance:` and then `advance()` after each step.
 # The total is None where it is not known ahead.
-Progress: TypeAlias = Callable[[str, int | None], AbstractContextManager[Callable[[], None]]]
+Progress: TypeAlias = Callable[[str, int | None], AbstractContextManager[Advance]]
 
 
-def silent(label: str, total: int | None) -> AbstractContextManager[Callable[[], None]]:
+def silent(label: str, total: int | None) -> AbstractContextManager[Advance]:
     return nullcontext(lambda: None)

@@ -96,6 +96,11 @@ class Accuracy:
         return min(self._plain.sqnr_db, self._centred.sqnr_db if has_offset else np.inf)
 
     @property
+    def doubt_db(self) -> float:
+        """The standard error of that figure."""
+        return (self._plain if self.sqnr_db == self._plain.sqnr_db else self._centred).doubt_db
+
+    @property
     def agreement(self) -> float | None:
         """Of an output with classes, the share of rows whose top class is the reference's."""
         return round(self._agreeing / self._rows, 4) if self._rows and self._has_classes else None

@@ -2,22 +2,35 @@
 
 from __future__ import annotations
 
+import math
+
 from converter.errors import ConverterError, UsageError, listing
 from converter.ir import Program
 from converter.options import AUTOMATIC_MODE, Options
 from converter.progress import Progress
-from converter.quantize.calibration import Calibration, calibrate
+from converter.quantize import protection
+from converter.quantize.calibration import Calibration, Need, calibrate
 from converter.quantize.loops import carry_integers
-from converter.quantize.measuring import layer_errors, output_errors
-from converter.quantize.modes import ACTIVATION_TYPES, DYNAMIC, FLOAT32, INT8, INT16X8
+from converter.quantize.measuring import file_accuracy, layer_errors
+from converter.quantize.modes import (
+    ACTIVATION_TYPES,
+    DYNAMIC,
+    FLOAT16,
+    FLOAT32,
+    INT8,
+    INT8_PRODUCTS,
+    INT16X8,
+    WEIGHTS_INT4,
+)
 from converter.quantize.obstacles import NO_RANGE
 from converter.quantize.planning import Planner
+from converter.quantize.products import is_product
 from converter.quantize.recipe import Override, Recipe, layer_of, read_recipe
 from converter.quantize.report import FloatOp, LayerError, OutputError, QuantizationReport
 from converter.quantize.rewriting import Plan, rewrite
 from converter.quantize.rules import rules_for
 from converter.quantize.search import search
-from converter.quantize.smoothing import smooth
+from converter.quantize.smoothing import rescalable_values, smooth
 from converter.quantize.trained import has_trained_ranges
 from converter.rewrite.driver import apply_rules
 from converter.targets import Target
@@ -31,18 +44,31 @@ def quantize(
     program: Program, target: Target, options: Options, progress: Progress
 ) -> QuantizationReport:
     asked = _recipe(program, target, options)
+    # A recipe is followed to the letter.
+    protects = not options.recipe
+    if protects and not options.calibration:
+        asked = protection.without_samples(program, asked)
     if not (options.per_tensor or options.no_optimize):
         apply_rules(program, rules_for(asked))
     _warn_of_idle_rules(program, asked)
-    planner = Planner(
-        program, target, options, _calibrate(program, options, asked, progress), asked
-    )
-    recipe, calls = asked, planner.calibration.calls
+    calibration = _calibrate(program, options, asked, progress)
+    planner, calls = Planner(program, target, options, calibration, asked), calibration.calls
+    note = None
+    with progress("rounding weights", None) as advance:
+        if protects and calls:
+            asked, note = protection.with_samples(planner, asked, advance)
+        recipe, plan = asked, planner.plan(asked, advance)
     if options.min_sqnr is not None:
         with progress("searching", None) as advance:
             recipe = search(planner, asked, options.min_sqnr, advance)
-    plan = planner.plan(recipe)
-    outputs = output_errors(program, plan, calls, progress) if calls else []
+        plan = planner.plan(recipe)
+    accuracies, runtime = file_accuracy(planner, plan, progress) if calls else ({}, None)
+    outputs = [
+        OutputError(*names, round(each.sqnr_db, 2), each.agreement, each.cosine)
+        for names, each in accuracies.items()
+    ]
+    worst = min((output.sqnr_db for output in outputs), default=math.inf)
+    note = note or protection.int16_advice(planner, recipe, worst)
     poor = [output for output in outputs if output.sqnr_db < _POOR_DB]
     report = QuantizationReport(
         mode=recipe.mode,
@@ -52,6 +78,9 @@ def quantize(
         measured_calls=len(calls),
         raised=len(recipe.overrides) - len(asked.overrides),
         recipe=recipe.to_toml(),
+        is_held_out=bool(calls) and calibration.is_held_out,
+        runtime=runtime,
+        notes=[note] if note else [],
     )
     _warn(program, report, poor)
     if options.all_integer and report.float_ops:
@@ -106,7 +135,7 @@ def _check_options(target: Target, options: Options, recipe: Recipe) -> None:
 def _calibrate(
     program: Program, options: Options, recipe: Recipe, progress: Progress
 ) -> Calibration:
-    is_integer = not recipe.modes.isdisjoint(ACTIVATION_TYPES)
+    is_integer = not recipe.modes.isdisjoint({*ACTIVATION_TYPES, INT8_PRODUCTS})
     is_trained = has_trained_ranges(program)
     if not options.calibration and options.min_sqnr is not None:
         raise UsageError("--min-sqnr needs samples to measure on", "Add --calibration PATH.")
@@ -115,10 +144,14 @@ def _calibrate(
             "integer activations need samples, since training left no ranges in this model",
             "Add --calibration PATH with typical inputs, or use --quantize dynamic.",
         )
-    calibration = calibrate(program, options.calibration, progress, ranges=is_integer)
+    is_unaided = recipe.modes <= {FLOAT32, FLOAT16}
+    need = Need.RANGES if is_integer else Need.ANSWERS if is_unaided else Need.WEIGHTS
     may_smooth = INT8 in recipe.modes and not (is_trained or options.per_tensor)
-    if may_smooth and smooth(program, calibration.channels):
-        return calibrate(program, options.calibration, progress, ranges=True)
+    watched = [node.out for node in program.nodes if is_integer and is_product(node)]
+    watched += rescalable_values(program) if may_smooth else []
+    calibration = calibrate(program, options.calibration, progress, need, watched)
+    if may_smooth:
+        smooth(program, calibration)
     return calibration
 
 
@@ -142,6 +175,11 @@ def _layers(planner: Planner, plan: Plan) -> list[LayerError]:
 
 
 def _warn(program: Program, report: QuantizationReport, poor: list[OutputError]) -> None:
+    if report.mode == WEIGHTS_INT4 and not report.measured_calls:
+        program.warn(
+            "the result is unmeasured, and 4 bits ruin some models. "
+            "Give samples with --calibration, which also make it more accurate."
+        )
     if unranged := [each.name for each in report.float_ops if each.reason == NO_RANGE]:
         program.warn(
             f"these ops stay in float, since a tensor of theirs has no range: {listing(unranged)}. "
@@ -151,10 +189,11 @@ def _warn(program: Program, report: QuantizationReport, poor: list[OutputError])
         outputs = listing(f"{each.name} ({each.sqnr_db:.1f} dB)" for each in poor)
         worst = sorted(report.layers, key=lambda layer: layer.sqnr_db)[:3]
         layers = listing(f"{each.name} ({each.op}, {each.sqnr_db:.1f} dB)" for each in worst)
+        advice = "".join(f" Note that {note}." for note in report.notes)
         program.warn(
             f"quantizing leaves an SQNR below {_POOR_DB} dB, which is mostly noise, in {outputs}. "
             f"The worst layers are {layers}. Add --min-sqnr 20 to give precision to the layers "
-            "that need it, or name them with --keep-float."
+            f"that need it, or name them with --keep-float.{advice}"
         )
 
 

@@ -3,23 +3,35 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TypeAlias
 
 import numpy as np
 
 from converter.errors import ConverterError
-from converter.ir import Array, Node, Origin, Program
+from converter.ir import Array, Node, Origin, Program, Signature
+from converter.ir.graph import CUSTOM
 from converter.ir.types import F32
-from converter.progress import Progress, silent
-from converter.quantize.calibration import Example
+from converter.options import BUNDLED
+from converter.progress import Advance, Progress
+from converter.quantize.accuracy import Accuracy, gives_classes
+from converter.quantize.calibration import Example, excerpt
 from converter.quantize.planning import Planner
 from converter.quantize.recipe import layer_of
-from converter.quantize.report import OutputError
 from converter.quantize.rewriting import Plan, alone, rewrite
 from converter.quantize.statistics import thinned
 from converter.quantize.tolerance import Noise
 from converter.runtime.executor import Executor
+from converter.runtime.isolation import RuntimeCrash, default_runtime, isolated_engine
 from converter.runtime.quantized.affine import to_real, to_stored
+from converter.targets import finish
+from converter.tflite.writer import write
+
+# By the keys of the signature and the output.
+Accuracies: TypeAlias = dict[tuple[str, str], Accuracy]
 
 # A layer is tried on this many of the calls that reach it, or until it has yielded enough.
 _MOST_TRIALS = 4
@@ -28,30 +40,86 @@ _ENOUGH_ELEMENTS = 2**14
 _ORDINARY_SHARE = 0.99
 
 
-def output_errors(
-    program: Program, plan: Plan, calls: Sequence[Example], progress: Progress = silent
-) -> list[OutputError]:
-    quantized = Program()
-    quantized.signatures = rewrite(program, plan)
-    executor = Executor(quantized)
-    noises: dict[tuple[str, str], Noise] = defaultdict(Noise)
+def trial_accuracy(
+    planner: Planner, plan: Plan, calls: Sequence[Example], advance: Advance = lambda: None
+) -> Accuracies:
+    """For decisions, on the bundled interpreter, so that no file depends on what is installed."""
+    with _planned(planner, plan) as quantized:
+        executor = Executor(quantized)
+        return _compare(
+            planner.program,
+            quantized,
+            calls,
+            lambda x, arrays: executor.run(x.graph, arrays),
+            advance,
+        )
+
+
+def file_accuracy(planner: Planner, plan: Plan, progress: Progress) -> tuple[Accuracies, str]:
+    """For the report, with the name of the runtime that ran the file."""
+    calls, runtime = planner.calibration.calls, planner.options.runtime or default_runtime()
     with progress("measuring", len(calls)) as advance:
-        for call in calls:
-            key, graph, _, ports = quantized.signatures[call.signature]
+        if runtime != BUNDLED and not any(node.op == CUSTOM for node in planner.program.nodes):
             try:
-                inputs = list(map(to_stored, call.inputs, (x.type for x in graph.inputs)))
-                answers = [
-                    *map(to_real, executor.run(graph, inputs), (x.type for x in graph.outputs))
-                ]
-            except ConverterError:
-                # Rounding has led to an index or size that is invalid, so there is no answer.
-                answers = [np.zeros(0)] * len(ports)
-            for port, expected, actual in zip(ports, call.outputs, answers, strict=True):
-                noises[key, port.key].add(expected, actual)
-            advance()
-    for graph in quantized.graphs:
-        graph.discard()
-    return [OutputError(*names, round(noise.sqnr_db, 2)) for names, noise in noises.items()]
+                return _native_accuracy(planner, plan, runtime, advance), runtime
+            except ConverterError as error:
+                planner.program.warn(f"the file could not be measured on {runtime}: {error.cause}")
+        return trial_accuracy(planner, plan, calls, advance), BUNDLED
+
+
+def _native_accuracy(planner: Planner, plan: Plan, runtime: str, advance: Advance) -> Accuracies:
+    with _planned(planner, plan) as quantized, TemporaryDirectory() as scratch:
+        finish(quantized, planner.target)
+        path = Path(scratch, "trial.tflite")
+        with path.open("wb") as file:
+            write(quantized, file)
+        with isolated_engine(path, runtime) as engine:
+
+            def run(signature: Signature, arrays: list[Array]) -> list[Array]:
+                keys = (port.key for port in signature.inputs)
+                answers = engine.run(signature.key, dict(zip(keys, arrays, strict=True)))
+                return [answers[port.key] for port in signature.outputs]
+
+            return _compare(planner.program, quantized, planner.calibration.calls, run, advance)
+
+
+@contextmanager
+def _planned(planner: Planner, plan: Plan) -> Iterator[Program]:
+    quantized = Program()
+    quantized.signatures = rewrite(planner.program, plan)
+    try:
+        yield quantized
+    finally:
+        for graph in quantized.graphs:
+            graph.discard()
+
+
+def _compare(
+    original: Program,
+    quantized: Program,
+    calls: Sequence[Example],
+    run: Callable[[Signature, list[Array]], list[Array]],
+    advance: Advance,
+) -> Accuracies:
+    found: Accuracies = {}
+    for call in calls:
+        key, graph, _, ports = signature = quantized.signatures[call.signature]
+        try:
+            inputs = list(map(to_stored, call.inputs, (x.type for x in graph.inputs)))
+            outputs = (excerpt(each, call.number) for each in run(signature, inputs))
+            answers = list(map(to_real, outputs, (x.type for x in graph.outputs)))
+        except RuntimeCrash:
+            raise
+        except ConverterError:
+            # Rounding has led to an index or size that is invalid, so there is no answer.
+            answers = [np.zeros(0)] * len(ports)
+        values = original.signatures[call.signature].graph.outputs
+        for port, value, expected, actual in zip(ports, values, call.outputs, answers, strict=True):
+            if (key, port.key) not in found:
+                found[key, port.key] = Accuracy(has_classes=gives_classes(port.key, value))
+            found[key, port.key].add(expected, actual)
+        advance()
+    return {names: accuracy for names, accuracy in found.items() if accuracy.count}
 
 
 def layer_errors(planner: Planner, plan: Plan) -> dict[Origin, float]:

@@ -68,6 +68,10 @@ class Recipe(NamedTuple):
     def extended(self, *overrides: Override) -> Recipe:
         return Recipe(self.mode, (*self.overrides, *overrides))
 
+    def preceded(self, *overrides: Override) -> Recipe:
+        """With exceptions that yield to those that it has."""
+        return Recipe(self.mode, (*overrides, *self.overrides))
+
     def to_toml(self) -> str:
         """A table for each rule, as users write them. A list would be written inline."""
         tables = [

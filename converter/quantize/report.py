@@ -6,6 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from converter.errors import listing
+from converter.options import BUNDLED
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,15 @@ class OutputError:
     signature: str
     name: str
     sqnr_db: float
+    # Of an output that scores classes, the share of rows whose top class is the float model's.
+    agreement: float | None = None
+    # Of any other with rows, their mean cosine similarity.
+    cosine: float | None = None
+
+    def __str__(self) -> str:
+        agreement = "" if self.agreement is None else f", top class agrees in {self.agreement:.1%}"
+        cosine = "" if self.cosine is None else f", cosine similarity {self.cosine:.4f}"
+        return f"{self.sqnr_db:.1f} dB{agreement}{cosine}"
 
 
 @dataclass(frozen=True)
@@ -48,10 +58,15 @@ class QuantizationReport:
     raised: int = 0
     # TOML that gives the same model again, without a search.
     recipe: str = ""
+    # Whether the measured calls had no say in any range or weight, and what ran them.
+    is_held_out: bool = False
+    runtime: str | None = None
+    # What the mode did beyond its plain meaning, or what would do better.
+    notes: list[str] = field(default_factory=list)
 
     def lines(self) -> list[str]:
         raised = f", with {self.raised} layers raised in precision" if self.raised else ""
-        lines = [f"quantized: {self.mode}{raised}"]
+        lines = [f"quantized: {self.mode}{raised}", *(f"  {note}" for note in self.notes)]
         by_reason = defaultdict(list)
         for each in self.float_ops:
             by_reason[each.reason].append(each)
@@ -61,7 +76,19 @@ class QuantizationReport:
         several = len({output.signature for output in self.outputs}) > 1
         for output in self.outputs:
             name = f"{output.signature}/{output.name}" if several else output.name
-            lines.append(f"  SQNR of {name}: {output.sqnr_db:.1f} dB")
+            lines.append(f"  SQNR of {name}: {output}")
+        return [*lines, f"  {self.method}"]
+
+    @property
+    def method(self) -> str:
         if not self.measured_calls:
-            lines.append("  accuracy not measured: give samples with --calibration")
-        return lines
+            return "accuracy not measured: give samples with --calibration"
+        where = (
+            "only on the bundled interpreter" if self.runtime == BUNDLED else f"on {self.runtime}"
+        )
+        which = (
+            "kept out of calibration"
+            if self.is_held_out
+            else "that also calibrated it, so new inputs may score lower"
+        )
+        return f"measured {where}, with {self.measured_calls} calls {which}"

@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-import numpy as np
-
 from converter._schema.tflite import option_defaults
-from converter.ir import Constant, Graph, Node, Program, Quantization, Signature, Type, Value
+from converter.ir import Graph, Node, Program, Signature, Type, Value
 from converter.ir.types import F32, I16, I32, U8
 from converter.ops import SPECS, Trait, has_effect, is_op
 from converter.quantize import weights
-from converter.quantize.bias import integer_bias
+from converter.quantize.bias import integer_bias, stored_bias
 from converter.quantize.encodings import FLOAT, Encoding
-from converter.quantize.modes import DYNAMIC
+from converter.quantize.modes import FLOAT32
 from converter.quantize.overflow import can_requantize
-from converter.quantize.treatments import Treatment, is_lookup
+from converter.quantize.treatments import ChannelMap, Treatment
+from converter.quantize.weight_forms import is_lookup
 from converter.rewrite.builder import Builder
-from converter.runtime.quantized.affine import quantize
+from converter.rewrite.patterns import ACTIVATION
 
 
 class Plan(NamedTuple):
@@ -76,43 +75,43 @@ class _Rewriter:
             if treatment and treatment.scales:
                 self._integer(node, treatment)
             elif treatment and treatment.weights and node.op == "GATHER":
-                self._gather(node, treatment.weights[0])
+                self._gather(node, treatment)
             else:
-                self._float(node, treatment)
+                self._float(node, treatment or Treatment(FLOAT32))
         self._b.graph.outputs = [self._read(value, boundary.get(value)) for value in outputs]
 
-    def _float(self, node: Node, treatment: Treatment | None) -> None:
-        stored, options = treatment.weights if treatment else {}, dict(node.options)
-        is_hybrid = treatment is not None and treatment.mode == DYNAMIC
-        is_hybrid |= any(each and each.block_size for each in stored.values())
-        if is_hybrid and "asymmetric_quantize_inputs" in options:
+    def _float(self, node: Node, treatment: Treatment) -> None:
+        options = dict(node.options)
+        if treatment.is_hybrid and "asymmetric_quantize_inputs" in options:
             options["asymmetric_quantize_inputs"] = True
-        operands: list[Value | None] = []
-        for position, value in enumerate(node.inputs):
-            if value is None or position not in stored:
-                is_read = value and not is_op(node, Trait.READS_NO_DATA)
-                operands.append(value and (self._read(value) if is_read else self._as_is(value)))
-            else:
-                small = self._stored(value, stored[position])
-                operands.append(small if is_hybrid else self._convert(small, FLOAT))
+        replaced = {
+            at: small if treatment.is_hybrid else self._convert(small, FLOAT)
+            for at, small in self._stored(node, treatment).items()
+        }
+        if treatment.before:
+            at = SPECS[node.op].input
+            replaced[at] = self._mapped(self._read(node.operands[at]), treatment.before)
+        if treatment.bias is not None:
+            replaced[SPECS[node.op].bias or 0] = self._b.const(treatment.bias.astype(F32))
+        read = self._as_is if is_op(node, Trait.READS_NO_DATA) else self._read
+        operands = _operands(node, replaced, lambda _, value: read(value))
         options |= {name: self._copies[graph] for name, graph in _subgraph_options(node)}
         self._add(node.op, operands, [self._define(value) for value in node.outputs], options)
 
-    def _gather(self, node: Node, quantization: Quantization | None) -> None:
+    def _gather(self, node: Node, treatment: Treatment) -> None:
         """Only the rows that are picked are turned into floats."""
-        if quantization is None:
-            self._float(node, self._plan.treatments[node])
+        if (quantization := treatment.weights[0]) is None:
+            self._float(node, treatment)
             return
-        b, table, ids = self._b, self._stored(node.operands[0], quantization), node.operands[1]
-        ids = self._read(ids)
+        b, table, ids = self._b, self._stored(node, treatment)[0], self._read(node.operands[1])
         if len(quantization.scales) > 1 and is_lookup(node):
             rows = b.EMBEDDING_LOOKUP(b.reshape(b.cast(ids, I32), [-1]), table)
+            rows = self._mapped(rows, treatment.after or ChannelMap())
             self._native[node.out] = b.reshape(rows, [*b.dims(ids), b.dim(table, 1)])
             self._native[node.out].type = node.out.type
         else:
-            self._add(
-                node.op, [table, ids], [self._define(node.out, Encoding.of(table))], node.options
-            )
+            result = self._define(node.out, Encoding.of(table))
+            self._add(node.op, [table, ids], [result], node.options)
 
     def _integer(self, node: Node, treatment: Treatment) -> None:
         assert treatment.scales
@@ -120,37 +119,54 @@ class _Rewriter:
         if node.op == "FAKE_QUANT":
             self._native[node.out] = self._read(node.operands[0], outputs[0])
             return
-        replaced = {
-            at: self._stored(node.operands[at], each) for at, each in treatment.weights.items()
-        }
-        spec, layer = SPECS[node.op], weights.LayerOperands.of(node)
-        if layer and not layer.bias and inputs[spec.input].dtype == I16:
-            # Only with a bias of 64 bits do the kernels add up in 64 bits.
-            layer = layer._replace(
-                bias=self._b.const(np.zeros(layer.weights.shape[layer.axis], F32))
-            )
-        if layer and layer.bias and spec.bias:
-            kernel = treatment.weights.get(1) or inputs[1].quantization
-            assert kernel
-            bias = integer_bias(layer, inputs[spec.input], kernel, treatment.input_means)
-            replaced[spec.bias] = self._b.program.constant(*bias)
-        operands = [
-            value and (replaced.get(position) or self._read(value, inputs.get(position)))
-            for position, value in enumerate(node.inputs)
-        ]
-        if spec.bias in replaced:
-            operands[spec.bias :] = [replaced[spec.bias]]
+        spec, replaced = SPECS[node.op], self._stored(node, treatment)
+        if treatment.before:
+            x = self._mapped(self._read(node.operands[spec.input]), treatment.before)
+            replaced[spec.input] = self._convert(x, inputs[spec.input])
+        if spec.bias and (bias := self._integer_bias(node, treatment, inputs)):
+            replaced[spec.bias] = bias
+        operands = _operands(node, replaced, lambda at, value: self._read(value, inputs.get(at)))
         options = dict(node.options)
         if "pot_scale_int16" in options and outputs[0].dtype == I16:
             options["pot_scale_int16"] = False
         results = [self._define(value, outputs.get(at)) for at, value in enumerate(node.outputs)]
-        self._add(node.op, operands, results, options)
+        self._add(
+            node.op, operands, results, options | ({ACTIVATION: "NONE"} if treatment.after else {})
+        )
+        if treatment.after:
+            result = self._convert(results[0], FLOAT)
+            self._native[node.out] = self._mapped(result, treatment.after, options[ACTIVATION])
 
-    def _stored(self, value: Value, quantization: Quantization | None) -> Value:
-        assert value.constant
-        if quantization is None:
-            return self._b.program.constant(weights.halved(value.constant))
-        return self._b.program.constant(weights.rounded(value.constant, quantization), quantization)
+    def _integer_bias(
+        self, node: Node, treatment: Treatment, inputs: Mapping[int, Encoding]
+    ) -> Value | None:
+        """An int16 layer always has one, since only then do its kernels add up in 64 bits."""
+        layer, x = weights.LayerOperands.of(node), inputs[SPECS[node.op].input]
+        if not (layer and (layer.bias or treatment.bias is not None or x.dtype == I16)):
+            return None
+        kernel = treatment.weights.get(1) or inputs[1].quantization
+        assert kernel
+        bias = stored_bias(layer) if treatment.bias is None else treatment.bias
+        return self._b.program.constant(*integer_bias(bias, x, kernel))
+
+    def _mapped(self, x: Value, by: ChannelMap, activation: str = "NONE") -> Value:
+        x = x if by.factors is None else self._b.MUL(x, by.factors)
+        return x if by.offsets is None else self._b.ADD(x, by.offsets, **{ACTIVATION: activation})
+
+    def _stored(self, node: Node, treatment: Treatment) -> dict[int, Value]:
+        """The node's weights in their smaller form, by position."""
+        stored = {}
+        for position, quantization in treatment.weights.items():
+            value = node.inputs[position]
+            assert value and value.constant
+            if treatment.rounded:
+                data = treatment.rounded.integers
+            elif quantization:
+                data = weights.rounded(value.constant, quantization)
+            else:
+                data = weights.halved(value.constant)
+            stored[position] = self._b.program.constant(data, quantization)
+        return stored
 
     def _define(self, old: Value, encoding: Encoding | None = None) -> Value:
         dtype, quantization = encoding or Encoding.of(old)
@@ -163,13 +179,7 @@ class _Rewriter:
 
     def _read(self, old: Value, encoding: Encoding | None = None) -> Value:
         if old.constant and encoding and (quantization := encoding.quantization):
-            data = Constant.derived(
-                ("encode", encoding),
-                [old.constant],
-                encoding.dtype,
-                old.constant.shape,
-                lambda array: quantize(array, quantization, encoding.dtype),
-            )
+            data = weights.rounded(old.constant, quantization, encoding.dtype)
             return self._b.program.constant(data, quantization)
         return self._convert(self._as_is(old), encoding or Encoding.of(old))
 
@@ -197,6 +207,17 @@ class _Rewriter:
     ) -> None:
         settings = dict(option_defaults(op) if options is None else options)
         self._b.graph.insert(Node(op, inputs, outputs, settings, self._b.source))
+
+
+def _operands(
+    node: Node, replaced: Mapping[int, Value], read: Callable[[int, Value], Value]
+) -> list[Value | None]:
+    """A bias that the node lacked may be among those that are replaced."""
+    inputs = dict(enumerate(node.inputs))
+    return [
+        replaced.get(at) or (read(at, value) if (value := inputs.get(at)) else None)
+        for at in sorted({*inputs, *replaced})
+    ]
 
 
 def _subgraph_options(node: Node) -> list[tuple[str, Graph]]:

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import math
+
+from converter.compose.windows import Window
 from converter.ir import Node, Value
 from converter.ir.types import F32
+from converter.ops.windows import KernelWindow
 from converter.quantize.modes import INT8, WEIGHTS_INT4
 from converter.quantize.recipe import Recipe
 from converter.quantize.weights import BLOCK_SIZE
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import ACTIVATION, Const, Op, Rewrite, Rule, rule
 
+_PLACES_PER_UNIT = 2
 _SCALED = Op("MUL", "x", Const("factors"), sole_use=True)
 
 
@@ -38,15 +43,24 @@ def scale_channels_in_one_step(
     )
 
 
-@rule(Op("CONV_2D", "x", Const("kernel"), activated=True, stride_w=1, stride_h=1))
-def multiply_pixels_by_matrix(b: Builder, conv: Node, x: Value, kernel: Value) -> Rewrite:
-    """Only a dense layer takes weights in blocks, and a pointwise convolution is one."""
-    units, *window, depth = kernel.type.sizes or ()
-    if window != [1, 1] or depth % BLOCK_SIZE or (x.type.sizes or ())[-1:] != (depth,):
+@rule(Op("CONV_2D", "x", Const("kernel"), activated=True))
+def multiply_patches_by_matrix(b: Builder, conv: Node, x: Value, kernel: Value) -> Rewrite:
+    """Only a dense layer has a fast kernel for int4, and a convolution is one over its patches."""
+    units, *sizes, depth = kernel.type.sizes or ()
+    width, known = math.prod(sizes) * depth, x.type.sizes or ()
+    if width % BLOCK_SIZE or known[-1:] != (depth,):
         return None
+    _, strides, dilations, _ = KernelWindow.of(conv, sizes)
+    if (*sizes, *strides) != (1, 1, 1, 1):
+        places = conv.out.type.with_shape(conv.out.shape[1:3]).size
+        # Patches repeat the input, which only pays where the weights are the larger of the two.
+        if min(known[1:3]) < 0 or not places or places > _PLACES_PER_UNIT * units:
+            return None
+        patches = Window(sizes, strides, dilations, conv.options["padding"]).patches(b, x)
+        x = b.reshape(patches, [-1, *(conv.out.type.sizes or ())[1:3], width])
     return b.FULLY_CONNECTED(
         x,
-        b.reshape(kernel, [units, depth]),
+        b.reshape(kernel, [units, width]),
         conv.inputs[2],
         keep_num_dims=True,
         fused_activation_function=conv.options[ACTIVATION],
@@ -54,7 +68,7 @@ def multiply_pixels_by_matrix(b: Builder, conv: Node, x: Value, kernel: Value) -
 
 
 # By the model's mode. Each needs finer scales than one for a tensor.
-_RULES = {INT8: scale_channels_in_one_step, WEIGHTS_INT4: multiply_pixels_by_matrix}
+_RULES = {INT8: scale_channels_in_one_step, WEIGHTS_INT4: multiply_patches_by_matrix}
 
 
 def rules_for(recipe: Recipe) -> list[Rule]:

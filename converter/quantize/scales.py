@@ -70,9 +70,16 @@ class _Group:
             other.merged_into = self
 
 
-def assign_scales(dtypes: Mapping[Node, DType], ranges: Ranges) -> dict[Node, Scales]:
-    """`dtypes` holds the integer nodes, in the order in which they run."""
+def assign_scales(
+    dtypes: Mapping[Node, DType], ranges: Ranges, tables: Mapping[Node, Encoding]
+) -> dict[Node, Scales]:
+    """`dtypes` holds the integer nodes, in the order in which they run.
+
+    `tables` holds the encodings that lookups must have, to share their table with a layer.
+    """
     groups = _Groups(dtypes, ranges)
+    for node, encoding in tables.items():
+        groups.dictate(node, encoding)
     for node in dtypes:
         groups.constrain(node)
     return {node: groups.scales(node) for node in dtypes}
@@ -83,6 +90,9 @@ class _Groups:
         self._dtypes = dtypes
         self._ranges = ranges
         self._groups: dict[tuple[Value, DType, Node | None], _Group] = {}
+
+    def dictate(self, node: Node, encoding: Encoding) -> None:
+        self._group(node.out, node).encoding = encoding
 
     def constrain(self, node: Node) -> None:
         spec, dtype = SPECS[node.op], self._dtypes[node]
@@ -112,11 +122,16 @@ class _Groups:
         if _keeps_scale(node):
             return Scales(dict.fromkeys(activations(node), outputs[0]), outputs)
         for position, value in activations(node).items():
-            if position == 1 and LayerOperands.of(node):
+            if position == 1 and (LayerOperands.of(node) or self._is_lone_product(node)):
                 inputs[position] = Encoding.symmetric(self._ranges.of(value, node), I8)
             elif value.constant and node.op in ("ADD", "SUB"):
                 inputs[position] = inputs[position].at_least(outputs[0].scale * _FINEST_ADDEND)
         return Scales(inputs, outputs)
+
+    def _is_lone_product(self, node: Node) -> bool:
+        """XNNPACK only takes a symmetric second operand, which costs no op after a float one."""
+        source = node.operands[1].producer
+        return node.op == "BATCH_MATMUL" and self._dtypes[node] == I8 and source not in self._dtypes
 
     def _group(self, value: Value, node: Node) -> _Group:
         key = (value, self._dtypes[node], node if value.constant else None)

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import bisect
+import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from converter.errors import ConverterError
 from converter.ir import Origin
-from converter.quantize.measuring import layer_errors, output_errors
+from converter.progress import Advance
+from converter.quantize.measuring import layer_errors, trial_accuracy
 from converter.quantize.modes import DYNAMIC, FLOAT16, FLOAT32, INT16X8, MORE_PRECISE, WEIGHTS_INT8
 from converter.quantize.planning import Planner
 from converter.quantize.rearranging import only_rearranges
@@ -17,9 +19,13 @@ from converter.quantize.tolerance import EXACT_DB
 from converter.quantize.weights import stored_weights
 
 # A runtime rounds a little differently, and the search would otherwise end on a lucky trial.
-_MARGIN_DB = 0.75
+_MARGIN_DB = 0.5
+# So many standard errors are taken off each figure.
+_DOUBTS = 2
 # Trials spent on undoing steps. A count, and not a time, so that the result is always the same.
 _MOST_UNDOING_TRIALS = 24
+# A large model gets as many as add up to this many weights.
+_MOST_TRIED_WEIGHTS = 2**28
 # A step that slows the model, or one that enlarges it, must remove that much more error.
 _RELUCTANCE_DB = {WEIGHTS_INT8: 10, FLOAT16: 20}
 
@@ -32,28 +38,40 @@ class _Step(NamedTuple):
     mode: str
 
 
-def search(planner: Planner, recipe: Recipe, target: float, advance: Callable[[], None]) -> Recipe:
+def search(planner: Planner, recipe: Recipe, target: float, advance: Advance) -> Recipe:
     """Takes the steps that remove most error until they suffice, then undoes those not needed."""
 
-    def sqnr(steps: Sequence[_Step]) -> float:
+    calls = planner.calibration.calls
+    # A few values for each call say little, and those that calibrated can only lower the figure.
+    sets = [calls, calls + seen] if (seen := planner.calibration.seen_calls) else [calls]
+
+    @functools.cache
+    def sqnr(steps: tuple[_Step, ...]) -> float:
+        """What new inputs can be counted on to give, or any figure below the target."""
         advance()
-        plan = planner.plan(_with(recipe, steps))
-        errors = output_errors(planner.program, plan, planner.calibration.calls)
-        return min((error.sqnr_db for error in errors), default=target + _MARGIN_DB)
+        plan, least = planner.plan(_with(recipe, steps)), EXACT_DB
+        for each in sets:
+            found = trial_accuracy(planner, plan, each).values()
+            least = min([least, *(x.sqnr_db - _DOUBTS * x.doubt_db for x in found)])
+            if least < target + _MARGIN_DB:
+                break
+        return least
 
     def suffice(steps: Sequence[_Step]) -> bool:
-        return sqnr(steps) >= target + _MARGIN_DB
+        return sqnr(tuple(steps)) >= target + _MARGIN_DB
 
     if suffice([]):
         return recipe
     steps = _steps(planner, recipe)
     count = bisect.bisect_left(range(len(steps)), True, lo=1, key=lambda n: suffice(steps[:n]))
-    if count >= len(steps) and (best := sqnr(steps)) < target:
+    if count >= len(steps) and (best := sqnr(tuple(steps))) < target:
         raise ConverterError(
             f"the model reaches only {best:.1f} dB with every layer in float, not {target:g} dB",
             "Lower --min-sqnr, or leave out --input-type and --output-type.",
         )
-    return _with(recipe, _needed(steps[:count], suffice))
+    stored = {data for node in planner.program.nodes for data in stored_weights(node).values()}
+    trials = _MOST_TRIED_WEIGHTS // max(sum(data.size for data in stored), 1)
+    return _with(recipe, _needed(steps[:count], suffice, min(trials, _MOST_UNDOING_TRIALS)))
 
 
 def _with(recipe: Recipe, steps: Sequence[_Step]) -> Recipe:
@@ -86,9 +104,11 @@ def _steps(planner: Planner, recipe: Recipe) -> list[_Step]:
             steps.append(_Step(sqnr, layer, INT16X8 if lacks_kernel else mode))
 
 
-def _needed(steps: list[_Step], suffice: Callable[[Sequence[_Step]], bool]) -> list[_Step]:
+def _needed(
+    steps: list[_Step], suffice: Callable[[Sequence[_Step]], bool], trials: int
+) -> list[_Step]:
     """Tries to do without runs of steps, ever shorter ones, from the least harmful end."""
-    trials, length = _MOST_UNDOING_TRIALS, max(len(steps) // 4, 1)
+    length = max(len(steps) // 4, 1)
     while length:
         for stop in range(len(steps), 0, -length):
             fewer = steps[: max(stop - length, 0)] + steps[stop:]

@@ -71,26 +71,3 @@ class Statistics:
     @property
     def has_mask(self) -> bool:
         return max(-self.low, self.high) >= LEAST_MASK and self.split()[1].size > 0
-
-
-class ChannelStatistics:
-    """The extremes and the first two moments of each index of the last axis."""
-
-    def __init__(self, channels: int) -> None:
-        self.low: Array = np.zeros(channels, F32)
-        self.high: Array = np.zeros(channels, F32)
-        self.mean: Array = np.zeros(channels)
-        self.energy: Array = np.zeros(channels)
-        self.rows = 0
-
-    def add(self, array: Array) -> None:
-        if not array.size:
-            return
-        rows = array.reshape(-1, len(self.low))
-        self.low = np.fmin(self.low, rows.min(axis=0))
-        self.high = np.fmax(self.high, rows.max(axis=0))
-        some = thinned(rows, max(_MOST_COUNTED // len(self.low), 256)).astype(np.float64)
-        self.rows += len(rows)
-        share = len(rows) / self.rows
-        self.mean += share * (some.mean(axis=0) - self.mean)
-        self.energy += share * (np.square(some).mean(axis=0) - self.energy)

@@ -1,27 +1,25 @@
-"""What may become of one node, and the forms that its weights can take."""
+"""What may become of one node."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from converter.ir import Array, Constant, Node, Quantization
-from converter.ir.types import F16, F32
-from converter.ops import SPECS
-from converter.quantize import overflow, weights
-from converter.quantize.modes import DYNAMIC, FLOAT16, WEIGHTS_INT4, WEIGHTS_INT8
+from converter.ir import Array, Node, Quantization
+from converter.ir.types import F32
+from converter.quantize.bias import stored_bias
+from converter.quantize.rounding import Rounded
 from converter.quantize.scales import Scales
-from converter.quantize.stored_integers import comes_from_bytes
+from converter.quantize.weights import LayerOperands
 
-# Fewer weights save less than their scales and an extra op cost.
-_FEWEST_WEIGHTS = 256
-# A smaller layer gains next to nothing from 4 bits or from a hybrid kernel, but loses as much.
-_LARGE = 1024
-# Without XNNPACK, a dense layer with fewer units has no kernel for blocks.
-_FEWEST_BLOCKED_UNITS = 4
-_HALF = np.finfo(F16)
+
+class ChannelMap(NamedTuple):
+    """`x * factors + offsets` in float, along the last axis, or whichever step there is."""
+
+    factors: Array | None = None
+    offsets: Array | None = None
 
 
 class Treatment(NamedTuple):
@@ -30,135 +28,33 @@ class Treatment(NamedTuple):
     reason: str | None = None
     # By position. None stands for float16.
     weights: Mapping[int, Quantization | None] = {}
-    # The other two are for nodes that compute in integers.
+    # Of a node that computes in integers.
     scales: Scales | None = None
-    # The mean of each input channel, by which the bias makes up for rounding the weights.
-    input_means: Array | None = None
+    # Whether the kernel takes the integer weights with float data.
+    is_hybrid: bool = False
+    # The weights, where the samples had a say in them, and the bias that goes with them.
+    rounded: Rounded | None = None
+    bias: Array | None = None
+    # What is done to a layer's input, and to its result or a table's rows.
+    before: ChannelMap | None = None
+    after: ChannelMap | None = None
 
     @property
     def changes(self) -> bool:
         return bool(self.scales or self.weights)
 
-
-def is_table(node: Node) -> bool:
-    return node.op == "GATHER" and bool(weights.stored_weights(node))
-
-
-def is_lookup(node: Node) -> bool:
-    """Whether the node picks rows of a matrix, which may then each have a scale."""
-    if node.op != "GATHER" or node.options["batch_dims"]:
-        return False
-    table, ids = node.operands
-    return table.rank == 2 and node.options["axis"] in (0, -2) and ids.type.dims is not None
-
-
-class WeightForms:
-    """Lists the forms for a node's weights, best first, and reads each weight once for a form."""
-
-    def __init__(self, per_tensor: bool) -> None:
-        self._per_tensor = per_tensor
-        self._known: dict[Hashable, Array] = {}
-
-    def measured(self, measure: Callable[..., Array], data: Constant, *axis: int | None) -> Array:
-        key = (measure, data.key, axis)
-        if key not in self._known:
-            self._known[key] = measure(data.load(), *axis)
-        return self._known[key]
-
-    def axes(self, node: Node) -> list[int | None]:
-        """The axis that has a scale for each index, and then None for a single scale."""
-        axis = 0 if is_lookup(node) else SPECS[node.op].channel_axis
-        if node.op == "BATCH_MATMUL" and not node.operands[0].constant:
-            axis = node.operands[1].rank - (2 if node.options["adj_y"] else 1)
-        return [None] if axis is None or self._per_tensor else [axis, None]
-
-    def least_scales(self, node: Node) -> Array:
-        """The finest weights, by channel, whose products with int8 inputs add up in int32."""
-        layer = weights.LayerOperands.of(node)
-        if not (layer and layer.weights.constant and overflow.is_deep(overflow.term_count(node))):
-            return np.zeros(1)
-        sums = self.measured(weights.absolute_sums, layer.weights.constant, layer.axis)
-        return overflow.least_weight_scales(sums, overflow.term_count(node))
-
-    def coarsening(self, node: Node) -> float:
-        """How many times coarser than need be that makes them."""
-        least, layer = self.least_scales(node), weights.LayerOperands.of(node)
-        if not (least.any() and layer and layer.weights.constant):
-            return 0
-        finest = self.measured(weights.int8_scales, layer.weights.constant, layer.axis)
-        return float((least / finest).max())
-
-    def obstacle(self, node: Node, mode: str) -> str | None:
-        """Why the node's weights must stay as they are."""
-        stored = weights.stored_weights(node).values()
-        if max(data.size for data in stored) < _FEWEST_WEIGHTS:
-            return "its weights are too few to gain from it"
-        largest = [self.measured(weights.int8_scales, data, None) * 127 for data in stored]
-        if not np.isfinite(largest).all():
-            return "its weights are not all finite"
-        if mode == FLOAT16 and not (
-            any(map(comes_from_bytes, stored)) or self.halves(node).weights
-        ):
-            return "its weights are beyond the range of float16"
-        return None
-
-    def halves(self, node: Node) -> Treatment:
-        """Any large constant will do, since the op itself does not change."""
-        positions = [
-            position
-            for position, value in enumerate(node.inputs)
-            if value and value.constant and value.dtype == F32
-            if value.constant.size >= _FEWEST_WEIGHTS and self.measured(_fits_half, value.constant)
-            if not comes_from_bytes(value.constant)
-        ]
-        return Treatment(FLOAT16, weights=dict.fromkeys(positions))
-
-    def of(self, node: Node, mode: str) -> Iterator[Treatment]:
-        stored = weights.stored_weights(node)
-        if mode == FLOAT16:
-            yield self.halves(node)
-            return
-        is_large = max(data.size for data in stored.values()) >= _LARGE
-        if mode == WEIGHTS_INT4 and is_large:
-            yield from self._int4(node, stored)
-        has_kernel = SPECS[node.op].hybrid
-        is_hybrid = mode == DYNAMIC and is_large and has_kernel and has_kernel(node)
-        is_hybrid = is_hybrid and self.coarsening(node) <= 1
-        for form in [DYNAMIC, WEIGHTS_INT8] if is_hybrid else [WEIGHTS_INT8]:
-            for axis in self.axes(node):
-                scales = {
-                    position: weights.symmetric(
-                        self.measured(weights.int8_scales, data, axis), axis
-                    )
-                    for position, data in stored.items()
-                }
-                yield Treatment(form, weights=scales)
-
-    def _int4(self, node: Node, stored: Mapping[int, Constant]) -> Iterator[Treatment]:
-        """Depthwise filters and recurrent weights are few and sensitive, so they get 8 bits."""
-        is_matrix = node.op == "FULLY_CONNECTED" or is_lookup(node)
-        if not (is_matrix or node.op in ("CONV_2D", "TRANSPOSE_CONV")):
-            return
-        ((position, data),) = stored.items()
-        # A lookup starts each row at a whole byte.
-        if node.op == "GATHER" and data.shape[-1] % 2:
-            return
-        has_blocks = node.op == "GATHER" or data.shape[0] >= _FEWEST_BLOCKED_UNITS
-        if (
-            is_matrix
-            and has_blocks
-            and not (self._per_tensor or data.shape[-1] % weights.BLOCK_SIZE)
-        ):
-            scales = self.measured(weights.block_scales, data)
-            blocks = weights.symmetric(scales, bits=4, block_size=weights.BLOCK_SIZE)
-            yield Treatment(WEIGHTS_INT4, weights={position: blocks})
-        axis = self.axes(node)[0]
-        if axis is not None or node.op != "GATHER":
-            scales = self.measured(weights.int4_scales, data, axis)
-            yield Treatment(WEIGHTS_INT4, weights={position: weights.symmetric(scales, axis, 4)})
-
-
-def _fits_half(data: Array) -> Array:
-    """Neither overflows, nor lies wholly among the numbers that float16 holds only coarsely."""
-    largest = weights.magnitudes(data.reshape(1, -1))[0]
-    return np.asarray(largest == 0 or _HALF.smallest_normal <= largest <= _HALF.max)
+    def with_weights(self, node: Node, rounded: Rounded, means: Array | None = None) -> Treatment:
+        """For a layer. `means` are its input's, which a centred balance subtracts."""
+        layer, (factors, is_centred) = LayerOperands.of(node), rounded.balance
+        assert layer
+        gains = None if factors is None else 1 / factors
+        offsets = None
+        if is_centred and means is not None:
+            offsets = np.asarray(-means * (1 if gains is None else gains), F32)
+        correction = rounded.corrections.get(node)
+        return self._replace(
+            weights={1: rounded.quantization},
+            rounded=rounded,
+            bias=None if correction is None else stored_bias(layer) + correction,
+            before=None if gains is None and offsets is None else ChannelMap(gains, offsets),
+        )

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from converter.ir import Array, Constant, Node, Quantization, Value
+from converter.ir import Array, Constant, DType, Node, Quantization, Value
 from converter.ir.types import F16, F32, I8
 from converter.ops import SPECS, Quant
 from converter.runtime.quantized.affine import quantize
 
 BLOCK_SIZE = 32
 # The shares of the full range that are tried.
-_INT4_SHARES = np.array([[1], [0.92], [0.83], [0.72], [0.58]], F32)
+_INT4_SHARES = np.array([1, 0.92, 0.83, 0.72, 0.58], F32).reshape(-1, 1, 1)
 # The scale of weights that are all zero. Any would do; this one keeps multipliers in range.
 _SMALLEST_SCALE = 1e-12
 
@@ -34,6 +34,30 @@ class LayerOperands(NamedTuple):
             return None
         x, weights = node.operands[spec.input], node.operands[1]
         return cls(x, weights, spec.bias_of(node), spec.channel_axis)
+
+
+class Grid(NamedTuple):
+    """How weights are stored: with one scale, one for each index of an axis, or one a block."""
+
+    bits: int
+    axis: int | None = None
+    block_size: int | None = None
+
+    def quantization(self, scales: Array) -> Quantization:
+        return symmetric(scales, self.axis, None if self.bits == 8 else self.bits, self.block_size)
+
+
+def layers_of(weights: Value) -> list[Node]:
+    """The layers that have these weights."""
+    return [node for node, at in weights.uses if at == 1 and LayerOperands.of(node)]
+
+
+def inputs_of(weights: Value) -> list[Value]:
+    """What those layers read, if a column of the weights meets each of its channels."""
+    layers = [node for node in layers_of(weights) if node.op != "DEPTHWISE_CONV_2D"]
+    inputs = dict.fromkeys(node.operands[SPECS[node.op].input] for node in layers)
+    fit = all((x.type.dims or ())[-1:] == weights.shape[-1:] for x in inputs)
+    return list(inputs) if fit else []
 
 
 def stored_weights(node: Node) -> dict[int, Constant]:
@@ -95,29 +119,38 @@ def _steps(rows: Array, scales: Array) -> Array:
     return steps
 
 
-def int4_scales(weights: Array, axis: int | None) -> Array:
+def scales_for(weights: Array, grid: Grid, importance: Array | None = None) -> Array:
+    """`importance` says, for each index of the last axis, how much an error there counts."""
+    if grid.bits == 8:
+        return int8_scales(weights, grid.axis)
+    rows = by_channel(weights, 0 if grid.block_size else grid.axis)
+    costs = np.ones(1) if importance is None else importance + 0.1 * np.median(importance) + 1e-30
+    costs = np.resize(costs / costs.mean(), rows.shape[1]).astype(F32)
+    scales = _int4_scales(rows, costs.reshape(-1, grid.block_size or rows.shape[1]))
+    return _exact_in_halves(scales) if grid.block_size else scales
+
+
+def _int4_scales(rows: Array, costs: Array) -> Array:
     """The scales that lose least. With 16 levels, it pays to clip the extremes."""
-    rows = by_channel(weights, axis)
-    scales = np.empty(len(rows), F32)
+    scales = np.empty((len(rows), len(costs)), F32)
     # A slice at a time, so that the trials stay in the cache.
-    count = max(2**16 // rows.shape[1], 1)
+    count = max(2**15 // rows.shape[1], 1)
     for start in range(0, len(rows), count):
-        some = rows[start : start + count]
-        widest = np.maximum(some.max(axis=1) / 7, -some.min(axis=1) / 8)
+        some = rows[start : start + count].reshape(-1, *costs.shape)
+        widest = np.maximum(some.max(axis=2) / 7, -some.min(axis=2) / 8)
         trials = np.maximum(widest * _INT4_SHARES, _SMALLEST_SCALE)
         errors = some / trials[..., None]
-        errors -= np.clip(np.rint(errors), -8, 7)
-        best = (np.einsum("trc,trc->tr", errors, errors) * trials**2).argmin(axis=0)
-        scales[start : start + count] = np.choose(best, trials)
-    return scales
+        errors -= np.rint(errors).clip(-8, 7)
+        losses = np.einsum("trbc,bc->trb", np.square(errors, out=errors), costs) * trials**2
+        scales[start : start + count] = np.take_along_axis(trials, losses.argmin(axis=0)[None], 0)
+    return scales.reshape(-1)
 
 
-def block_scales(weights: Array) -> Array:
-    """Files hold these as float16 and XNNPACK as bfloat16, so they are exact in both."""
-    half = np.finfo(F16)
-    fractions, exponents = np.frexp(int4_scales(weights.reshape(-1, BLOCK_SIZE), 0))
+def _exact_in_halves(scales: Array) -> Array:
+    """Files hold the scales of blocks as float16, and XNNPACK as bfloat16."""
+    fractions, exponents = np.frexp(scales)
     scales = np.ldexp(np.rint(fractions * 2**8), exponents - 8)
-    return np.asarray(np.clip(scales, half.smallest_normal, 2.0**15))
+    return np.asarray(np.clip(scales, np.finfo(F16).smallest_normal, 2.0**15))
 
 
 def symmetric(
@@ -128,13 +161,13 @@ def symmetric(
     return Quantization(stored, (0,) * len(stored), axis, bits, block_size)
 
 
-def rounded(weights: Constant, quantization: Quantization) -> Constant:
+def rounded(weights: Constant, quantization: Quantization, dtype: DType = I8) -> Constant:
     return Constant.derived(
-        ("quantize", quantization),
+        ("quantize", quantization, dtype),
         [weights],
-        I8,
+        dtype,
         weights.shape,
-        lambda array: quantize(array, quantization, I8),
+        lambda array: quantize(array, quantization, dtype),
     )
 
 

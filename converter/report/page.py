@@ -99,6 +99,9 @@ def _tiles(model: FlatbufferDescription, conversion: ConversionReport | None) ->
     }
     if conversion and conversion.quantization:
         facts["quantization"] = conversion.quantization.mode
+        facts["accuracy"] = "; ".join(
+            [*conversion.quantization.notes, conversion.quantization.method]
+        )
     if conversion and conversion.validation:
         facts["validation"] = conversion.validation.verdict
     return tag(
@@ -202,8 +205,17 @@ def _validation(report: ValidationReport) -> Iterator[Element]:
 
 
 def _quantization(report: QuantizationReport) -> Iterator[Element]:
-    outputs = ((x.signature, x.name, _decibels(x.sqnr_db)) for x in report.outputs)
-    yield from _listed("Quantization error by output", ("Signature", "Output", "SQNR"), outputs)
+    outputs = (
+        (
+            x.signature,
+            x.name,
+            _decibels(x.sqnr_db),
+            *("" if y is None else y for y in (x.agreement, x.cosine)),
+        )
+        for x in report.outputs
+    )
+    columns = ("Signature", "Output", "SQNR", "Top class agrees", "Cosine")
+    yield from _listed("Quantization error by output", columns, outputs)
     layers = ((x.op, x.mode, _decibels(x.sqnr_db), x.name) for x in report.layers)
     yield from _listed(
         "Quantization error of each layer alone", ("Op", "Mode", "SQNR", "Name"), layers

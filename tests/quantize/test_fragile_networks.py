@@ -113,7 +113,9 @@ def test_outliers_move_only_if_shared_weights_stay_shared(is_alike):
     several_signatures(b, first=_outlying, second=_outlying)
     samples = b.samples[:1]
     sources = {None: lambda: [samples], "second": lambda: [samples if is_alike else [-samples[0]]]}
-    result = Quantized(b.program, Options(quantize="int8", calibration=sources), samples)
+    result = Quantized(
+        b.program, Options(quantize="int8", calibration=sources, all_integer=True), samples
+    )
     assert len({node.operands[1] for node in result.nodes("FULLY_CONNECTED")}) == 2
     assert (result.sqnr(key="first") > 32) == is_alike
 

@@ -65,14 +65,26 @@ def test_int4_weights_are_in_blocks():
         assert node.operands[1].type.quantization[3:] == (4, 32)
 
 
-@pytest.mark.parametrize(("window", "block_size"), [(1, 32), (3, None)])
-def test_a_pointwise_convolution_gets_int4_blocks(window, block_size):
+@pytest.mark.parametrize("padding", ["SAME", "VALID"])
+@pytest.mark.parametrize(
+    ("window", "stride", "dilation"), [(1, 1, 1), (1, 2, 1), (3, 1, 1), (3, 2, 1), (2, 1, 2)]
+)
+def test_a_convolution_gets_int4_blocks(window, stride, dilation, padding):
     b = Net()
-    y = b.conv(b.input(2, 5, 5, 64), b.normal(32, window, window, 64), b.normal(32))
+    y = b.CONV_2D(
+        b.input(2, 6, 7, 64),
+        b.normal(32, window, window, 64),
+        b.normal(32),
+        padding=padding,
+        stride_w=stride,
+        stride_h=stride,
+        dilation_w_factor=dilation,
+        fused_activation_function="RELU",
+    )
     result = b.quantized(y, "weights-int4")
     stored = [x.type.quantization for node in result.program.nodes for x in node.operands]
-    assert [each[3:] for each in stored if each] == [(4, block_size)]
-    assert result.sqnr() > 18
+    assert [each[3:] for each in stored if each] == [(4, 32)]
+    assert min(result.sqnr(), result.sqnr(xnnpack=False)) > 18
 
 
 def test_float16_leaves_what_it_cannot_hold():

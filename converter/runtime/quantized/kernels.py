@@ -49,11 +49,11 @@ def _in_float(node: Node) -> Prepared:
     inputs = [value and _as_float(value) for value in node.inputs]
     twin = Node(node.op, inputs, [Value(_as_float(x).type) for x in node.outputs], node.options)
     is_conversion = node.op in ("QUANTIZE", "DEQUANTIZE")
-    compute = (lambda x: [x]) if is_conversion else spec_of(node.op).kernel(twin).run
+    compute, packed = Prepared(lambda x: [x]) if is_conversion else spec_of(node.op).kernel(twin)
     readers = [_reader(node, position) for position in range(len(inputs))]
     # Weights are dequantized once, so the executor need not hold them too.
     weights = {
-        position: value.array()
+        position: None if position in packed else value.array()
         for position, value in enumerate(inputs)
         if value and value.constant and value is not node.inputs[position]
     }

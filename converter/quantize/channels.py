@@ -1,0 +1,132 @@
+"""What the samples showed of each index of a tensor's last axis, in constant memory."""
+
+from __future__ import annotations
+
+import itertools
+
+import numpy as np
+
+from converter.ir import Array
+from converter.ir.types import F32
+from converter.quantize.statistics import Statistics, thinned
+
+# With fewer rows, a channel that looks narrow may only not have been excited.
+FEWEST_ROWS = 64
+# Of a call's rows, about this many count towards moments.
+_MOST_COUNTED = 256
+# About this many elements are kept of each call, and this many in all.
+_KEPT_OF_CALL, _MOST_KEPT = 2**13, 2**17
+# Channels are correlated within groups of up to this many, since the cost is cubic.
+_WIDEST_GROUP = 1024
+
+
+class ChannelStatistics:
+    """The extremes, the first two moments, and some whole rows."""
+
+    def __init__(self, channels: int) -> None:
+        self.low: Array = np.full(channels, np.inf, F32)
+        self.high: Array = np.full(channels, -np.inf, F32)
+        self.mean: Array = np.zeros(channels)
+        self.energy: Array = np.zeros(channels)
+        self.rows = 0
+        self._kept: list[Array] = []
+        self._calls, self._stride = 0, 1
+
+    def add(self, array: Array) -> None:
+        if not array.size:
+            return
+        rows = array.reshape(-1, len(self.low))
+        self.low = np.fmin(self.low, rows.min(axis=0))
+        self.high = np.fmax(self.high, rows.max(axis=0))
+        some = thinned(rows, _MOST_COUNTED)
+        self.rows += len(rows)
+        share = len(rows) / self.rows
+        self.mean += share * (some.mean(axis=0) - self.mean)
+        self.energy += share * (np.einsum("rc,rc->c", some, some) / len(some) - self.energy)
+        if not self._calls % self._stride:
+            self._keep(rows)
+        self._calls += 1
+
+    def _keep(self, rows: Array) -> None:
+        """Each call starts at another row, or the first token would stand for too much."""
+        count = min(max(_KEPT_OF_CALL // rows.shape[1], 1), len(rows))
+        places = thinned(np.arange(len(rows)), count)[:count] + len(self._kept) + self._calls
+        self._kept.append(rows.take(places, axis=0, mode="wrap"))
+        if len(self._kept) * _KEPT_OF_CALL > _MOST_KEPT and self.examples.size > _MOST_KEPT:
+            self._kept, self._stride = self._kept[::2], self._stride * 2
+
+    @property
+    def examples(self) -> Array:
+        return np.concatenate(self._kept)
+
+    @property
+    def variance(self) -> Array:
+        return np.asarray(np.maximum(self.energy - self.mean**2, 1e-6 * self.energy))
+
+    @property
+    def is_telling(self) -> bool:
+        return self.rows >= FEWEST_ROWS and bool(np.isfinite(self.energy).all())
+
+    def scale(self, factors: Array) -> None:
+        """As if each channel had been multiplied by its factor, which is positive."""
+        factors = factors.astype(F32)
+        self.low, self.high = self.low * factors, self.high * factors
+        self.mean, self.energy = self.mean * factors, self.energy * factors**2
+        self._kept = [rows * factors for rows in self._kept]
+
+    def pooled(self) -> Statistics:
+        statistics = Statistics(np.array([self.low.min(), self.high.max()]))
+        for rows in self._kept:
+            statistics.add(rows)
+        return statistics
+
+
+class Covariance:
+    """Of the channels that one set of weights reads, within groups of neighbours."""
+
+    def __init__(self, channels: int) -> None:
+        edges = np.linspace(0, channels, -(-channels // _WIDEST_GROUP) + 1).astype(int)
+        self.groups = [slice(start, stop) for start, stop in itertools.pairwise(edges.tolist())]
+        self.rows = 0
+        self._channels = channels
+        # Sums are taken around the first rows' mean, or a large one would cancel their digits.
+        self._origin: Array = np.zeros(channels, F32)
+        self._sum: Array = np.zeros(channels)
+        self._products: list[Array] = []
+        self._pending: list[Array] = []
+
+    def add(self, array: Array) -> None:
+        if array.size:
+            self._pending.append(thinned(array.reshape(-1, self._channels), _MOST_COUNTED).copy())
+        # A product of a few rows takes as long as one of many.
+        if sum(map(len, self._pending)) >= _MOST_COUNTED // 2:
+            self._flush()
+
+    def _flush(self) -> None:
+        if not self._pending:
+            return
+        rows, self._pending = np.concatenate(self._pending), []
+        if not self.rows:
+            self._origin = rows.mean(axis=0)
+            self._products = [np.zeros((each.stop - each.start,) * 2, F32) for each in self.groups]
+        rows -= self._origin
+        self.rows += len(rows)
+        self._sum += rows.sum(axis=0)
+        for group, products in zip(self.groups, self._products, strict=True):
+            products += rows[:, group].T.copy() @ rows[:, group]
+
+    def scale(self, factors: Array) -> None:
+        self._flush()
+        factors = factors.astype(F32)
+        self._origin, self._sum = self._origin * factors, self._sum * factors
+        for group, products in zip(self.groups, self._products, strict=False):
+            products *= np.outer(factors[group], factors[group])
+
+    def of(self, index: int) -> tuple[Array, Array]:
+        """The mean and the covariance matrix of one group."""
+        self._flush()
+        group = self.groups[index]
+        offset = (self._sum[group] / self.rows).astype(F32)
+        return self._origin[group] + offset, self._products[index] / self.rows - np.outer(
+            offset, offset
+        )
