@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from converter.compose.complexes import require_real
-from converter.compose.linalg import column_at, identity, row_at, row_indices
+from converter.compose.linalg import column_at, identity, row_at, row_indices, unit_scale
 from converter.compose.loops import repeat
 from converter.compose.matmul import flip
 from converter.compose.sizes import as_size
@@ -134,18 +134,34 @@ def _by_descending(b: Builder, keys: Value, *matrices: Value) -> list[Value]:
 
 
 def symmetric_eigen(b: Builder, x: Value) -> list[Value]:
-    """The eigenvalues in ascending order, and the eigenvectors as columns."""
+    """From the lower triangle: the eigenvalues in ascending order, and the vectors as columns."""
+    x = b.where(b.LESS(row_indices(b, x), b.iota(b.dim(x, -1))), flip(b, x), x)
     reduced, vectors = _jacobi(b, x, is_symmetric=True)
     negated, vectors = _by_descending(b, b.NEG(diagonal(b, reduced)), vectors)
     return [b.NEG(negated), vectors]
 
 
 def singular_values(b: Builder, x: Value, *, is_full: bool) -> list[Value]:
-    """The values in descending order, U and V, of matrices that are no wider than tall."""
-    scaled, right = _jacobi(b, x, is_symmetric=False)
-    norms = b.SQRT(_column_sums(b, b.SQUARE(scaled)))
+    """The values in descending order, U and V."""
+    require_real(x)
+    rows, columns = x.shape[-2:]
+    # The work grows with the square of the columns. A dynamic size is taken for the larger.
+    if isinstance(rows, int) and (not isinstance(columns, int) or rows < columns):
+        values, right, left = singular_values(b, flip(b, x), is_full=is_full)
+        return [values, left, right]
+    scale, count = unit_scale(b, x), _shorter_side(b, x)
+    scaled, right = _jacobi(b, b.DIV(x, scale), is_symmetric=False)
+    norms = b.MUL(b.SQRT(_column_sums(b, b.SQUARE(scaled))), scale)
     values, scaled, right = _by_descending(b, norms, scaled, right)
     # A QR normalizes the columns, and also completes them where they are zero or too few.
     packed, scales = householder_qr(b, scaled)
-    left = householder_product(b, packed, scales, b.dim(x, -2 if is_full else -1))
-    return [values, left, b.where(b.LESS(diagonal(b, packed), 0), b.NEG(right), right)]
+    left = householder_product(b, packed, scales, b.dim(x, -2) if is_full else count)
+    right = b.where(b.LESS(diagonal(b, packed), 0), b.NEG(right), right)
+    return [b.slice(values, -1, 0, count), left, right if is_full else b.slice(right, -1, 0, count)]
+
+
+def warn_of_signs(b: Builder, judge: str) -> None:
+    b.program.warn(
+        "Eigenvectors and singular vectors are not unique, "
+        f"so their signs may differ from {judge}'s."
+    )

@@ -8,10 +8,13 @@ from converter.compose.complexes import require_real
 from converter.compose.elementwise import zero
 from converter.compose.loops import repeat
 from converter.compose.matmul import flip, matmul
-from converter.compose.sizes import known
 from converter.ir import Value
 from converter.ir.types import I32
 from converter.rewrite.builder import Builder, Size
+from converter.rewrite.control import choose
+
+# Each halves the error in the root of an eigenvalue of 0, until float32's rounding takes over.
+_ROOT_STEPS = 14
 
 
 def diagonal_of_cells(b: Builder, rows: Size, columns: Size) -> Value:
@@ -82,11 +85,49 @@ def inverse(b: Builder, x: Value, *, adjoint: bool) -> Value:
 
 
 def least_squares(b: Builder, x: Value, right: Value, regularizer: Value) -> Value:
-    rows, columns = (known(b.dim(x, axis), "the size of the matrix") for axis in (-2, -1))
-    ridge = b.MUL(identity(b, min(rows, columns), x), b.cast(regularizer, x.dtype))
-    if rows >= columns:
-        return solve(b, b.ADD(matmul(b, x, x, True), ridge), matmul(b, x, right, True))
-    return matmul(b, x, solve(b, b.ADD(matmul(b, x, x, False, True), ridge), right), True)
+    """By the normal equations of the shorter side."""
+
+    def regularized(b: Builder, gram: Value) -> Value:
+        return b.ADD(gram, b.MUL(identity(b, b.dim(gram, -1), x), b.cast(regularizer, x.dtype)))
+
+    def if_wide(b: Builder) -> list[Value]:
+        gram = regularized(b, matmul(b, x, x, False, True))
+        return [matmul(b, x, solve(b, gram, right), True)]
+
+    def if_tall(b: Builder) -> list[Value]:
+        return [solve(b, regularized(b, matmul(b, x, x, True)), matmul(b, x, right, True))]
+
+    return choose(b, b.LESS(b.const(b.dim(x, -2)), b.dim(x, -1)), if_wide, if_tall)[0]
+
+
+def tridiagonal(b: Builder, below: Value, main: Value, above: Value) -> Value:
+    """The matrices with these diagonals, which have an element for each row."""
+    diagonals = diagonal_of_cells(b, b.dim(main, -1), b.dim(main, -1))
+    matrices = b.const(0, main.dtype)
+    for offset, entries in enumerate((below, main, above), -1):
+        matrices = b.where(b.EQUAL(diagonals, offset), b.expand(entries, -1), matrices)
+    return matrices
+
+
+def unit_scale(b: Builder, x: Value) -> Value:
+    """For each matrix, the divisor that brings its largest element to 1."""
+    largest = b.REDUCE_MAX(b.ABS(x), [x.rank - 2, x.rank - 1], keep_dims=True)
+    return b.where(b.GREATER(largest, 0), largest, 1)
+
+
+def square_root(b: Builder, x: Value) -> Value:
+    """Meini's cyclic reduction: a stable form of Newton's method that takes singular matrices."""
+    require_real(x)
+    scale, unit = unit_scale(b, x), identity(b, b.dim(x, -1), x)
+    scaled = b.DIV(x, scale)
+
+    def refine(b: Builder, _: Value, change: Value, total: Value) -> list[Value]:
+        change = b.NEG(matmul(b, change, solve(b, total, change)))
+        return [change, b.ADD(total, b.MUL(change, 2))]
+
+    start = [b.SUB(unit, scaled), b.MUL(b.ADD(unit, scaled), 2)]
+    root = b.MUL(repeat(b, _ROOT_STEPS, refine, start)[1], b.MUL(b.SQRT(scale), 0.25))
+    return b.where(b.REDUCE_ALL(b.EQUAL(x, 0), [x.rank - 2, x.rank - 1], keep_dims=True), 0, root)
 
 
 def determinant(b: Builder, x: Value) -> Value:

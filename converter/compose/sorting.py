@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from converter.compose.indexing import invert_permutation, true_positions
 from converter.compose.loops import doubling
 from converter.ir import Value
 from converter.ir.types import I32
@@ -9,8 +10,29 @@ from converter.rewrite.builder import Builder, Size
 
 
 def ascending_order(b: Builder, keys: Value) -> Value:
-    """The stable order of a vector of keys that are not negative."""
-    return b.emit_all("TOPK_V2", b.NEG(keys), b.dim(keys, 0))[1]
+    """The stable order of a vector of signed integers. Negating them could overflow."""
+    return b.emit_all("TOPK_V2", b.SUB(-1, keys), b.dim(keys, 0))[1]
+
+
+def lexical_order(b: Builder, rows: Value, width: int) -> Value:
+    """The stable order of a matrix's rows, by their first `width` elements."""
+    order = ascending_order(b, b.index(rows, 1, width - 1))
+    for column in reversed(range(width - 1)):
+        order = b.GATHER(order, ascending_order(b, b.GATHER(b.index(rows, 1, column), order)))
+    return order
+
+
+def distinct_rows(b: Builder, rows: Value, width: int) -> list[Value]:
+    """The distinct rows of the first `width` columns in order, and each row's place among them."""
+    order = lexical_order(b, rows, width)
+    rows, numbers = b.GATHER(b.slice(rows, 1, 0, width), order), b.iota(b.dim(order, 0))
+    earlier = b.GATHER(rows, b.MAXIMUM(b.SUB(numbers, 1), 0))
+    is_new = b.LOGICAL_OR(b.REDUCE_ANY(b.NOT_EQUAL(rows, earlier), [1]), b.EQUAL(numbers, 0))
+    places = b.SUB(b.CUMSUM(b.cast(is_new, I32), 0), 1)
+    return [
+        b.GATHER(rows, true_positions(b, is_new)),
+        b.GATHER(places, invert_permutation(b, order)),
+    ]
 
 
 def bisect(b: Builder, rows: Value, values: Value, *, past_equals: bool) -> Value:

@@ -45,6 +45,17 @@ def while_loop(
     return close_loop(b, test, step, state, [_renewed(type, varying) for type in types])
 
 
+def choose(
+    b: B, predicate: Value, then: Callable[[B], list[Value]], otherwise: Callable[[B], list[Value]]
+) -> list[Value]:
+    """Run `then(b)` or `otherwise(b)`. Only one is built where the predicate is known."""
+    if predicate.constant:
+        return (then if predicate.array().item() else otherwise)(b)
+    return close_condition(
+        b, predicate, _trace(b, "then", then, []), _trace(b, "else", otherwise, [])
+    )
+
+
 def close_loop(
     b: Builder, test: Graph, step: Graph, state: Sequence[Value], results: Sequence[Type]
 ) -> list[Value]:

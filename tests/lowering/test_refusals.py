@@ -20,13 +20,13 @@ def refusal(model, out, **options):
 
 def test_all_unsupported_ops_are_in_one_message(tmp_path, out):
     nodes = (
-        node("a", "MatrixLogarithm", "x"),
+        node("a", "MatrixExponential", "x"),
         node("b", "Sin", "a"),
-        node("y", "MatrixSquareRoot", "b"),
+        node("y", "MatrixLogarithm", "b"),
     )
     error = refusal(write_graph(tmp_path, *nodes), out)
-    assert (error.model, error.node, error.op) == (str(tmp_path), "a", "MatrixLogarithm")
-    assert "MatrixSquareRoot (node y)" in error.cause
+    assert (error.model, error.node, error.op) == (str(tmp_path), "a", "MatrixExponential")
+    assert "MatrixLogarithm (node y)" in error.cause
     assert "--allow-flex" in error.remedy
 
 

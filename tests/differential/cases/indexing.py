@@ -175,6 +175,56 @@ def sparse_reduction(d, op):
 
 
 @case
+def sparse_sum(d):
+    shape, dtype = d.shape((1, 3)), d.dtype("float32 int32 int64 complex64")
+    threshold = d.parameter(d.choice(0, 1), "float32" if dtype == "complex64" else dtype)
+    return list(call("SparseAdd", *_sparse(d, shape, dtype), *_sparse(d, shape, dtype), threshold))
+
+
+@cases("SparseSparseMaximum SparseSparseMinimum")
+def sparse_extremes(d, op):
+    shape, dtype = d.shape((1, 3)), d.dtype("float32 int32")
+    return list(call(op, *_sparse(d, shape, dtype), *_sparse(d, shape, dtype)))
+
+
+@cases("SparseReduceSumSparse SparseReduceMaxSparse")
+def sparse_reduction_to_sparse(d, op):
+    shape = d.shape((2, 3))
+    axes = np.int32(d.axes(len(shape))[1:] or [0])
+    return list(call(op, *_sparse(d, shape, d.dtype("float32 int32")), axes, keep_dims=d.chance()))
+
+
+@case
+def sparse_softmax(d):
+    return call("SparseSoftmax", *_sparse(d, d.shape((2, 3))))
+
+
+@case
+def sparse_split(d):
+    shape = d.shape((1, 3), low=2, high=5)
+    axis = d.parameter(d.axis(len(shape)), "int64")
+    return tf.nest.flatten(call("SparseSplit", axis, *_sparse(d, shape), num_split=2))
+
+
+@cases("DenseToDenseSetOperation DenseToSparseSetOperation SparseToSparseSetOperation")
+def sets(d, op):
+    layout, dtype = d.shape((1, 2), high=3), d.dtype("int32 int64 int8 uint16")
+
+    def operand(kind):
+        shape = [*layout, d.integer(1, 7)]
+        return [d.values(shape, dtype)] if kind == "Dense" else _sparse(d, shape, dtype)
+
+    first, second = map(operand, op.removesuffix("SetOperation").split("To"))
+    operation = d.choice("intersection", "union", "a-b", "b-a")
+    return list(call(op, *first, *second, set_operation=operation))
+
+
+@case
+def set_size(d):
+    return call("SetSize", *_sparse(d, [*d.shape((1, 2)), 9], d.dtype("int32 int64")))
+
+
+@case
 def sparse_reorder(d):
     return call("SparseReorder", *_sparse(d, d.shape((1, 3)), is_ordered=False))
 
@@ -274,3 +324,37 @@ def ragged_bincount(d):
     ragged, _ = _ragged(d, 1, dtype="int32")
     operands = tf.cast(ragged.row_splits, tf.int64), tf.abs(ragged.values), 6, tf.zeros([0])
     return call("RaggedBincount", *operands, binary_output=d.chance())
+
+
+@case
+def ragged_fill_empty_rows(d):
+    count = d.integer(0, 5)
+    rows = d.tensor(lambda: np.sort(d.rng.integers(0, 4, count)), "int64")
+    return list(call("RaggedFillEmptyRows", rows, d.floats([count]), np.int64(5), d.floats([])))
+
+
+_ROW_FUNCTIONS = {
+    "map_rows_to_rows": lambda row: row[::-1] * 2,
+    "map_rows_to_longer_rows": lambda row: tf.concat([row, row[1:]], 0),
+    "map_rows_to_totals": lambda row: tf.reduce_sum(row),
+    "map_rows_to_more_axes": lambda row: tf.ragged.stack([row, row[:1]]),
+    "map_rows_twice": lambda row: _mapped(lambda inner: inner[1:], row),
+}
+
+
+def _mapped(function, rows):
+    example = function(rows[0])
+    depth, index = getattr(example, "ragged_rank", 0), rows.row_splits.dtype
+    shape = [None] * (depth + 1) + example.shape[depth + 1 :]
+    spec = (
+        tf.RaggedTensorSpec(shape, tf.float32, depth, index) if example.shape.rank else tf.float32
+    )
+    return tf.map_fn(function, rows, fn_output_signature=spec)
+
+
+@cases(" ".join(_ROW_FUNCTIONS))
+def map_over_ragged_rows(d, name):
+    rows = _ragged(d, 2 if "twice" in name else d.integer(1, 2), d.shape((0, 1)))[0]
+    d.options = {"rnn": d.choice("loop", "unroll")}
+    mapped = tf.function(lambda: _mapped(_ROW_FUNCTIONS[name], rows))()
+    return tf.nest.flatten(mapped, expand_composites=True)

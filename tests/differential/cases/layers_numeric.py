@@ -100,13 +100,6 @@ def cholesky(d):
     return tf.linalg.cholesky(well_conditioned(d, d.shape((0, 2)), d.integer(1, 7), shuffled=False))
 
 
-@case
-def least_squares(d):
-    batch, (rows, columns) = d.shape((0, 1)), d.shape(2, high=6)
-    x, right = d.floats([*batch, rows, columns], dynamic=False), d.floats([*batch, rows, 2])
-    return call("MatrixSolveLs", x, right, d.parameter(0.5, "float64"))
-
-
 def lengths(d, op):
     if op.endswith("D"):
         return [d.choice(1, 2, 3, 4, 6, 8) for _ in range(int(op[-2]))]

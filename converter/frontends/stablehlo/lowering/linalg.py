@@ -8,7 +8,6 @@ from typing import Any, TypeAlias
 from converter.compose import factorizations, linalg
 from converter.compose.elementwise import is_finite
 from converter.compose.matmul import flip
-from converter.compose.sizes import known
 from converter.frontends.stablehlo.format.module import Op
 from converter.frontends.stablehlo.lowering.edges import Edge, spread
 from converter.frontends.stablehlo.lowering.registry import lowers
@@ -47,12 +46,6 @@ def triangular_solve(
 
 def _diagonals(b: Builder, x: Value) -> Value:
     return linalg.diagonal_of_cells(b, b.dim(x, -2), b.dim(x, -1))
-
-
-def _warn_of_signs(b: Builder) -> None:
-    b.program.warn(
-        "Eigenvectors and singular vectors are not unique, so their signs may differ from JAX's."
-    )
 
 
 def _status(b: Builder, x: Value, axes: int) -> Value:
@@ -94,29 +87,20 @@ def _orgqr(b: Builder, letters: Letters, normals: Value, scales: Value) -> list[
 
 def _syevd(b: Builder, letters: Letters, x: Value) -> list[Value]:
     x = flip(b, x, letters["uplo"] != "L")
-    x = b.where(b.GREATER(_diagonals(b, x), 0), flip(b, x), x)
     values, vectors = factorizations.symmetric_eigen(b, x)
-    _warn_of_signs(b)
+    factorizations.warn_of_signs(b, "JAX")
     return [vectors, values, _status(b, x, 2)]
 
 
 def _gesdd(b: Builder, letters: Letters, x: Value) -> list[Value]:
-    rows, columns = (known(b.dim(x, axis), "the size of the matrix") for axis in (-2, -1))
-    tall, is_full = flip(b, x, rows < columns), letters["mode"] != "S"
-    values, left, right = factorizations.singular_values(b, tall, is_full=is_full)
-    left, right = (right, left) if rows < columns else (left, right)
+    values, left, right = factorizations.singular_values(b, x, is_full=letters["mode"] == "A")
     if letters["mode"] != "N":
-        _warn_of_signs(b)
+        factorizations.warn_of_signs(b, "JAX")
     return [x, values, left, flip(b, right), _status(b, x, 2)]
 
 
 def _gtsv(b: Builder, letters: Letters, *operands: Value) -> list[Value]:
-    below, main, above = (b.expand(each, -1) for each in operands[:3])
-    diagonals = linalg.diagonal_of_cells(b, b.dim(main, -2), b.dim(main, -2))
-    matrix = b.where(b.EQUAL(diagonals, 0), main, 0)
-    for offset, entries in ((-1, below), (1, above)):
-        matrix = b.where(b.EQUAL(diagonals, offset), entries, matrix)
-    return [*operands[:3], linalg.solve(b, matrix, operands[3])]
+    return [*operands[:3], linalg.solve(b, linalg.tridiagonal(b, *operands[:3]), operands[3])]
 
 
 def _register(target: str, routine: Routine, arrange: Callable[..., Sequence[Any]]) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
@@ -77,6 +77,23 @@ class TensorList(NamedTuple):
     extents: Value | None = None
     # A tensor array that a write past its end lengthens.
     grows: bool = False
+    # Where the elements are the flat values of ragged tensors: a list for each ragged axis.
+    row_lengths: tuple[TensorList, ...] | None = None
+
+    @classmethod
+    def of_ragged(cls, levels: Sequence[TensorList]) -> TensorList:
+        return levels[-1]._replace(row_lengths=tuple(levels[:-1]))
+
+    @property
+    def levels(self) -> list[TensorList]:
+        """The lists of plain tensors that it consists of, from the outermost axis in."""
+        return [*(self.row_lengths or ()), self._replace(row_lengths=None)]
+
+    def levels_like(self, other: TensorList) -> list[TensorList]:
+        """Its levels, where a list that was never written gets as many as the other has."""
+        if self.row_lengths is not None or other.row_lengths is None:
+            return self.levels
+        return [self._replace(dtype=level.dtype, element=None) for level in other.levels]
 
 
 Edge: TypeAlias = "Value | TensorList | Variable | Table | Refused"

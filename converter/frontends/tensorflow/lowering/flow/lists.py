@@ -18,14 +18,16 @@ from converter.rewrite.builder import Builder, Size
 EQUAL_RANKS = "Elements that a loop or a branch writes must have one rank."
 
 
+def nested() -> ConverterError:
+    return ConverterError(
+        "its elements are lists, which TFLite cannot hold",
+        "Collect padded tensors instead. If the model takes the gradient of a loop, "
+        "unroll the loops inside it and write its conditions with tf.where.",
+    )
+
+
 @lowers("TensorListReserve", limits=EQUAL_RANKS, takes_handles=True)
 def reserve(b: Builder, element: Value, length: Size, *, element_dtype: DType) -> TensorList:
-    if element_dtype == VARIANT:
-        raise ConverterError(
-            "its elements are lists or ragged tensors, which TFLite cannot hold",
-            "Collect padded tensors instead. If the model takes the gradient of a loop, "
-            "unroll the loops inside it and write its conditions with tf.where.",
-        )
     return TensorList(element_dtype, as_size(b, length), element)
 
 
@@ -52,8 +54,11 @@ def element_shape(b: Builder, source: TensorList, *, shape_type: DType) -> Value
 
 
 @lowers("TensorListGetItem", takes_handles=True)
-def get_item(b: Builder, source: TensorList, index: Value, element: Value) -> Value:
-    return storage.get(b, source, index, element)
+def get_item(b: Builder, source: TensorList, index: Value, element: Value) -> Value | TensorList:
+    if source.row_lengths is None:
+        return storage.get(b, source, index, element)
+    items = (storage.get(b, level, index) for level in source.levels)
+    return TensorList.of_ragged([storage.single(item) for item in items])
 
 
 @lowers("TensorListSetItem", takes_handles=True)
@@ -61,16 +66,29 @@ def set_item(
     b: Builder,
     source: TensorList,
     index: Value,
-    item: Value,
+    item: Value | TensorList,
     *,
     resize_if_index_out_of_bounds: bool,
 ) -> TensorList:
-    return storage.put(b, source, index, item, resize_if_index_out_of_bounds)
+    return _put(b, source, index, item, resize_if_index_out_of_bounds)
+
+
+def _put(
+    b: Builder, source: TensorList, index: Size, item: Value | TensorList, grows: bool
+) -> TensorList:
+    if isinstance(item, Value):
+        return storage.put(b, source, index, item, grows)
+    if item.row_lengths is None:
+        raise nested()
+    pairs = zip(source.levels_like(item), item.levels, strict=True)
+    return TensorList.of_ragged(
+        [_put(b, level, index, storage.get(b, part, b.const(0)), grows) for level, part in pairs]
+    )
 
 
 @lowers("TensorListPushBack", takes_handles=True)
-def push_back(b: Builder, source: TensorList, item: Value) -> TensorList:
-    return storage.put(b, source, source.length, item, grows=True)
+def push_back(b: Builder, source: TensorList, item: Value | TensorList) -> TensorList:
+    return _put(b, source, source.length, item, grows=True)
 
 
 @lowers("TensorListPopBack", takes_handles=True)
@@ -85,8 +103,8 @@ def resize(b: Builder, source: TensorList, size: Value) -> TensorList:
 
 
 @lowers("TensorListStack", ignores="num_elements", takes_handles=True)
-def stack(b: Builder, source: TensorList, element: Value) -> Value:
-    return storage.stacked(b, source, element)
+def stack(b: Builder, source: TensorList, element: Value) -> Value | TensorList:
+    return storage.stacked(b, source, element) if source.row_lengths is None else source
 
 
 @lowers("TensorListGather", takes_handles=True)
@@ -171,7 +189,7 @@ def optional(b: Builder, *values: Value | TensorList) -> TensorList:
     if len(values) != 1:
         raise ConverterError(f"an optional value holds {len(values)} tensors rather than one")
     [value] = values
-    return value if isinstance(value, TensorList) else TensorList(value.dtype, 1, items={0: value})
+    return value if isinstance(value, TensorList) else storage.single(value)
 
 
 @lowers("OptionalNone")

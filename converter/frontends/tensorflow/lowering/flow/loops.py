@@ -108,9 +108,11 @@ class _Loop:
             return before if isinstance(before, Refused) else result
         if isinstance(given, TensorList) and isinstance(result, TensorList):
             assert isinstance(before, TensorList)
-            if result.buffer is None or (before.buffer and result.ragged <= before.ragged):
+            pairs = list(zip(before.levels_like(result), result.levels, strict=False))
+            if result.buffer is None or all(x.buffer and y.ragged <= x.ragged for x, y in pairs):
                 return before
-            wanted = result._replace(ragged=result.ragged | before.ragged)
+            levels = [new._replace(ragged=new.ragged | old.ragged) for old, new in pairs]
+            wanted = levels[0] if result.row_lengths is None else TensorList.of_ragged(levels)
             return passing.in_form_of(self._outer, given, wanted, self._state)
         if before is not result and not (isinstance(before, Value) and isinstance(result, Value)):
             raise passing.mismatch()

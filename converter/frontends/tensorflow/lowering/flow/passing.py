@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from converter.errors import ConverterError
 from converter.frontends.tensorflow.lowering.edges import Edge, Failure, Refused, TensorList
@@ -20,6 +20,8 @@ def passable(b: Scope, edge: Edge) -> Edge:
 
 
 def parts(b: Builder, edge: Edge) -> list[Value]:
+    if isinstance(edge, TensorList) and edge.row_lengths is not None:
+        return [part for level in edge.levels for part in parts(b, level)]
     if isinstance(edge, TensorList):
         return [part for part in (edge.buffer, edge.extents) if part] or [b.const(edge.length)]
     return [edge] if isinstance(edge, Value) else []
@@ -29,18 +31,27 @@ def rebuilt(b: Builder, like: Edge, values: Iterator[Value]) -> Edge:
     """The inverse of `parts`, for an edge of the same form."""
     if not isinstance(like, TensorList):
         return next(values) if isinstance(like, Value) else like
+    return _rebuilt_list(b, like, values)
+
+
+def _rebuilt_list(b: Builder, like: TensorList, values: Iterator[Value]) -> TensorList:
+    if like.row_lengths is not None:
+        return TensorList.of_ragged([_rebuilt_list(b, level, values) for level in like.levels])
     if like.buffer is None:
         return like._replace(length=next(values))
     return storage.with_buffer(b, like, next(values), like.extents and next(values))
 
 
 def in_form_of(
-    b: Builder, source: TensorList, other: TensorList, visible: Iterable[Edge] = ()
+    b: Builder, source: TensorList, other: TensorList, visible: Sequence[Edge] = ()
 ) -> TensorList:
     """The list, held so that it and `other` can meet once each has been through this.
 
     An unwritten list takes its elements' shape from the other, as far as that shows in `visible`.
     """
+    if other.row_lengths is not None:
+        pairs = zip(source.levels_like(other), other.levels, strict=True)
+        return TensorList.of_ragged([in_form_of(b, *pair, visible) for pair in pairs])
     if source.buffer is not None or other.buffer is None:
         return storage.padded(b, source, other.ragged)
     tensors = [edge.buffer if isinstance(edge, TensorList) else edge for edge in visible]

@@ -27,6 +27,10 @@ def from_tensor(b: Builder, x: Value) -> TensorList:
     return TensorList(x.dtype, b.dim(x, 0), buffer=x)
 
 
+def single(x: Value) -> TensorList:
+    return TensorList(x.dtype, 1, items={0: x})
+
+
 def with_buffer(b: Builder, source: TensorList, buffer: Value, extents: Value | None) -> TensorList:
     """The list whose elements are the rows of this buffer."""
     return source._replace(buffer=buffer, extents=extents, length=b.dim(buffer, 0), items={})
@@ -50,6 +54,8 @@ def padded(b: Builder, source: TensorList, axes: frozenset[int]) -> TensorList:
 
 def settled(b: Builder, source: TensorList) -> TensorList:
     """The list with its written elements in a buffer, so that control flow can pass it on."""
+    if source.row_lengths is not None:
+        return TensorList.of_ragged([settled(b, level) for level in source.levels])
     if not source.items:
         return source
     if len({item.type for item in source.items.values()}) == 1:

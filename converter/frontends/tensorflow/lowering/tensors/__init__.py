@@ -4,6 +4,7 @@ from converter.frontends.tensorflow.lowering.tensors import (  # noqa: F401
     casts,
     diagonals,
     elementwise,
+    factorizations,
     functions,
     gather,
     layout,
@@ -17,4 +18,5 @@ from converter.frontends.tensorflow.lowering.tensors import (  # noqa: F401
     slicing,
     sorting,
     sparse,
+    sparse_merging,
 )

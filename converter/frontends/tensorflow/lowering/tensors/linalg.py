@@ -32,9 +32,6 @@ lowers("MatrixBandPart")(linalg.band_part)
 lowers("MatrixSolve", limits=_LIMITS)(linalg.solve)
 lowers("MatrixInverse", limits=_LIMITS)(linalg.inverse)
 lowers("MatrixTriangularSolve", limits=_LIMITS)(linalg.triangular_solve)
-lowers("MatrixSolveLs", limits=f"{_LIMITS} Only with `fast=True` and fixed matrix sizes.")(
-    linalg.least_squares
-)
 lowers("MatrixDeterminant", limits="Real operands.")(linalg.determinant)
 lowers("LogMatrixDeterminant", limits="Real operands.")(linalg.log_determinant)
 lowers("Cholesky", limits="Real operands.")(linalg.cholesky)

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
+
+import numpy as np
 
 from converter.compose.complexes import conjugate
 from converter.compose.elementwise import clip, is_within
@@ -22,7 +25,7 @@ from converter.compose.segments import (
     segment_sum,
 )
 from converter.compose.sizes import as_sizes, length
-from converter.compose.sorting import ascending_order
+from converter.compose.sorting import ascending_order, lexical_order
 from converter.frontends.tensorflow.lowering.registry import lowers
 from converter.ir import Value
 from converter.ir.dims import normalize_axis
@@ -111,10 +114,7 @@ lowers("SparseReduceMax", limits=_CONSTANT_AXES)(_reduction(extreme_or_zero("MAX
 
 @lowers("SparseReorder")
 def sparse_reorder(b: Builder, indices: Value, values: Value, shape: Value) -> list[Value]:
-    """One stable sort for each axis, since positions in a vast shape would overflow."""
-    order = ascending_order(b, b.index(indices, 1, -1))
-    for axis in reversed(range(length(shape) - 1)):
-        order = b.GATHER(order, ascending_order(b, b.GATHER(b.index(indices, 1, axis), order)))
+    order = lexical_order(b, indices, length(shape))
     return [b.GATHER(indices, order), b.GATHER(values, order)]
 
 
@@ -134,6 +134,26 @@ def sparse_slice(
     moved = b.SUB(indices, start)
     kept = true_positions(b, b.REDUCE_ALL(is_within(b, moved, size), [1]))
     return [b.GATHER(moved, kept), b.GATHER(values, kept), clip(b, b.SUB(shape, start), 0, size)]
+
+
+@lowers("SparseSplit")
+def sparse_split(
+    b: Builder, axis: Value, indices: Value, values: Value, shape: Value, *, num_split: int
+) -> list[Value]:
+    """The first parts are longer by one where the size does not divide."""
+    rank = length(shape)
+    is_along = b.EQUAL(b.iota(rank), b.FLOOR_MOD(b.cast(axis, I32), rank))
+    size = b.cast(b.GATHER(shape, b.FLOOR_MOD(axis, rank)), I32)
+    share, rest = b.FLOOR_DIV(size, num_split), b.FLOOR_MOD(size, num_split)
+    starts = [
+        b.cast(b.ADD(b.MUL(share, at), b.MINIMUM(rest, at)), I64) for at in range(num_split + 1)
+    ]
+    windows = (
+        (b.where(is_along, start, np.int64(0)), b.where(is_along, b.SUB(stop, start), shape))
+        for start, stop in itertools.pairwise(starts)
+    )
+    parts = [sparse_slice(b, indices, values, shape, *window) for window in windows]
+    return [part[at] for at in range(3) for part in parts]
 
 
 @lowers("SparseConcat")
@@ -159,6 +179,16 @@ def sparse_fill_empty_rows(
     order = ascending_order(b, _column(b, filled, 0))
     destinations = b.slice(invert_permutation(b, order), 0, 0, b.dim(values, 0))
     return [b.GATHER(filled, order), b.GATHER(padded, order), is_empty, b.cast(destinations, I64)]
+
+
+@lowers("RaggedFillEmptyRows")
+def ragged_fill_empty_rows(
+    b: Builder, rows: Value, values: Value, count: Value, default: Value
+) -> list[Value]:
+    indices, *rest = sparse_fill_empty_rows(
+        b, b.expand(rows, 1), values, flatten(b, count), default
+    )
+    return [b.squeeze(indices, 1), *rest]
 
 
 @lowers("SparseBincount")
