@@ -16,6 +16,8 @@ _SMALL_PRODUCT = 10**6
 _LEAST_ROWS = 8
 # With more rows than this, the copies that BLAS makes of large weights hardly count.
 _FEW_ROWS = 256
+# Weights beyond any cache, such as a language model's head, are not worth a second copy.
+_HUGE = 2**24
 
 
 class Matrix:
@@ -61,7 +63,7 @@ class _Panels(Matrix):
 def packed_matrix(weights: Array, rows: int | None) -> Matrix:
     """The fastest layout for this many rows, which may be unknown. It takes any number."""
     depth, width = weights.shape
-    if rows == 1 or not weights.size:
+    if rows == 1 or not weights.size or (weights.size > _HUGE and (rows or 0) >= 4 * _LEAST_ROWS):
         return Matrix(weights)
     if 2 * _LEAST_ROWS * weights.size <= _SMALL_PRODUCT:
         return _Panels(weights, width)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import functools
 import itertools
 import math
 from collections import Counter
@@ -42,6 +43,10 @@ class Need(enum.IntEnum):
     RANGES = enum.auto()
 
 
+# Covariances slow a call by a third. Beside rounded activations, weights gain little from them.
+_COVARIANCE_ROWS = {Need.ANSWERS: 0, Need.WEIGHTS: 2**13, Need.RANGES: 2**11}
+
+
 class Example(NamedTuple):
     # The index of the signature.
     signature: int
@@ -78,6 +83,7 @@ class Calibration:
         self.softmax_levels: dict[Node, float] = {}
         self.reached: set[Node] = set()
         self._has_ranges = need is Need.RANGES
+        most_rows = _COVARIANCE_ROWS[need]
         layers = [each for each in map(LayerOperands.of, program.nodes) if each]
         self._watched = {*watched, *(layer.x for layer in layers if layer.weights.constant)}
         # Weights that read the same tensors, as a query's and a key's do, have the same one.
@@ -86,7 +92,7 @@ class Calibration:
         for weights in dict.fromkeys(layer.weights for layer in layers if layer.weights.constant):
             inputs = frozenset(inputs_of(weights))
             if inputs and inputs not in self._covariances:
-                self._covariances[inputs] = Covariance((weights.type.sizes or ())[-1])
+                self._covariances[inputs] = Covariance((weights.type.sizes or ())[-1], most_rows)
                 for x in inputs:
                     self.covariances.setdefault(x, []).append(self._covariances[inputs])
 
@@ -146,7 +152,6 @@ class _Run:
 
     def __init__(self, program: Program, calibration: Calibration, need: Need) -> None:
         self._program, self._calibration, self._need = program, calibration, need
-        self._executor = Executor(program, observe=self._observe)
         self._is_calibrating = False
         self._reached: set[Node] = set()
         self._kept_bytes = 0
@@ -159,6 +164,7 @@ class _Run:
         holds_out = is_used and min(counts.values()) >= _FEWEST_TO_SPARE and not self._has_state()
         self._calibration.is_held_out |= holds_out
         counts.clear()
+        run = functools.partial(self._run, Executor(self._program, observe=self._observe))
         for index, inputs in itertools.chain(first, calls):
             counts[index] += 1
             has_room = len(self._calibration.calls) < _MOST_CALLS and self._kept_bytes < _MOST_BYTES
@@ -166,10 +172,10 @@ class _Run:
             if self._need is not Need.RANGES and is_enough and not has_room:
                 return
             is_held = holds_out and has_room and not counts[index] % _PERIOD
-            outputs = self._run(index, inputs, calibrating=is_used and not is_held)
+            outputs = run(index, inputs, calibrating=is_used and not is_held)
             if is_held and not self._reached <= self._calibration.reached:
                 # It took a branch that would otherwise have no ranges.
-                self._run(index, inputs, calibrating=True)
+                run(index, inputs, calibrating=True)
             elif is_held or (has_room and not holds_out):
                 self._keep(self._calibration.calls, index, counts[index], inputs, outputs)
             elif self._takes_seen_call(outputs):
@@ -198,13 +204,15 @@ class _Run:
             for node in self._program.nodes
         )
 
-    def _run(self, index: int, inputs: list[Array], *, calibrating: bool) -> list[Array]:
+    def _run(
+        self, executor: Executor, index: int, inputs: list[Array], *, calibrating: bool
+    ) -> list[Array]:
         graph = self._program.signatures[index].graph
         self._is_calibrating, self._reached = calibrating, set()
         for value, array in zip(graph.inputs, inputs, strict=True):
             if calibrating and value.users in ([], [graph.end]):
                 self._calibration.record(value, array)
-        return self._executor.run(graph, inputs)
+        return executor.run(graph, inputs)
 
     def _observe(
         self, node: Node, inputs: Sequence[Array | None], outputs: Sequence[Array]

@@ -18,6 +18,8 @@ _MOST_COUNTED = 256
 _KEPT_OF_CALL, _MOST_KEPT = 2**13, 2**17
 # Channels are correlated within groups of up to this many, since the cost is cubic.
 _WIDEST_GROUP = 1024
+# The rows of a covariance are spread over about this many calls, or more.
+_FEWEST_CALLS = 16
 
 
 class ChannelStatistics:
@@ -84,11 +86,11 @@ class ChannelStatistics:
 class Covariance:
     """Of the channels that one set of weights reads, within groups of neighbours."""
 
-    def __init__(self, channels: int) -> None:
+    def __init__(self, channels: int, most_rows: int) -> None:
         edges = np.linspace(0, channels, -(-channels // _WIDEST_GROUP) + 1).astype(int)
         self.groups = [slice(start, stop) for start, stop in itertools.pairwise(edges.tolist())]
         self.rows = 0
-        self._channels = channels
+        self._channels, self._most_rows = channels, most_rows
         # Sums are taken around the first rows' mean, or a large one would cancel their digits.
         self._origin: Array = np.zeros(channels, F32)
         self._sum: Array = np.zeros(channels)
@@ -96,10 +98,11 @@ class Covariance:
         self._pending: list[Array] = []
 
     def add(self, array: Array) -> None:
-        if array.size:
-            self._pending.append(thinned(array.reshape(-1, self._channels), _MOST_COUNTED).copy())
+        if array.size and self.rows < self._most_rows:
+            rows = array.reshape(-1, self._channels)
+            self._pending.append(thinned(rows, self._most_rows // _FEWEST_CALLS).copy())
         # A product of a few rows takes as long as one of many.
-        if sum(map(len, self._pending)) >= _MOST_COUNTED // 2:
+        if sum(map(len, self._pending)) >= _MOST_COUNTED:
             self._flush()
 
     def _flush(self) -> None:

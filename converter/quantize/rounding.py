@@ -20,8 +20,9 @@ from converter.quantize.weights import Grid, LayerOperands
 # Weights that many layers share are balanced for this many of them.
 _MOST_INPUTS = 4
 # Compensating is worth its time where the weights cause this much noise: as a share of the
-# signal, and of the noise of the input.
-_LEAST_NOISE, _LEAST_SHARE = 1e-5, 0.3
+# signal, and of the noise of the input. With one range for the input, the result is rounded too.
+_LEAST_NOISE = 1e-5
+_LEAST_SHARES = {InputRounding.NONE: 0, InputRounding.BY_ROW: 0.3, InputRounding.WHOLE: 2}
 # Elements that are worked on together, so that no temporary is as large as the weights.
 _BAND = 2**18
 
@@ -103,7 +104,9 @@ class Rounder:
         steps = _steps(scales, array, grid)
         noise = models[0].noises(balance) if models else None
         covariance = self._calibration.covariance_of(value)
-        is_worth = noise and noise.weights > max(_LEAST_NOISE, _LEAST_SHARE * noise.inputs)
+        is_worth = noise and noise.weights > max(
+            _LEAST_NOISE, _LEAST_SHARES[rounding] * noise.inputs
+        )
         if covariance and is_worth:
             integers = _compensated(matrix, steps, grid, covariance, balance, factors)
         else:

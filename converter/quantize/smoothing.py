@@ -19,10 +19,12 @@ from converter.ir.walk import reachable
 from converter.ops import SPECS, Trait, is_op
 from converter.quantize.calibration import Calibration
 from converter.quantize.channels import ChannelStatistics, Covariance
+from converter.quantize.statistics import thinned
 from converter.quantize.weights import LayerOperands, stored_weights
 
 # How much of a channel's excess over the typical one is moved, as exponents.
 _STRENGTHS = (0.25, 0.5, 0.75, 1.0)
+_TRIED_UNITS = 256
 # It must divide the noise of the layers that read the stream by this.
 _LEAST_GAIN = 1.5
 
@@ -189,7 +191,7 @@ def _best_factors(stream: _Stream, seen: Mapping[Value, ChannelStatistics]) -> A
 
 def _noises(reader: Node, channels: ChannelStatistics, trials: Sequence[Array]) -> list[float]:
     """For each set of factors, the layer's relative error from rounding its input and weights."""
-    kernel = np.abs(reader.operands[1].array())
+    kernel = np.abs(thinned(reader.operands[1].array(), _TRIED_UNITS))
     taps = kernel.reshape(len(kernel), -1, kernel.shape[-1])
     energies, largest = np.einsum("otc,otc->c", taps, taps), taps.max(axis=1)
     noises, signal = [], max(float(energies @ channels.energy), 1e-30)

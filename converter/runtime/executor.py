@@ -119,6 +119,8 @@ class _Plan:
 
     def finish(self) -> None:
         self._outputs = [self._find(value) for value in self._graph.outputs]
+        # It refers back to the executor, and the cycle would keep the weights in memory.
+        del self._held
         last_uses = {at: step for step in self._steps for at in (*step.reads, *step.writes)}
         for register in last_uses.keys() - self._outputs:
             if register and self._initial[register] is None:
