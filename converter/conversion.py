@@ -5,15 +5,15 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from converter.artifacts import side_files
+from converter.artifacts import files_read, files_written
 from converter.errors import located
-from converter.files import check_outputs, sample_files, staged
+from converter.files import check_outputs, staged
 from converter.frontends import open_source
-from converter.frontends.source import Source
 from converter.ir import Program
 from converter.options import Options
 from converter.pipeline import build
@@ -40,7 +40,11 @@ def run_conversion(
     # On one thread, the rounding of a sum does not depend on the number of cores.
     with located(model=str(saved_model)), threadpool_limits(1, "blas"), ExitStack() as files:
         source = open_source(saved_model, options.tags)
-        _check_outputs(source, out, options)
+        inputs = [*source.files, *files_read(saved_model, options)]
+        check_outputs(files_written(out, options), inputs)
+        warnings = list(source.warnings)
+        if options.calibration:
+            options = _with_sample_sets(options, warnings)
         program, quantization = build(source, options, progress)
         draft = files.enter_context(staged(out))
         with draft.open("wb") as file:
@@ -54,6 +58,7 @@ def run_conversion(
 
             report.validation = validate_draft(draft, report.out, source, options, progress)
             report.warnings += report.validation.warnings
+        report.warnings[:0] = warnings
         if target_of(options).has_arena:
             from converter.artifacts.arena import arena_size
 
@@ -64,11 +69,11 @@ def run_conversion(
     return report
 
 
-def _check_outputs(source: Source, out: Path, options: Options) -> None:
-    # A recipe may be updated in place.
-    recipe = None if options.recipe == options.write_recipe else options.recipe
-    samples = sample_files(options.calibration.values())
-    check_outputs([out, *side_files(options)], [*source.files, *samples, recipe, options.against])
+def _with_sample_sets(options: Options, warnings: list[str]) -> Options:
+    from converter.samples.preprocessing import Preprocessing, sample_sets
+
+    sets = sample_sets(options.calibration, Preprocessing.of(options), warnings)
+    return replace(options, calibration=sets)
 
 
 def _side_texts(

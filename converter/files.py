@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from converter.errors import ConverterError, UsageError
+from converter.reading import walk
+
+_GRAPH_PARTS = ("saved_model.pb*", "fingerprint.pb", "keras_metadata.pb")
+_FOLDER_PARTS = ("variables", "assets", "assets.extra")
 
 
 @contextmanager
@@ -41,20 +45,31 @@ def write_text(destination: Path, text: str) -> None:
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[object]) -> None:
     """Refuse an output that is an input or another output. Only paths count among the inputs."""
-    taken = {os.path.realpath(path): "an input" for path in inputs if isinstance(path, Path)}
+    taken = {_identity(path): "an input" for path in inputs if isinstance(path, Path)}
     for path in filter(None, outputs):
-        if role := taken.get(place := os.path.realpath(path)):
+        if role := taken.get(place := _identity(path)):
             raise UsageError(f"cannot write {path}: it is also {role}", "Choose another name.")
         taken[place] = "another output"
 
 
-def sample_files(sources: Iterable[object]) -> Iterator[Path]:
-    """Those sources of samples that are paths, and the arrays in them if they are folders."""
-    for source in sources:
-        if isinstance(source, Path):
-            yield from (source, *source.glob("*.np[yz]"))
+def _identity(path: Path) -> Hashable:
+    """Names that differ may lead to one file, as where case does not count."""
+    try:
+        status = path.stat()
+    except OSError:
+        return os.path.realpath(path)
+    except ValueError:
+        return path
+    return (status.st_dev, status.st_ino) if status.st_ino else os.path.realpath(path)
 
 
-def model_files(folder: Path) -> list[Path]:
-    """A SavedModel's graph and checkpoint."""
-    return [*folder.glob("saved_model.pb*"), *folder.glob("variables/variables.*")]
+def model_files(path: Path) -> Iterator[Path]:
+    """A model that is a file, or the parts of a SavedModel and of its numbered versions."""
+    yield path
+    folder = path.parent if path.name.startswith("saved_model.pb") else path
+    for version in (folder, *(x for x in folder.glob("[0-9]*") if x.name.isdecimal())):
+        yield from (file for pattern in _GRAPH_PARTS for file in version.glob(pattern))
+        for part in _FOLDER_PARTS:
+            for parent, _, names in walk(version / part):
+                # A converted model is sometimes kept in there.
+                yield from (parent / name for name in names if not name.endswith(".tflite"))

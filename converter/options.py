@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,7 +23,7 @@ BOUNDARY_TYPES = ("float32", "int8", "uint8", "int16")
 AUTOMATIC_MODE = "default"
 
 _WHAT, _PORTS, _WHERE = "What to convert", "Inputs and outputs", "Where it runs"
-_QUANTIZING, _OTHER = "Quantization", "Checks and other files"
+_QUANTIZING, _APP, _OTHER = "Quantization", "For the app, and for samples", "Checks and other files"
 
 
 class Flag(NamedTuple):
@@ -35,6 +36,8 @@ class Flag(NamedTuple):
     is_repeatable: bool = False
     # It says what a file holds of its source, so `validate` takes it too.
     selects: bool = False
+    # It says how samples become inputs, so `run` and `validate` take it too.
+    prepares: bool = False
     # It names a file or folder that the conversion writes.
     writes: bool = False
     # It has no effect without this other option.
@@ -132,7 +135,7 @@ class Options:
     calibration: Mapping[str | None, Samples] = _option(
         _QUANTIZING,
         parsers.samples_by_key,
-        "Samples, as .npz or .npy. One for each signature.",
+        "Arrays, photos, sounds, CSV or text. One set for each signature.",
         "[KEY=]PATH",
         default={},
         is_repeatable=True,
@@ -168,6 +171,21 @@ class Options:
         "Store the recipe that was used or found.", group=_QUANTIZING, needs="quantize"
     )
 
+    mean: tuple[float, ...] = _option(
+        _APP,
+        parsers.numbers,
+        "An image input is (pixel - mean) / std, with pixels from 0 to 255.",
+        "A[,B,C]",
+        default=(),
+        prepares=True,
+    )
+    std: tuple[float, ...] = _option(
+        _APP, parsers.positive_numbers, "Likewise.", "A[,B,C]", default=(), prepares=True
+    )
+    sample_rate: int | None = _option(
+        _APP, parsers.sample_rate, "That of an audio input.", "HZ", prepares=True
+    )
+
     validate: bool = _switch(_OTHER, "Validate before the file is put in place.")
     against: str | Path | None = _option(
         _OTHER,
@@ -196,8 +214,10 @@ FLAGS: dict[str, Flag] = {each.name: each.metadata["flag"] for each in fields(Op
 
 def parse_options(given: Mapping[str, Any], base: Path = Path()) -> Options:
     """Names may be spelled with dashes or underscores. Paths are relative to `base`."""
-    parsed = parse_values(given, {name: each.parse for name, each in FLAGS.items()})
-    options = Options(**{name: _rebased(value, base) for name, value in parsed.items()})
+    known = {name: each.parse for name, each in FLAGS.items()}
+    known["calibration"] = partial(parsers.samples_by_key, base=base)
+    parsed = parse_values(given, known)
+    options = Options(**{name: rebased(value, base) for name, value in parsed.items()})
     defaults = Options()
     for name in parsed:
         needed = FLAGS[name].needs
@@ -210,7 +230,7 @@ def parse_options(given: Mapping[str, Any], base: Path = Path()) -> Options:
     return options
 
 
-def _rebased(value: Any, base: Path) -> Any:
+def rebased(value: Any, base: Path) -> Any:
     if isinstance(value, dict):
-        return {key: _rebased(item, base) for key, item in value.items()}
+        return {key: rebased(item, base) for key, item in value.items()}
     return base / value if isinstance(value, Path) else value

@@ -9,16 +9,20 @@ import reprlib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from converter.errors import UsageError, listing, nearest
 
+if TYPE_CHECKING:
+    from converter.samples.preprocessing import SampleSet
+
 # A path, or a function that yields calls: arrays by input name or by position.
-Samples: TypeAlias = "Path | Callable[[], Iterable[Any]]"
+Samples: TypeAlias = "Path | Callable[[], Iterable[Any]] | SampleSet"
 # Raises TypeError or ValueError with what it expected.
 Parser: TypeAlias = Callable[[Any], Any]
 
 _MOST_ELEMENTS = 2**31 - 1
+_LEAST_HERTZ, _MOST_HERTZ = 100, 768_000
 
 
 def parse_values(given: Mapping[str, Any], parsers: Mapping[str, Parser]) -> dict[str, Any]:
@@ -111,6 +115,25 @@ def number(value: Any) -> float:
     return float(value)
 
 
+def numbers(value: Any) -> tuple[float, ...]:
+    """One, `1,2,3`, or a sequence."""
+    if isinstance(value, str):
+        value = re.split(r"\s*,\s*|\s+", value.strip().strip("[]()").strip())
+    return tuple(map(number, value if isinstance(value, Iterable) else [value]))
+
+
+def positive_numbers(value: Any) -> tuple[float, ...]:
+    if min(parsed := numbers(value)) <= 0:
+        raise ValueError("each must be above 0")
+    return parsed
+
+
+def sample_rate(value: Any) -> int:
+    if not _LEAST_HERTZ <= (rate := size(value)) <= _MOST_HERTZ:
+        raise ValueError(f"give it in Hz, from {_LEAST_HERTZ} to {_MOST_HERTZ}")
+    return rate
+
+
 def _shape(value: Any) -> tuple[int, ...]:
     """`1,224,224,3`, `[1, 224, 224, 3]`, `1x224x224x3`, or a sequence."""
     if isinstance(value, str):
@@ -141,14 +164,15 @@ def _samples(value: Any) -> Samples:
     return value if callable(value) else file_path(value)
 
 
-def samples_by_key(value: Any) -> dict[str | None, Samples]:
+def samples_by_key(value: Any, base: Path = Path()) -> dict[str | None, Samples]:
+    """KEY=PATH is a path as a whole if that exists, seen from `base`."""
     if isinstance(value, Mapping):
         return {key: _samples(source) for key, source in value.items()}
     if callable(value):
         return {None: value}
     sources: dict[str | None, Samples] = {}
     for source in [value] if isinstance(value, str | os.PathLike) else value:
-        is_keyed = isinstance(source, str) and "=" in source and not Path(source).exists()
+        is_keyed = isinstance(source, str) and "=" in source and not os.path.lexists(base / source)
         key, path = str(source).split("=", 1) if is_keyed else (None, source)
         if key in sources:
             raise ValueError("give one set of samples for each signature, as KEY=PATH")

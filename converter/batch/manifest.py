@@ -8,9 +8,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from converter.batch.jobs import Job, is_inside, model_name
+from converter.batch.jobs import STATE_FOLDER, Job, is_inside, model_name
 from converter.errors import ConverterError, UsageError, nearest
-from converter.options import FLAGS, parse_options
+from converter.options import FLAGS, parse_options, rebased
+from converter.parsers import parse_values
 
 _OPTION_KEYS = [name.replace("_", "-") for name in FLAGS]
 _MODEL_KEYS = ["name", "model", "saved-model", "expect-failure", *_OPTION_KEYS]
@@ -64,11 +65,9 @@ def _label(number: int, entry: object) -> str:
 def _anchored(flags: Mapping[str, Any]) -> dict[str, Any]:
     """The flags that were given. Their paths start at the current folder, not at the manifest."""
     given = {name: value for name, value in flags.items() if value not in (None, ())}
-    with_paths = {
-        name: given[name] for name in ("calibration", "recipe", "against") if name in given
-    }
-    parsed = parse_options(with_paths | {"validate": True}, Path.cwd())
-    given |= {name: getattr(parsed, name) for name in with_paths}
+    for name, value in parse_values(given, {x: flag.parse for x, flag in FLAGS.items()}).items():
+        if isinstance(value, Path) or name == "calibration":
+            given[name] = rebased(value, Path.cwd())
     return {name.replace("_", "-"): value for name, value in given.items()}
 
 
@@ -92,6 +91,12 @@ def _job(table: dict[str, Any], base: Path, out_dir: Path) -> Job:
     name = table.pop("name", model_name(base / saved_model, Path(saved_model)).name)
     if not isinstance(name, str):
         raise UsageError(f"its name must be text, not {name!r}", "Put it in quotes.")
+    has_odd_part = not {"", ".", "..", STATE_FOLDER}.isdisjoint(name.split("/"))
+    if has_odd_part or Path(name).anchor or not {"\\", "\0"}.isdisjoint(name):
+        raise UsageError(
+            f"the name {name!r} is not a path inside the output folder",
+            "Use a name such as ranker or vision/detector.",
+        )
     if not isinstance(expected, bool | str):
         raise UsageError("expect-failure must be true, false, or a part of the error's message")
     # TOML has no null, so `false` takes back a default of any type.

@@ -16,6 +16,7 @@ from converter.errors import ConverterError
 from converter.files import write_text
 from converter.frontends.kinds import Readable, kind_of
 from converter.frontends.tensorflow.format.folder import find_graph_file
+from converter.reading import walk
 
 
 def fingerprint(job: Job) -> str:
@@ -42,8 +43,8 @@ def _contents(value: object) -> object:
 def _digests(path: Path) -> Iterator[tuple[str, str | None]]:
     yield "", digest(path)
     with suppress(ValueError):
-        for parent, _, names in os.walk(path, followlinks=True):
-            for file in (Path(parent, name) for name in names):
+        for parent, _, names in walk(path):
+            for file in (parent / name for name in names):
                 yield file.relative_to(path).as_posix(), digest(file)
 
 

@@ -14,15 +14,16 @@ import click
 
 from converter.batch.baseline import Margins, read_baseline, regressions
 from converter.batch.cluster import run_on_cluster
-from converter.batch.jobs import tree_jobs
+from converter.batch.jobs import check_files
 from converter.batch.manifest import manifest_jobs
 from converter.batch.results import Result, batch_document
 from converter.batch.running import Settings, prepare_folder, run_here
+from converter.batch.tree import tree_jobs
 from converter.cli import batch_formats
 from converter.cli.output import FAILED, Output, with_output
 from converter.cli.params import GroupedHelp, conversion_flags
 from converter.errors import listing
-from converter.files import check_outputs, write_text
+from converter.files import write_text
 
 _PATH = click.Path(path_type=Path, readable=False)
 _AMOUNT = click.FloatRange(min=0)
@@ -80,9 +81,11 @@ def batch(
 ) -> None:
     """Convert many models."""
     start, settings = time.perf_counter(), Settings(timeout, force)
-    check_outputs([junit], [source, *baseline])
-    find_jobs = tree_jobs if source.is_dir() else manifest_jobs
-    every_job = find_jobs(source, out_dir.absolute(), flags)
+    if source.is_dir():
+        every_job = tree_jobs(source, out_dir.absolute(), flags, output.warn)
+    else:
+        every_job = manifest_jobs(source, out_dir.absolute(), flags)
+    check_files(every_job, [junit], [source, *baseline])
     jobs = every_job[shard or slice(None)]
     before = read_baseline(baseline)
     if gone := before.keys() - {job.name for job in every_job}:

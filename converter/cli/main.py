@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import io
+import os
 import signal
 import sys
 import traceback
@@ -16,10 +17,16 @@ from converter.cli.convert import convert
 from converter.cli.output import FAILED, WRONG_USAGE, Output
 from converter.errors import ConverterError, UsageError
 
+_STDERR = 2
 _INTERRUPTED = 128 + signal.SIGINT
 
 
 def main() -> NoReturn:
+    # A file that is opened later must not take a closed stream's place, and get what is logged.
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= _STDERR:
+        os.set_inheritable(descriptor, True)
+    os.close(descriptor)
+    sys.stdout, sys.stderr = sys.stdout or io.StringIO(), sys.stderr or io.StringIO()
     # Unwinding removes half-written files and stops workers.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):

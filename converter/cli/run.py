@@ -11,7 +11,7 @@ import numpy as np
 
 from converter.cli.output import Output, with_output
 from converter.errors import located
-from converter.files import check_outputs, sample_files
+from converter.files import check_outputs
 from converter.ir import Array, Port, Type, Value
 from converter.ir.types import STRING, dtype_name
 from converter.options import BUNDLED, RUNTIMES
@@ -19,8 +19,10 @@ from converter.report.text import table
 from converter.runtime.isolation import isolated_engine
 from converter.runtime.profile import OpTime, Profiler
 from converter.samples import random_calls, read_samples
+from converter.samples.listing import sample_files
 from converter.samples.saving import array_archive, joined
 from converter.tflite.text import with_strings
+from converter.validation.structure import refuse_damage
 
 _PATH = click.Path(path_type=Path, readable=False)
 _MOST_SHOWN = 8
@@ -61,9 +63,10 @@ def run(
         isolated_engine(model, runtime, observe=profiler) as engine,
         output.progress("running", None) as advance,
     ):
+        refuse_damage(engine.file)
         signature = engine.signature(key)
         types = _types(signature.inputs, signature.graph.inputs)
-        samples = read_samples(inputs, types, whole_batches=True) if inputs else None
+        samples = read_samples(inputs, types, as_given=True) if inputs else None
         for call in samples or random_calls(signature)[:1]:
             results.append(with_strings(signature.outputs, engine.run(key, call)))
             advance()

@@ -30,7 +30,7 @@ _PATH = click.Path(path_type=Path, readable=False)
     "--inputs",
     metavar="[KEY=]PATH",
     multiple=True,
-    help="Samples, as .npz or .npy. Default: seeded random ones.",
+    help="Arrays, photos, sounds, CSV or text. Default: seeded random arrays.",
 )
 @click.option(
     "--against",
@@ -62,7 +62,7 @@ _PATH = click.Path(path_type=Path, readable=False)
     help="How often a quantized file's top class must be the reference's. Default: 0.5.",
 )
 @click.option("--by-layer", is_flag=True, help="Also give each op's error, in the JSON.")
-@conversion_flags(lambda flag: flag.selects)
+@conversion_flags(lambda flag: flag.selects or flag.prepares)
 @with_output
 def validate(output: Output, model: Path, saved_model: Path | None, **flags: Any) -> None:
     """Check a flatbuffer's structure, and then its values."""

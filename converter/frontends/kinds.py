@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from converter.errors import ConverterError
+from converter.reading import LFS_POINTER
 
 _HEAD_BYTES = 4096
 
@@ -102,7 +103,7 @@ _KINDS = (
     ),
     Foreign(
         "a Git LFS pointer, not the file itself",
-        _starts(rb"version https://git-lfs"),
+        _starts(LFS_POINTER),
         "Run `git lfs pull`.",
     ),
     Foreign(

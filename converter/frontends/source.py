@@ -50,6 +50,11 @@ class Source(ABC):
     def files(self) -> list[Path]:
         """All that the model is read from."""
 
+    @property
+    def warnings(self) -> list[str]:
+        """What is doubtful about the files, whatever is selected of them."""
+        return []
+
     @abstractmethod
     def lower(self, options: Options) -> Program:
         """What the model means, in builtins of any type and rank."""

@@ -21,7 +21,7 @@ _FLATBUFFER_SUFFIXES = (".tflite", ".fb")
 def describe(
     path: Path, html: Path | None = None, tags: Sequence[str] | None = None
 ) -> FlatbufferDescription | SavedModelDescription:
-    check_outputs([html], [path, *model_files(path)])
+    check_outputs([html], model_files(path) if html else ())
     if _is_flatbuffer(path):
         model = describe_file(path)
         if html:

@@ -25,6 +25,7 @@ _LENGTHS = (5, 8, 16, 32, 64, 96, 128, 224, 256, 512, 1024, 4096, 16384)
 _MOST_ELEMENTS = 2**27
 _MOST_SEARCHED_ELEMENTS = 2**22
 _MOST_GROWTH = 32
+_MOST_TENSOR_BYTES = 2**27
 # A trial that runs more nodes is in a loop that these inputs may never end.
 _MOST_STEPS = 300_000
 
@@ -78,9 +79,11 @@ class _Search:
         self._graph = signature.graph
         self._random = np.random.default_rng(seed)
         self._executor = Executor(self._program, observe=self._watch)
-        self._steps = 0
         pairs = list(zip(signature.inputs, self._graph.inputs, strict=True))
         self._texts = {value for port, value in pairs if port.is_text}
+        self._steps = self._count = 0
+        # The bytes of the largest tensor that inputs of so many elements have led to.
+        self._peaks: dict[int, int] = {}
         self._masks = {value for port, value in pairs if "mask" in port.key.lower()}
 
     def call(self, batch: int, earlier: Sequence[Array] = ()) -> list[Array]:
@@ -92,7 +95,7 @@ class _Search:
         with suppress(ConverterError):
             self._executor.prepare()
             for shapes in candidates:
-                if (arrays := self._accepted(shapes)) is not None:
+                if self._is_affordable(shapes) and (arrays := self._accepted(shapes)) is not None:
                     return arrays
         return self._draw(candidates[0], _STYLES[0])
 
@@ -115,9 +118,15 @@ class _Search:
             yield from (_Sizes(batch, length, 1), _Sizes(batch, length), _Sizes(length, length))
             yield _Sizes(1, length)
 
+    def _is_affordable(self, shapes: _Shapes) -> bool:
+        """A damaged model fails at every size, while its tensors may grow as the size squared."""
+        count = _count(shapes)
+        tried = max((each for each in self._peaks if 0 < each <= count), default=0)
+        return not tried or self._peaks[tried] * (count / tried) ** 2 <= _MOST_TENSOR_BYTES
+
     def _accepted(self, shapes: _Shapes) -> list[Array] | None:
         """Inputs of these shapes on which the model runs, if possible to telling results."""
-        fallback = None
+        fallback, self._count = None, _count(shapes)
         has_integers = any(value.dtype.kind in "iu" for value in self._graph.inputs)
         for style in _INTEGER_STYLES if has_integers else _STYLES:
             arrays, self._steps = self._draw(shapes, style), 0
@@ -130,6 +139,9 @@ class _Search:
 
     def _watch(self, node: Node, _: object, outputs: Sequence[Array]) -> None:
         self._steps += 1
+        if any(not x.constant for x in node.operands):
+            sizes = (array.nbytes for array in outputs)
+            self._peaks[self._count] = max([self._peaks.get(self._count, 0), *sizes])
         is_empty = outputs and not outputs[0].size and not node.subgraphs
         if self._steps > _MOST_STEPS or (is_empty and has_trait(node, Trait.AFFINE | Trait.POOL)):
             raise ConverterError("these inputs exercise nothing")

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from converter.errors import ConverterError, listing
 from converter.ir import Array, Signature
 from converter.parsers import Samples
-from converter.samples.files import read_samples
+from converter.samples.sources import read_samples
 
 
 def samples_by_signature(

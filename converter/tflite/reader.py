@@ -16,6 +16,7 @@ from converter.ir import Constant, Graph, Node, Port, Program, Signature, Value
 from converter.ir.graph import CUSTOM
 from converter.ir.program import DEFAULT_KEY
 from converter.limits import MAX_NESTING
+from converter.reading import LFS_POINTER, refuse_lfs_pointer
 from converter.tflite import options, text
 from converter.tflite.decoder import Decoder, Table, damaged, pick
 from converter.tflite.encoder import IDENTIFIER, SCHEMA_VERSION
@@ -74,6 +75,7 @@ def read(model: Path | bytes) -> ModelFile:
     name = None if isinstance(model, bytes) else str(model)
     with located(model=name), mapped(model) as (data, load):
         if data[4:8] != IDENTIFIER:
+            refuse_lfs_pointer(data[: len(LFS_POINTER)])
             raise ConverterError(
                 f"this is not a TFLite file: it lacks the identifier {IDENTIFIER.decode()}",
                 "Give a file that a converter wrote.",

@@ -15,7 +15,7 @@ from converter.ir.types import F32
 from converter.parsers import Samples
 from converter.runtime.quantized.affine import dequantize
 from converter.samples import random_calls
-from converter.samples.fitting import converted
+from converter.samples.casting import converted
 from converter.samples.signatures import samples_by_signature
 from converter.tflite.text import with_strings
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 
 from converter.errors import ConverterError, listing, located
-from converter.files import check_outputs, sample_files
+from converter.files import check_outputs
 from converter.frontends import open_source
 from converter.frontends.source import Source
 from converter.ir import Signature
@@ -13,8 +14,11 @@ from converter.options import Options
 from converter.progress import Progress, silent
 from converter.quantize.tolerance import sqnr_floor
 from converter.runtime.isolation import default_runtime
+from converter.samples.listing import sample_files
+from converter.samples.preprocessing import Preprocessing, sample_sets
 from converter.targets import target_of
 from converter.tflite.reader import ModelFile, read
+from converter.validation.recording import open_recording
 from converter.validation.report import ValidationReport
 from converter.validation.request import Request
 from converter.validation.selection import Selection
@@ -63,6 +67,8 @@ def _validate(
     path: Path, model: Source | None, request: Request, progress: Progress
 ) -> ValidationReport:
     file, report = read(path), ValidationReport(str(path), request.runtime)
+    given = Preprocessing.of(request.options)
+    request = replace(request, inputs=sample_sets(request.inputs, given, report.notes))
     selection = Selection(model, request.options, file) if model else None
     signatures = selection.signatures if selection else _chosen(file, request.options)
     check_structure(file, report)
@@ -72,7 +78,8 @@ def _validate(
     if not report.ok:
         report.add("values", "could not run", "an earlier check failed")
     elif isinstance(request.against, Path):
-        values.against_recording(request.against)
+        with open_recording(request.against) as recording:
+            values.against_recording(recording)
     elif selection:
         values.against_source(selection)
     else:

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from converter.errors import ConverterError
 from converter.frontends.source import Arrays, Call
-from converter.samples.files import load_arrays
 from converter.samples.saving import array_archive
+from converter.samples.stored import StoredArray, stored_arrays
 from converter.tflite.elements import as_strings
 
 _KEY = re.compile(r"([0-9]{1,9})/(.*?)/(in|out)/(.*)", re.DOTALL)
@@ -26,31 +27,52 @@ def recorded(path: Path, answered: Iterable[tuple[Call, Arrays]]) -> Iterator[tu
             yield call, answer
 
 
-def read_recording(path: Path) -> list[tuple[Call, Arrays]]:
+class RecordedCall(NamedTuple):
+    signature: str
+    inputs: dict[str, StoredArray]
+    outputs: dict[str, StoredArray]
+
+    @property
+    def call(self) -> Call:
+        return Call(self.signature, _loaded(self.inputs))
+
+    @property
+    def answer(self) -> Arrays:
+        return _loaded(self.outputs)
+
+
+@contextmanager
+def open_recording(path: Path) -> Iterator[list[RecordedCall]]:
     if not path.is_file():
         raise ConverterError(
             f"the recording {path} does not exist",
             "Pass --against tensorflow, unoptimized, or a file that --record wrote.",
         )
-    try:
-        return _calls(load_arrays(path))
-    except ConverterError as error:
-        raise ConverterError(f"{path} is not a recording: {error.cause}", _RECORD) from None
+    with ExitStack() as files:
+        try:
+            calls = _calls(files.enter_context(stored_arrays(path)))
+        except ConverterError as error:
+            raise ConverterError(f"{path} is not a recording: {error.cause}", _RECORD) from None
+        yield calls
 
 
-def _calls(arrays: object) -> list[tuple[Call, Arrays]]:
+def _calls(arrays: StoredArray | dict[str, StoredArray]) -> list[RecordedCall]:
     if not isinstance(arrays, dict) or not arrays:
         raise ConverterError("it holds no named arrays")
-    sides: dict[tuple[int, str], dict[str, Arrays]] = defaultdict(lambda: {"in": {}, "out": {}})
+    calls: dict[tuple[int, str], RecordedCall] = {}
     for key, array in arrays.items():
         if not (match := _KEY.fullmatch(key)):
             raise ConverterError(f"its array {key!r} is not named like 0/serving_default/in/x")
-        kind = array.dtype.kind if hasattr(array, "dtype") else "V"
-        if kind not in "biufcSU":
+        if array.dtype.kind not in "biufcSU":
             raise ConverterError(f"its entry {key!r} holds neither numbers nor strings")
-        native = array.astype(array.dtype.newbyteorder("="), copy=False)
         number, signature, side, name = match.groups()
-        sides[int(number), signature][side][name] = as_strings(native) if kind in "SU" else native
-    if [number for number, _ in sorted(sides)] != list(range(len(sides))):
+        call = calls.setdefault((int(number), signature), RecordedCall(signature, {}, {}))
+        (call.inputs if side == "in" else call.outputs)[name] = array
+    if [number for number, _ in sorted(calls)] != list(range(len(calls))):
         raise ConverterError("its calls are not numbered 0, 1, 2 and so on")
-    return [(Call(key[1], sides[key]["in"]), sides[key]["out"]) for key in sorted(sides)]
+    return [calls[key] for key in sorted(calls)]
+
+
+def _loaded(stored: dict[str, StoredArray]) -> Arrays:
+    arrays = {name: x.load().astype(x.dtype.newbyteorder("=")) for name, x in stored.items()}
+    return {name: as_strings(x) if x.dtype.kind in "SU" else x for name, x in arrays.items()}

@@ -43,7 +43,8 @@ class Request:
 
 def parse_request(given: Mapping[str, Any], *, has_saved_model: bool) -> Request:
     """The keys are the flags of `convert validate`, with underscores."""
-    selection = {name: x for name, x in given.items() if name in FLAGS and FLAGS[name].selects}
+    shared = [name for name, flag in FLAGS.items() if flag.selects or flag.prepares]
+    selection = {name: value for name, value in given.items() if name in shared}
     own = {name: value for name, value in given.items() if name not in selection}
     request = Request(parse_options(selection), **parse_values(own, _PARSERS))
     _check_combination(request, has_saved_model)

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from converter.errors import ConverterError, listing
 from converter.ir import Graph, Node, Value
 from converter.ops import SPECS, Quant
+from converter.tflite.decoder import damaged
 from converter.tflite.reader import ModelFile
 from converter.tflite.versions import version_of
 from converter.validation.report import ValidationReport
@@ -15,16 +16,33 @@ _MOST_FAULTS = 5
 _RESCALING = (Quant.RESCALES, Quant.TABULATED, Quant.FIXED_SCALE)
 
 
-def check_structure(file: ModelFile, report: ValidationReport) -> None:
-    nodes = [node for graph in file.graphs for node in graph.nodes]
-    known = [node for node in nodes if node.op in SPECS and not node.unsupported]
-    # Other tools state versions that are too low, and runtimes take their files all the same.
-    is_ours = "liteconvert" in file.description
-    faults = [
+def refuse_damage(file: ModelFile) -> None:
+    """A file of ours agrees with every spec. One that does not could ask for any memory."""
+    if _is_ours(file) and (faults := _faults_of(file, with_versions=False)):
+        raise damaged(listing(faults, _MOST_FAULTS))
+
+
+def _is_ours(file: ModelFile) -> bool:
+    return "liteconvert" in file.description
+
+
+def _known(file: ModelFile) -> list[Node]:
+    nodes = (node for graph in file.graphs for node in graph.nodes)
+    return [node for node in nodes if node.op in SPECS and not node.unsupported]
+
+
+def _faults_of(file: ModelFile, *, with_versions: bool) -> list[str]:
+    return [
         f"{node.op} at {node.source or 'a tensor without a name'}: {fault}"
-        for node in known
-        for fault in _faults(node, node.version if is_ours else None)
+        for node in _known(file)
+        for fault in _faults(node, node.version if with_versions else None)
     ]
+
+
+def check_structure(file: ModelFile, report: ValidationReport) -> None:
+    nodes, known = [node for graph in file.graphs for node in graph.nodes], _known(file)
+    # Other tools state versions that are too low, and runtimes take their files all the same.
+    faults = _faults_of(file, with_versions=_is_ours(file))
     if faults:
         report.add("structure", "failed", listing(faults, _MOST_FAULTS))
         return

@@ -33,7 +33,7 @@ from converter.validation.calls import plan_calls
 from converter.validation.comparison import RANDOM, Comparison, Exchange
 from converter.validation.layers import LayerComparison
 from converter.validation.loops import EndlessLoop, ending_calls
-from converter.validation.recording import read_recording, recorded
+from converter.validation.recording import RecordedCall, recorded
 from converter.validation.report import Status, ValidationReport
 from converter.validation.request import UNOPTIMIZED, Request
 from converter.validation.selection import Selection
@@ -61,20 +61,20 @@ class ValueCheck:
     report: ValidationReport
     progress: Progress
 
-    def against_recording(self, path: Path) -> None:
+    def against_recording(self, recording: Sequence[RecordedCall]) -> None:
         outputs = {each.key: {port.key for port in each.outputs} for each in self.signatures}
-        held = [pair for pair in read_recording(path) if pair[0].signature in outputs]
+        held = [each for each in recording if each.signature in outputs]
         self.report.reference = _RECORDING
-        if unanswered := outputs.keys() - {call.signature for call, _ in held}:
+        if unanswered := outputs.keys() - {each.signature for each in held}:
             detail = f"the recording has no call of {listing(sorted(unanswered))}"
             self.report.add("values", "could not run", detail)
             return
-        for call, answer in held:
-            if answer.keys() != (own := outputs[call.signature]):
+        for key, _, answer in held:
+            if answer.keys() != (own := outputs[key]):
                 detail = f"{listing(sorted(own))} in the file, but {listing(sorted(answer))}"
                 self.report.add("values", "failed", f"the outputs are {detail} in the recording")
                 return
-        self._check(lambda: (call for call, _ in held), lambda _: (answer for _, answer in held))
+        self._check(lambda: (each.call for each in held), lambda _: (each.answer for each in held))
 
     def against_source(self, selection: Selection) -> None:
         request, report = self.request, self.report

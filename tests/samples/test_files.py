@@ -1,6 +1,7 @@
 """Samples in every form that users store them in, and the mistakes that they make."""
 
 import pickle
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -50,8 +51,8 @@ def test_inputs_are_cut_together_and_scalars_repeat(tmp_path):
 def test_a_large_batch_is_cut_unless_it_is_wanted_whole(tmp_path):
     np.save(tmp_path / "x.npy", np.zeros((3, 2**19), F32))
     types = inputs(x=[-1, 2**19])
-    assert shapes(tmp_path / "x.npy", types) == [[(2, 2**19)], [(1, 2**19)]]
-    assert shapes(tmp_path / "x.npy", types, whole_batches=True) == [[(3, 2**19)]]
+    assert shapes(tmp_path / "x.npy", types) == [[(1, 2**19)]] * 3
+    assert shapes(tmp_path / "x.npy", types, as_given=True) == [[(3, 2**19)]]
 
 
 def test_a_folder_is_read_in_natural_order(tmp_path):
@@ -126,3 +127,52 @@ def test_unreadable_sources(tmp_path):
     for name, cause in (causes | {"folder": "no samples", "gone": "do not exist"}).items():
         with pytest.raises(ConverterError, match=cause):
             list(read_samples(tmp_path / name, inputs(x=[1, 4])))
+
+
+@pytest.mark.parametrize(
+    ("sizes", "stored", "expected"),
+    [
+        ([-1, 24], (24,), [(1, 24)]),
+        ([1, 6, 4], (6, 4), [(1, 6, 4)]),
+        ([-1, -1], (24,), [(1, 24)]),
+        ([-1, 1], (24,), [(24, 1)]),
+        ([1, 3, 4, 1], (2, 3, 4), [(1, 3, 4, 1)] * 2),
+        ([-1, 6, 4, 1], (6, 4), [(1, 6, 4, 1)]),
+    ],
+)
+def test_axes_of_size_one_may_be_left_out(tmp_path, sizes, stored, expected):
+    np.save(tmp_path / "x.npy", ROWS.reshape(stored))
+    for source in (tmp_path / "x.npy", lambda: [[ROWS.reshape(stored)]]):
+        calls = [call["x"] for call in read_samples(source, inputs(x=sizes))]
+        assert [x.shape for x in calls] == expected
+        np.testing.assert_array_equal(np.ravel(calls), ROWS.ravel())
+
+
+def test_unnamed_arrays_are_taken_and_pickled_labels_left_alone(tmp_path):
+    np.savez(tmp_path / "a.npz", ROWS, np.arange(6))
+    np.savez(tmp_path / "b.npz", x=ROWS, labels=np.array(["cat"] * 6, object))
+    np.testing.assert_equal(list(read_samples(tmp_path, inputs(x=[6, 4]))), [{"x": ROWS}] * 2)
+
+
+@pytest.mark.parametrize("save", [np.save, np.savez, np.savez_compressed])
+@pytest.mark.parametrize("batch", [-1, 256])
+def test_memory_does_not_follow_the_size_of_a_file(tmp_path, save, batch):
+    rows = np.arange(2**16, dtype=F32)[:, None].repeat(64, axis=1)
+    save(tmp_path / "x", rows)
+    tracemalloc.start()
+    calls = read_samples(next(tmp_path.iterdir()), inputs(x=[batch, 64]))
+    firsts = np.concatenate([call["x"][:, 0].copy() for call in calls])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    np.testing.assert_array_equal(firsts, rows[:, 0])
+    assert peak < rows.nbytes / 4
+
+
+def test_a_shape_that_the_file_cannot_hold_is_damage(tmp_path):
+    np.save(tmp_path / "x.npy", ROWS)
+    content = (tmp_path / "x.npy").read_bytes()
+    (tmp_path / "x.npy").write_bytes(
+        content.replace(b"(6, 4), }" + b" " * 9, b"(6000000000, 4), }")
+    )
+    with pytest.raises(ConverterError, match="too short for the shape"):
+        list(read_samples(tmp_path / "x.npy", inputs(x=[-1, 4])))

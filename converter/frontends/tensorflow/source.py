@@ -30,7 +30,14 @@ class TensorFlowSource(Source):
 
     @property
     def files(self) -> list[Path]:
-        return model_files(self.model.path)
+        return list(model_files(self.model.path))
+
+    @property
+    def warnings(self) -> list[str]:
+        return [
+            f"{folder} is a newer version, but has no saved_model.pb, so {self.model.path} is used"
+            for folder in self.model.passed_over
+        ]
 
     def lower(self, options: Options) -> Program:
         return lower(self.model, options)

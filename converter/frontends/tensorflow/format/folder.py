@@ -12,10 +12,10 @@ from typing import BinaryIO
 from converter.errors import ConverterError, listing
 from converter.frontends.kinds import kind_of, misplaced
 from converter.frontends.tensorflow.format.protos import COPY_AGAIN, Proto, parse, text_to_binary
+from converter.reading import LFS_POINTER, refuse_lfs_pointer
 
 GRAPH_FILES = ("saved_model.pb", "saved_model.pbtxt")
 
-_LFS_POINTER = b"version https://git-lfs"
 _GIVE_FOLDER = "Give the folder that holds saved_model.pb."
 _GIVE_MODEL = (
     "Give a SavedModel's folder, a Keras file, a frozen graph, a JAX export or a flatbuffer."
@@ -33,10 +33,7 @@ def opened(file: Path) -> Iterator[BinaryIO]:
         if not file.is_file():
             raise ConverterError(f"the file {file.parent.name}/{file.name} is missing", COPY_AGAIN)
         with file.open("rb") as stream:
-            if stream.read(len(_LFS_POINTER)) == _LFS_POINTER:
-                raise ConverterError(
-                    f"{file.name} is a Git LFS pointer, not the file itself", "Run `git lfs pull`."
-                )
+            refuse_lfs_pointer(stream.read(len(LFS_POINTER)), file.name)
             stream.seek(0)
             yield stream
     except OSError as error:
@@ -88,13 +85,15 @@ def _graph_file_in(folder: Path) -> Path | None:
     return next((folder / name for name in GRAPH_FILES if (folder / name).is_file()), None)
 
 
+def versions_in(folder: Path) -> list[Path]:
+    """The newest first, as TensorFlow Serving picks among numbered folders."""
+    children = folder.iterdir() if folder.is_dir() else ()
+    versions = [child for child in children if child.name.isdecimal()]
+    return sorted(versions, key=lambda child: (int(child.name), child.name), reverse=True)
+
+
 def _newest_version(folder: Path) -> Path | None:
-    """As TensorFlow Serving picks among numbered folders."""
-    if not folder.is_dir():
-        return None
-    versions = [child for child in folder.iterdir() if child.name.isdecimal()]
-    versions.sort(key=lambda child: (int(child.name), child.name), reverse=True)
-    return next(filter(None, map(_graph_file_in, versions)), None)
+    return next(filter(None, map(_graph_file_in, versions_in(folder))), None)
 
 
 def _not_a_model(path: Path) -> ConverterError:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import takewhile
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
@@ -50,7 +51,10 @@ def load(
         all_tags = [list(meta.meta_info_def.tags) for meta in meta_graphs]
         if or_first and not tags and ["serve"] not in all_tags:
             tags = all_tags[0]
-        return SavedModel(file.parent, meta_graphs, tags)
+        model = SavedModel(file.parent, meta_graphs, tags)
+        if Path(path) not in (file, file.parent):
+            model.passed_over = list(takewhile(file.parent.__ne__, folder.versions_in(Path(path))))
+        return model
 
 
 class SavedModel:
@@ -58,6 +62,8 @@ class SavedModel:
 
     # Whether inputs and outputs take their positions from the order in which they are named.
     keeps_order = False
+    # Versions beside this one that are newer, but hold no model.
+    passed_over: Sequence[Path] = ()
 
     def __init__(self, path: Path, meta_graphs: list[Proto], tags: Sequence[str] | None) -> None:
         self.path = path

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from converter.frontends.tensorflow.lowering.edges import Edge, Refused, TensorList
+import numpy as np
+
+from converter.errors import ConverterError
+from converter.frontends.tensorflow.lowering.edges import Edge, Failure, Refused, TensorList
 from converter.frontends.tensorflow.lowering.flow import passing
 from converter.frontends.tensorflow.lowering.flow.basics import truth
 from converter.frontends.tensorflow.lowering.registry import lowers
@@ -12,6 +15,9 @@ from converter.frontends.tensorflow.lowering.scope import Scope
 from converter.frontends.tensorflow.lowering.structure.steps import Body
 from converter.ir import Value
 from converter.rewrite.control import while_loop
+
+# Unrolled before a loop's length is foretold.
+_WATCHED_STEPS = 64
 
 
 class _Revised(Exception):
@@ -23,7 +29,12 @@ def while_(b: Scope, *inputs: Edge, bodies: Sequence[Body]) -> Sequence[Edge]:
     test, step = bodies
     unrolls = b.options.rnn == "unroll"
     state: Sequence[Edge] = inputs
+    history: list[Sequence[Edge]] = []
     while (goes_on := _foreseen(b, test, state)) and unrolls:
+        if len(history) < _WATCHED_STEPS:
+            history.append(state)
+            if len(history) == _WATCHED_STEPS:
+                _check_length(b, test, step, history)
         state = b.evaluate(step, state)
     if goes_on is False:
         return state
@@ -36,6 +47,33 @@ def while_(b: Scope, *inputs: Edge, bodies: Sequence[Body]) -> Sequence[Edge]:
         return _Loop(b, test, step, state).emit()
     except Refused as refused:
         raise passing.undecidable(refused, bodies) from None
+
+
+def _check_length(b: Scope, test: Body, step: Body, history: Sequence[Sequence[Edge]]) -> None:
+    """Refuse now a loop whose counters show that it would go on past the limit on nodes."""
+    ahead = b.state.steps_left // (len(test.steps) + len(step.steps) + 2)
+    # Only a bound that has held at both ends has held all along.
+    is_bounded = not any(each.op in ("Equal", "NotEqual", "LogicalOr") for each in test.walk())
+    state = [_projected(b, edges, ahead) for edges in zip(*history, strict=True)]
+    if is_bounded and _foreseen(b, test, state):
+        raise ConverterError(
+            f"it has over {ahead:,} steps, which are too many to unroll",
+            "Use --rnn loop, or pin a shorter length.",
+        )
+
+
+def _projected(b: Scope, edges: Sequence[Edge], ahead: int) -> Edge:
+    """A part of the state so many steps later, if it stays or counts evenly."""
+    last = edges[-1]
+    if all(edge is last for edge in edges):
+        return last
+    scalars = [x for x in edges if isinstance(x, Value) and x.constant and not x.type.dims]
+    counts = [x.array().item() for x in scalars if x.dtype.kind == "i"]
+    if len(counts) == len(edges) and len(strides := set(np.diff(counts))) == 1:
+        limits = np.iinfo(scalars[-1].dtype)
+        count = counts[-1] + ahead * int(strides.pop())
+        return b.const(np.array(min(max(count, limits.min), limits.max), scalars[-1].dtype))
+    return Refused([Failure(b.step, ConverterError("its later values are not known"))])
 
 
 def _foreseen(b: Scope, test: Body, state: Sequence[Edge]) -> bool | None:

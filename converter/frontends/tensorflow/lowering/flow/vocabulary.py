@@ -33,6 +33,8 @@ def read_vocabulary(
     # TensorFlow drops every carriage return, wherever it stands.
     text = file.read_bytes().replace(b"\r", b"")
     lines = text.removesuffix(b"\n").split(b"\n") if text else []
+    if not lines:
+        raise _faulty(file.name, "it is empty")
     if size >= 0:
         if len(lines) < size:
             raise _faulty(file.name, f"it has {len(lines)} lines rather than {size}")

@@ -1,0 +1,57 @@
+"""Reading folders and text files as people keep them."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from converter.errors import ConverterError
+
+LFS_POINTER = b"version https://git-lfs"
+_PROBE_BYTES = 2**18
+
+
+def refuse_lfs_pointer(head: bytes, name: str = "it") -> None:
+    if head.startswith(LFS_POINTER):
+        cause = f"{name} is a Git LFS pointer, not the file itself"
+        raise ConverterError(cause, "Run `git lfs pull`.")
+
+
+def walk(
+    root: Path, on_error: Callable[[OSError], None] | None = None, *, visits: int = 1
+) -> Iterator[tuple[Path, list[str], list[str]]]:
+    """Like `os.walk`, sorted and through links, none of which leads to a folder too often."""
+    seen: Counter[str] = Counter()
+    for parent, children, files in os.walk(root, onerror=on_error, followlinks=True):
+        folder, place = Path(parent), os.path.realpath(parent)
+        seen[place] += 1
+        is_link = folder != root and folder.is_symlink()
+        if seen[place] > visits or (is_link and any(map(folder.samefile, folder.parents))):
+            children.clear()
+        else:
+            children.sort()
+            yield folder, children, sorted(files)
+
+
+def text_lines(path: Path) -> Iterator[str]:
+    """With their line ends, which are all \\n."""
+    from charset_normalizer import from_bytes
+
+    try:
+        with path.open("rb") as stream:
+            head = stream.read(_PROBE_BYTES)
+            # The probe must not end inside a character.
+            while head[-1:] >= b"\x80" and len(head) < 2 * _PROBE_BYTES and stream.peek(1):
+                head += stream.read(2)
+        refuse_lfs_pointer(head)
+        guess = from_bytes(head, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+        if guess is None or "\0" in str(guess):
+            raise UnicodeError
+        with path.open(encoding=guess.encoding) as text:
+            yield from (line.removeprefix("\N{BYTE ORDER MARK}") for line in text)
+    except OSError as error:
+        raise ConverterError(f"it cannot be read: {error.strerror}") from None
+    except UnicodeError:
+        raise ConverterError("it is not text in a known encoding", "Save it as UTF-8.") from None
