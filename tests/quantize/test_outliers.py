@@ -25,7 +25,7 @@ def _language_model(b):
     for block in range(2):
         hidden = b.GELU(b.dense(_normalized(b, x, gains), 2 * WIDTH, f"up{block}"))
         x = b.ADD(x, b.dense(hidden, WIDTH, f"down{block}"))
-    x = _normalized(b, x, gains * 0.1 + np.abs(spikes) / 300)
+    x = _normalized(b, x, gains * 0.1)
     b.source = "head"
     return b.FULLY_CONNECTED(x, table, None)
 
