@@ -90,10 +90,12 @@ def _run(folder: Path, files: dict[str, Path]) -> Figures:
     return {who: figures[who] | {"latency_ms": best} for who, best in race(calls).items()}
 
 
-def race(calls: Mapping[str, Callable[[], object]]) -> dict[str, float]:
+def race(
+    calls: Mapping[str, Callable[[], object]], seconds: float = _RACE_SECONDS
+) -> dict[str, float]:
     """The least CPU milliseconds of each. Taking turns exposes all to the same disturbances."""
     best = dict.fromkeys(calls, math.inf)
-    deadline, rounds = time.perf_counter() + _RACE_SECONDS, 0
+    deadline, rounds = time.perf_counter() + seconds, 0
     while calls and (rounds < _LEAST_ROUNDS or time.perf_counter() < deadline):
         rounds += 1
         for who, call in calls.items():

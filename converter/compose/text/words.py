@@ -67,19 +67,19 @@ class Word:
         b = self._b
         if count < 32:
             return (self - self % (1 << count)).rotated(count)
-        return Word(b, b.RIGHT_SHIFT(b.cast(self.rotated(32).value, U32), count - 32))
+        return Word(b, b.RIGHT_SHIFT(b.index(b.bitcast(self.value, U32), 1, 1), count - 32))
 
     def rotated(self, count: int) -> Word:
         """To the right, or for a negative count to the left."""
         b, count = self._b, count % 64
-        if count >= 32:
-            swapped = b.REVERSE_V2(b.bitcast(self.value, U32), [1])
-            return Word(b, b.bitcast(swapped, I64)).rotated(count - 32)
         if not count:
             return self
-        kept = Word(b, b.bitcast(b.RIGHT_SHIFT(b.bitcast(self.value, U32), count), I64))
-        # What leaves the bottom of each half enters the top of the other.
-        return kept + (self - kept * (1 << count)).rotated(32) * (1 << 32 - count)
+        if count > 32:
+            return self * (1 << 64 - count) + (self >> count)
+        swapped = Word(b, b.bitcast(b.REVERSE_V2(b.bitcast(self.value, U32), [1]), I64))
+        if count == 32:
+            return swapped
+        return swapped * (1 << 32 - count) + Word(b, b.RIGHT_SHIFT(b.cast(self.value, U32), count))
 
     def where(self, condition: Value, otherwise: Word) -> Word:
         return Word(self._b, self._b.where(condition, self.value, otherwise.value))
