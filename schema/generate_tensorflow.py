@@ -6,7 +6,9 @@ import inspect
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from google.protobuf import descriptor_pb2
 
@@ -74,6 +76,42 @@ def op_table() -> str:
     )
 
 
+def unicode_table() -> str:
+    """The source of tensorflow_unicode.py. TensorFlow's Unicode is older than Python's."""
+    import numpy as np
+    import tensorflow as tf
+
+    codes = np.arange(sys.maxunicode + 1, dtype=np.int32)
+    characters = tf.strings.unicode_encode(codes[:, None], "UTF-8")
+
+    def ranges(classes: np.ndarray) -> dict[int, int]:
+        firsts = np.flatnonzero(np.diff(classes, prepend=-1))
+        return dict(zip(firsts.tolist(), classes[firsts].tolist(), strict=True))
+
+    def changes(change: Callable[..., Any]) -> dict[int, bytes]:
+        """The first is that of the zero, at which a string ends."""
+        results = change(characters, "utf-8").numpy()
+        return {
+            at: results[at] for at in np.flatnonzero(results != characters.numpy())[1:].tolist()
+        }
+
+    def ends_word(ahead: str) -> np.ndarray:
+        lowered = tf.strings.lower(ahead + characters + "\N{GREEK CAPITAL LETTER SIGMA}", "utf-8")
+        return tf.strings.regex_full_match(
+            lowered, "(?s).*\N{GREEK SMALL LETTER FINAL SIGMA}"
+        ).numpy()
+
+    return (
+        f'"""What TensorFlow knows of code points."""\n{NOTICE}\n'
+        f"LOWER = {changes(tf.strings.lower)}\n\nUPPER = {changes(tf.strings.upper)}\n\n"
+        "# These have an entry for the first code point of each range.\n"
+        f"SCRIPTS = {ranges(tf.strings.unicode_script(codes).numpy())}\n\n"
+        "# 1 for a letter with a case, and 2 for what a final sigma looks past.\n"
+        f"CASE_ROLES = {ranges(np.where(ends_word(''), 1, 2 * ends_word('A')))}\n"
+    )
+
+
 if __name__ == "__main__":
     (TABLES / "tensorflow.py").write_text(descriptor_table())
     (TABLES / "tensorflow_ops.py").write_text(op_table())
+    (TABLES / "tensorflow_unicode.py").write_text(unicode_table())

@@ -117,7 +117,8 @@ def invert_permutation(b: Builder, order: Value) -> Value:
 def unravel_index(b: Builder, indices: Value, sizes: Value) -> Value:
     coordinates = []
     for axis in reversed(range(length(sizes))):
-        extent = b.index(sizes, 0, axis)
+        # LiteRT refuses a divisor of 0 even where there is nothing to divide.
+        extent = b.MAXIMUM(b.index(sizes, 0, axis), 1)
         coordinates.append(b.FLOOR_MOD(indices, extent))
         indices = b.FLOOR_DIV(indices, extent)
     return b.stack(coordinates[::-1])

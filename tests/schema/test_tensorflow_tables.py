@@ -28,6 +28,8 @@ def test_op_table_is_fresh():
     # In a new process, since TensorFlow's converter adds ops to the registry of this one.
     script = "from schema.generate_tensorflow import op_table; print(op_table(), end='')"
     assert committed == subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True)
+    committed = (generate_tensorflow.TABLES / "tensorflow_unicode.py").read_text()
+    assert committed == generate_tensorflow.unicode_table()
 
 
 def layout(field):

@@ -25,11 +25,15 @@ Results = Sequence[Text | Value]
 def replace_strings(program: Program, graph: Graph, *, through_subgraphs: bool) -> list[Node]:
     """Strings that come from an input or a foreign kernel, and what needs them, stay as they are.
 
-    Returns the nodes that are left between those and spans.
+    Returns the nodes that are left, with those of subgraphs.
     """
     _pruned(graph)
     _Replacer(program, through_subgraphs).rewrite(graph)
-    return [node for node in _pruned(graph) if node.op in ("FROM_SPANS", "TO_SPANS")]
+    return _pruned(graph)
+
+
+def works_on_spans(node: Node) -> bool:
+    return bool(node.subgraphs) or node.op in _USES or SPECS[node.op].has(Trait.MOVES_DATA)
 
 
 def _pruned(graph: Graph) -> list[Node]:
@@ -61,13 +65,11 @@ class _Replacer:
             return self._call(b, node, is_known and self._through_subgraphs)
         if node.op == "FROM_SPANS":
             return [text_of(b, node.out)]
-        if not (strings and is_known):
+        if not (strings and is_known and works_on_spans(node)):
             return []
         if node.op in _USES:
             return _USES[node.op](b, node, *(self._text(b, x) for x in strings))
-        if node.op in SPECS and SPECS[node.op].has(Trait.MOVES_DATA):
-            return _moved(b, node, {x: self._text(b, x) for x in strings})
-        return []
+        return _moved(b, node, {x: self._text(b, x) for x in strings})
 
     def _text(self, b: Builder, x: Value) -> Text:
         return _shaped_like(b, text_of(b, x), x) if x.constant else self._texts[x]

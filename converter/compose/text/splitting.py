@@ -35,7 +35,10 @@ def _at_or_past(b: Builder, vector: Value, indices: Value) -> Value:
 
 
 def single_bytes(b: Builder, whole: Bytes, members: Container[int]) -> Parts:
-    is_member = is_among(b, whole.codes, members)
+    return marked_bytes(b, whole, is_among(b, whole.codes, members))
+
+
+def marked_bytes(b: Builder, whole: Bytes, is_member: Value) -> Parts:
     starts = true_positions(b, is_member)
     text = Text(whole.data, starts, b.fill_like(starts, 1), 1)
     return Parts(text, kept_splits(b, is_member, whole.splits))

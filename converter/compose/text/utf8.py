@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -99,8 +100,9 @@ def encoded(b: Builder, codes: Value) -> Text:
     return from_matrix(b, b.ADD(bits, marks), b.SUB(4, sizes), sizes)
 
 
-def class_of(b: Builder, codes: Value, firsts: Array, classes: Array) -> Value:
-    """The class of the range that each code point is in. The ranges start at `firsts`."""
+def class_of(b: Builder, codes: Value, classes: Mapping[int, int]) -> Value:
+    """`classes` has an entry for the first code point of each range, in ascending order."""
+    firsts, values = list(classes), np.array(list(classes.values()), I32)
     if len(firsts) == 1:
-        return b.fill(b.shape(codes), classes[0], classes.dtype)
-    return b.GATHER(classes, b.BUCKETIZE(codes, boundaries=tuple(map(float, firsts[1:]))))
+        return b.fill(b.shape(codes), values[0], I32)
+    return b.GATHER(values, b.BUCKETIZE(codes, boundaries=tuple(map(float, firsts[1:]))))

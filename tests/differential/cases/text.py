@@ -4,7 +4,7 @@ import numpy as np
 
 from tests.differential.draw import call, case, cases, tf
 
-_WORDS = "a A b ab The cat 0 42 _ é É ß İ ΟΔΟΣ Σ ǅ ﬃ 日本 😀 \u0301 \u00a0"
+_WORDS = "a A b ab The cat 0 42 _ é É ß İ ΟΔΟΣ Σ ǅ ﬃ \u2c2f 日本 😀 \u0301 \u00a0"
 _PIECES = [
     *(word.encode() for word in _WORDS.split(" ")),
     b" ",
@@ -259,6 +259,45 @@ def raw_bytes(d, op):
     return call(op, x, *[8] * ("Padded" in op), d.dtype("uint8 int16 int32 int64 float32"))
 
 
+@case
+def lines_of_csv(d):
+    cells = {
+        "float32": ["1.5", "-2e3", '"7"', " 3 "],
+        "int32": ["0", "-41"],
+        "int64": ["9007199254740993", '"5"'],
+        "string": ["a", "é b", '"x,y"', '"say ""hi"""', '""""', '"\n"', "\rz"],
+    }
+    kinds = [d.choice(*cells) for _ in range(d.integer(2, 5))]
+    required = [d.chance(0.3) for _ in kinds]
+    defaults = [
+        tf.constant(["5" if kind == "string" else 5][needed:], kind)
+        for kind, needed in zip(kinds, required, strict=True)
+    ]
+    options = [
+        cells[kind] + ["", "NA", '""'] * (not needed)
+        for kind, needed in zip(kinds, required, strict=True)
+    ]
+    lines = [",".join(map(d.rng.choice, options)).encode() for _ in range(9)]
+    chosen = d.choice(None, None, [1], [0, len(kinds) - 1])
+    defaults = [defaults[at] for at in chosen] if chosen else defaults
+    return tf.io.decode_csv(
+        among(d, d.shape((0, 2)), lines), defaults, na_value="NA", select_cols=chosen
+    )
+
+
+@case
+def base64(d):
+    encoded = tf.io.encode_base64(texts(d, d.shape((0, 2))), d.chance())
+    return [encoded, tf.io.decode_base64(encoded)]
+
+
+@case
+def scripts(d):
+    return tf.strings.unicode_script(
+        d.ints(d.shape((1, 2), high=9), -9, d.choice(0x600, 0x20000, 2**21))
+    )
+
+
 def _fault_policy(d):
     return {"errors": d.choice("replace", "ignore"), "replacement_char": d.choice(0xFFFD, 63)}
 
@@ -396,3 +435,29 @@ def ragged_cross(d):
         else tf.ragged.cross(features)
     )
     return [crossed.values, crossed.row_splits]
+
+
+@case
+def cross_of_nothing(d):
+    """Every value is missing, so the sparse tensors have no columns."""
+    words = tf.strings.split(among(d, [2], [b""], constant=False)).to_sparse()
+    return _dense(tf.sparse.reshape(tf.sparse.cross_hashed([words, words], 7), [2, -1]))
+
+
+@case
+def counts_as_sparse(d):
+    shape = d.shape(2, high=6)
+    values, weights = (
+        d.ints(shape, 0, 7, d.dtype("int64 int32")),
+        d.values(shape, d.dtype("float32 int64")),
+    )
+    lengths = d.ints(shape[:1], 0, shape[1])
+    form = d.choice(
+        lambda x: x,
+        lambda x: x[0],
+        lambda x: tf.RaggedTensor.from_tensor(x, lengths),
+        lambda x: tf.RaggedTensor.from_tensor(x, lengths).to_sparse(),
+    )
+    options = d.choice({}, {"binary_output": True}, {"weights": form(weights)})
+    bounds = {"minlength": d.choice(None, 5, 12), "maxlength": d.choice(None, 5, 12)}
+    return _dense(tf.sparse.bincount(form(values), axis=-1, **options, **bounds))

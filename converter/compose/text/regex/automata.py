@@ -48,8 +48,7 @@ class Automata(NamedTuple):
     """Each starts in state 0, and its table has a row for each symbol."""
 
     # The first code point of each range that the pattern tells apart, and the range's class.
-    firsts: Array
-    classes: Array
+    classes: dict[int, int]
     backward: Array
     # The forward symbol is `backward state * (kinds.max() + 1) + kinds[the class ahead]`.
     kinds: Array
@@ -151,7 +150,7 @@ def _check_size(states: int) -> None:
 def automata_of(pattern: Pattern) -> Automata:
     steps = _Steps(pattern)
     _check_size(len(steps.readers))
-    firsts, classes, alphabet = _alphabet(steps)
+    classes, alphabet = _alphabet(steps)
     outlooks, backward = _backward(steps, alphabet)
     kinds = np.array([symbol.kind for symbol in alphabet], I32)
     states = {reader: state for state, reader in enumerate([_MATCHED, *steps.readers])}
@@ -164,10 +163,10 @@ def automata_of(pattern: Pattern) -> Automata:
     ]
     forward, numbers = np.array(moves, I32).T.reshape(2, -1, len(states))
     irregular = any(IRREGULAR in part for test in steps.readers.values() for part in test.ranges)
-    return Automata(firsts, classes, backward, kinds, forward, numbers, list(actions), irregular)
+    return Automata(classes, backward, kinds, forward, numbers, list(actions), irregular)
 
 
-def _alphabet(steps: _Steps) -> tuple[Array, Array, list[_Outlook]]:
+def _alphabet(steps: _Steps) -> tuple[dict[int, int], list[_Outlook]]:
     """The ranges of characters that the pattern tells apart, and their classes."""
     special = {_NEWLINE: (range(10, 11),), _LETTER: _WORD} if steps.has_anchors else {}
     sets = {*(test.ranges for test in steps.readers.values()), *special.values()}
@@ -181,13 +180,13 @@ def _alphabet(steps: _Steps) -> tuple[Array, Array, list[_Outlook]]:
         % 2
         for each in sets
     }
-    alphabet, classes = {_Outlook(_BEYOND, frozenset()): EDGE}, []
-    for at in range(len(firsts)):
+    alphabet, classes = {_Outlook(_BEYOND, frozenset()): EDGE}, {}
+    for at, first in enumerate(firsts.tolist()):
         kinds = [kind for kind, each in special.items() if holds[each][at]]
         kind = (*kinds, _OTHER)[0] if special else _BEYOND
         takers = frozenset(r for r, test in steps.readers.items() if holds[test.ranges][at])
-        classes.append(alphabet.setdefault(_Outlook(kind, takers), len(alphabet)))
-    return firsts, np.array(classes, I32), list(alphabet)
+        classes[first] = alphabet.setdefault(_Outlook(kind, takers), len(alphabet))
+    return classes, list(alphabet)
 
 
 def _backward(steps: _Steps, alphabet: list[_Outlook]) -> tuple[list[_Outlook], Array]:

@@ -103,7 +103,7 @@ def _groups(b: Builder, whole: Bytes, pattern: Pattern, wanted: set[int]) -> dic
 
 
 def _is_ascii(automata: Automata) -> bool:
-    return bool(automata.firsts[-1] <= 0x80)
+    return max(automata.classes) <= 0x80
 
 
 def _search(
@@ -119,7 +119,7 @@ def _search(
     rows = coordinates(b, splits)[0]
     numbers = b.SUB(b.iota(b.dim(rows, 0)), rows)
     is_edge = b.EQUAL(numbers, b.GATHER(characters.splits, b.ADD(rows, 1)))
-    classes = utf8.class_of(b, characters.codes, automata.firsts, automata.classes)
+    classes = utf8.class_of(b, characters.codes, automata.classes)
     actions = _actions(
         b, automata, b.where(is_edge, EDGE, b.GATHER(pad(b, classes, [(0, 1)]), numbers))
     )

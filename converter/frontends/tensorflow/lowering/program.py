@@ -81,7 +81,7 @@ def _lower_export(b: Scope, export: Export) -> list[Failure]:
     if refused := Refused.among([*results, *b.lost_effects]):
         return list(refused.failures)
     b.graph.outputs = [result for result in results if isinstance(result, Value)]
-    if b.options.text_as_bytes or b.state.text_steps:
+    if b.options.text_as_bytes or b.state.has_text:
         from converter.frontends.tensorflow.lowering.text.signatures import remove_strings
 
         return remove_strings(b, export)

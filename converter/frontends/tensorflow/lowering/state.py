@@ -27,11 +27,13 @@ class State:
         self.tables: dict[str, Table] = {}
         # While the model's init op is lowered, writes give first contents and emit nothing.
         self.is_initializing = False
-        # Whether a variable that had been taken to be frozen was written.
+        # Whether a variable that had been taken to be frozen was written, or `string_steps` grew.
         self.is_stale = False
         self.steps_left = limits.MAX_INLINED_NODES
-        # The name of each step that went between strings and bytes, by the source of its nodes.
-        self.text_steps: dict[str, str] = {}
+        # Whether any step went between strings and their bytes.
+        self.has_text = False
+        # The sources of the steps that must not, since their strings are needed as such.
+        self.string_steps: set[str] = set()
         self._handles: dict[Variable, dict[Graph, Value]] = {}
         self._vocabularies: dict[Table, Array] = {}
 

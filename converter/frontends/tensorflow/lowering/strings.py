@@ -8,7 +8,6 @@ from converter.ir.walk import reachable
 from converter.ops import SPECS, Trait
 
 NEEDS_BYTES = "no TFLite builtin computes it on strings"
-NEEDS_STRINGS = "its strings come from, or go to, an op that cannot work on their bytes"
 
 
 def is_made_here(strings: Value) -> bool:

@@ -2,6 +2,7 @@
 
 from converter.frontends.tensorflow.lowering.tensors import (  # noqa: F401
     casts,
+    counting,
     diagonals,
     elementwise,
     factorizations,

@@ -2,6 +2,7 @@
 
 from converter.frontends.tensorflow.lowering.text import (
     editing,
+    formats,
     hashing,
     joining,
     numbers,
@@ -9,4 +10,4 @@ from converter.frontends.tensorflow.lowering.text import (
     unicode,
 )
 
-__all__ = ["editing", "hashing", "joining", "numbers", "splitting", "unicode"]
+__all__ = ["editing", "formats", "hashing", "joining", "numbers", "splitting", "unicode"]

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from converter.compose.elementwise import clip
 from converter.compose.layout import broadcast_together, flatten
 from converter.compose.rows import row_sums
@@ -12,6 +10,7 @@ from converter.compose.text.regex.matching import matches_fully, replaced
 from converter.compose.text.spans import bytes_of
 from converter.compose.text.splitting import byte_range, character_range, starts_character, stripped
 from converter.compose.text.strings import shaped_like
+from converter.frontends.tensorflow.format import TfNode
 from converter.frontends.tensorflow.lowering.registry import lowers
 from converter.frontends.tensorflow.lowering.scope import Scope
 from converter.frontends.tensorflow.lowering.text.operands import (
@@ -28,20 +27,12 @@ _PATTERNS = (
 )
 
 
-def _case(
-    of_ascii: Callable[[bytes], bytes], of_unicode: Callable[[str], str]
-) -> Callable[..., Value]:
-    def lower(b: Scope, x: Value, *, encoding: str) -> Value:
-        text = taken(b, x)
-        return returned(
-            b, unicode_case(b, text, of_unicode) if encoding else ascii_case(b, text, of_ascii), x
-        )
-
-    return lower
-
-
-lowers("StringLower")(_case(bytes.lower, str.lower))
-lowers("StringUpper")(_case(bytes.upper, str.upper))
+@lowers("StringLower", "StringUpper")
+def change_case(b: Scope, x: Value, *, encoding: str, node: TfNode) -> Value:
+    text, is_lower = taken(b, x), node.op == "StringLower"
+    if encoding:
+        return returned(b, unicode_case(b, text, is_lower=is_lower), x)
+    return returned(b, ascii_case(b, text, bytes.lower if is_lower else bytes.upper), x)
 
 
 @lowers("StringStrip")

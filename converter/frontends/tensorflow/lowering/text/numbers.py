@@ -66,10 +66,13 @@ def format_(b: Scope, *scalars: Value, template: str, placeholder: str) -> Value
 
 @lowers("StringToNumber", limits="Decimal only. A float is at most as precise as a normal float32.")
 def to_number(b: Scope, x: Value, *, out_type: DType) -> Value:
-    text = taken(b, x)
-    if out_type.kind == "f":
-        return shaped_like(b, b.cast(parsed_floats(b, text), out_type), x)
-    return shaped_like(b, parsed_integers(b, text, out_type), x)
+    return shaped_like(b, parsed(b, taken(b, x), out_type), x)
+
+
+def parsed(b: Scope, text: Text, dtype: DType) -> Value:
+    if dtype.kind == "f":
+        return b.cast(parsed_floats(b, text), dtype)
+    return parsed_integers(b, text, dtype)
 
 
 @lowers("DecodeRaw", "DecodePaddedRaw", limits="Little-endian, and any length must be constant.")

@@ -11,21 +11,21 @@ from converter.ir import Value
 
 
 def taken(b: Scope, strings: Value) -> Text:
-    if not (b.options.text_as_bytes or is_made_here(strings)):
-        raise ConverterError(NEEDS_BYTES)
-    b.state.text_steps[b.source] = b.step
+    _admit(b, b.options.text_as_bytes or is_made_here(strings))
     return text_of(b, strings)
 
 
 def returned(b: Scope, text: Text, like: Value | None = None) -> Value:
     """A vector of strings, or a tensor in the shape of `like`."""
-    strings, options = strings_of(b, text), b.options
-    # A foreign kernel gives real strings, which unlike ours may leave the model.
-    prefers_foreign = (options.allow_flex or options.allow_custom_ops) and not options.text_as_bytes
-    if prefers_foreign and not strings.constant:
-        raise ConverterError(NEEDS_BYTES)
-    b.state.text_steps[b.source] = b.step
+    _admit(b)
+    strings = strings_of(b, text)
     return strings if like is None else shaped_like(b, strings, like)
+
+
+def _admit(b: Scope, has_bytes: bool = True) -> None:
+    if not has_bytes or b.source in b.state.string_steps:
+        raise ConverterError(NEEDS_BYTES)
+    b.state.has_text = True
 
 
 def constant_bytes(x: Value, role: str) -> bytes:

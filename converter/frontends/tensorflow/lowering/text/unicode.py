@@ -77,3 +77,11 @@ def encode(
     if errors == "ignore":
         text = shortened(text, b.where(is_valid, text.lengths, 0))
     return returned(b, joined(b, text, b.cast(splits, I32)))
+
+
+@lowers("UnicodeScript")
+def script(b: Scope, codes: Value) -> Value:
+    """What is no code point has the script -1."""
+    from converter._schema.tensorflow_unicode import SCRIPTS
+
+    return utf8.class_of(b, codes, {-1: -1, **SCRIPTS, utf8.CODE_POINTS: -1})
