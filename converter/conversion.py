@@ -51,7 +51,9 @@ def run_conversion(
             write(program, file, strip_names=options.strip_names)
         report = _report(saved_model, known_as or out, program, draft.stat().st_size)
         report.quantization = quantization
-        if options.calibration and not (quantization or options.validate):
+        if options.calibration and not (
+            quantization or options.validate or target_of(options).reads_samples
+        ):
             report.warnings.append("the samples of --calibration are not used without --quantize")
         if options.validate:
             from converter.validation.driver import validate_draft

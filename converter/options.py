@@ -16,7 +16,7 @@ from converter.parsers import Choice, Parser, Samples, file_path, flag, parse_va
 TARGETS = ("cpu", "gpu", "micro")
 # What can run a flatbuffer. Each is an engine of `runtime/engines.py`.
 BUNDLED, LITERT = "bundled", "litert"
-RUNTIMES = (BUNDLED, LITERT, "micro")
+RUNTIMES = (BUNDLED, LITERT, "gpu", "micro")
 QUANTIZE_MODES = ("float16", "dynamic", "int8", "int16x8", "weights-int8", "weights-int4")
 BOUNDARY_TYPES = ("float32", "int8", "uint8", "int16")
 # What tf.lite.Optimize.DEFAULT means: int8 with samples or trained ranges, and otherwise dynamic.

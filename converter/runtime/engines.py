@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -24,6 +24,9 @@ _ARENA_BYTES_PER_TENSOR = 1024
 _ARENA_SPARE_BYTES = 2**22
 # What LiteRT's binding says of a tensor that its kernel left without a buffer, as it is empty.
 _NO_BUFFER = "Invalid tensor size"
+_GPU_REMEDY = (
+    "It needs a GPU driver, and fixed shapes: convert with --target gpu and --input-shape."
+)
 
 
 def open_engine(
@@ -34,7 +37,7 @@ def open_engine(
     with located(model=file.name):
         if runtime == BUNDLED:
             return _Bundled(file, observe)
-        return {LITERT: _LiteRT, "micro": _Micro}[runtime](file, model)
+        return _NATIVE[runtime](file, model)
 
 
 class Engine(ABC):
@@ -148,6 +151,44 @@ def _without_lone_object(array: Array) -> Array:
     return np.ndarray((), f"S{len(text)}", text)
 
 
+class _Gpu(Engine):
+    """LiteRT's accelerator in float32, with the CPU for the ops that it leaves."""
+
+    def __init__(self, file: ModelFile, model: Path | bytes) -> None:
+        super().__init__(file)
+        module = import_extra("ai_edge_litert.compiled_model", "LiteRT", "litert")
+        hardware = module.HardwareAccelerator
+        options = module.Options(
+            hardware.GPU | hardware.CPU, gpu_options=module.GpuOptions(enforce_f32=True)
+        )
+        content = model if isinstance(model, bytes) else model.read_bytes()
+        with _failures_of("LiteRT's GPU accelerator", _GPU_REMEDY):
+            self._model = module.CompiledModel.from_buffer(content, options=options)
+
+    def _run(self, signature: Signature, arrays: list[Array]) -> list[Array]:
+        graph, model, shapes = signature.graph, self._model, self.file.shapes
+        for port, value, array in zip(signature.inputs, graph.inputs, arrays, strict=True):
+            if array.shape != tuple(shapes[value]):
+                raise ConverterError(
+                    f"on the GPU its input {port.key} has the shape {list(shapes[value])}, "
+                    f"not {list(array.shape)}",
+                    _GPU_REMEDY,
+                )
+        key = signature.key if self.file.signature_defs else next(iter(model.get_signature_list()))
+        with _failures_of("LiteRT's GPU accelerator", _GPU_REMEDY):
+            given = {x.key: model.create_input_buffer_by_name(key, x.key) for x in signature.inputs}
+            taken = {
+                x.key: model.create_output_buffer_by_name(key, x.key) for x in signature.outputs
+            }
+            for buffer, array in zip(given.values(), arrays, strict=True):
+                buffer.write(np.ascontiguousarray(array))
+            model.run_by_name(key, given, taken)
+            return [
+                buffer.read(math.prod(shapes[x]), x.dtype).reshape(shapes[x])
+                for buffer, x in zip(taken.values(), graph.outputs, strict=True)
+            ]
+
+
 class _Micro(Engine):
     def __init__(self, file: ModelFile, model: Path | bytes) -> None:
         super().__init__(file)
@@ -173,9 +214,16 @@ class _Micro(Engine):
             return [self._interpreter.get_output(at).copy() for at in range(len(graph.outputs))]
 
 
+_NATIVE: dict[str, Callable[[ModelFile, Path | bytes], Engine]] = {
+    LITERT: _LiteRT,
+    "gpu": _Gpu,
+    "micro": _Micro,
+}
+
+
 @contextmanager
-def _failures_of(runtime: str) -> Iterator[None]:
+def _failures_of(runtime: str, remedy: str | None = None) -> Iterator[None]:
     try:
         yield
     except (RuntimeError, ValueError, TypeError, MemoryError) as error:
-        raise ConverterError(f"{runtime} cannot run it: {str(error).strip()}") from None
+        raise ConverterError(f"{runtime} cannot run it: {str(error).strip()}", remedy) from None

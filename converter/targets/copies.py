@@ -33,7 +33,7 @@ def separate_outputs(program: Program) -> None:
         # Each of these tensors has a name.
         _separate(program, graph, lambda position, value: not value.producer)
         b = Builder(program, graph)
-        graph.outputs = [_real_copy(b, x) if _may_lack_buffer(x) else x for x in graph.outputs]
+        graph.outputs = [real_copy(b, x) if _may_lack_buffer(x) else x for x in graph.outputs]
     for node in list(program.nodes):
         if node.op == "WHILE":
             _separate_carried(program, node.options["body_subgraph_index"])
@@ -92,6 +92,8 @@ def _separate(program: Program, graph: Graph, needs_copy: Callable[[int, Value],
 def _reshaped_copy(b: Builder, x: Value) -> Value:
     """RESHAPE takes every type, and copies where its result is an output."""
     sizes = x.type.sizes
+    if sizes == () and LITERT.takes("CAST", x.dtype) and not x.type.quantization:
+        return real_copy(b, x)
     is_known = sizes is not None and (-1 not in sizes or (sizes.count(-1) == 1 and 0 not in sizes))
     return _idle(b, "RESHAPE", x, b.vector(sizes or ()) if is_known else b.shape(x))
 
@@ -141,7 +143,7 @@ def protect_shared_buffers(program: Program) -> None:
         for node in graph.nodes:
             for position, x in enumerate(node.inputs if node.op in _OVERWRITE else ()):
                 if x and _may_be_overwritten(x, node) and _hides_needed_tensor(x):
-                    graph.set_input(node, position, _real_copy(Builder.at(program, node), x))
+                    graph.set_input(node, position, real_copy(Builder.at(program, node), x))
 
 
 def _may_be_overwritten(x: Value, node: Node) -> bool:
@@ -159,10 +161,10 @@ def _hides_needed_tensor(x: Value) -> bool:
     return False
 
 
-def _real_copy(b: Builder, x: Value) -> Value:
+def real_copy(b: Builder, x: Value) -> Value:
     """Delegates take the transpose, and the cast takes the other types and ranks."""
     most = LITERT.max_rank("TRANSPOSE") if x.type.quantization else OLD_RANK
-    if x.type.dims and x.rank <= most and (x.dtype == F32 or x.type.quantization):
+    if x.type.dims and x.rank <= most and (x.type.quantization or (x.dtype == F32 and x.rank > 1)):
         return _idle(b, "TRANSPOSE", x, b.const(list(range(x.rank))))
     return _idle(b, "CAST", x, in_data_type=x.dtype, out_data_type=x.dtype)
 

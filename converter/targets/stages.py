@@ -42,6 +42,7 @@ def finish(program: Program, target: Target) -> None:
     _unseal(program, lambda original: original.op in SPECS and not original.subgraphs)
     if target.final_rules:
         apply_rules(program, target.final_rules)
+    target.finish(program)
     defer_branches(program)
     separate_outputs(program)
     protect_shared_buffers(program)

@@ -31,6 +31,8 @@ class Target:
     unrolls_loops: bool = False
     has_float16: bool = True
     has_arena: bool = False
+    # Whether it has a use for samples without quantizing.
+    reads_samples: bool = False
     modes: Collection[str] = QUANTIZE_MODES
     # The optimizer's last phase for a float model.
     speed_rules: Sequence[Rule] = ()
@@ -39,6 +41,8 @@ class Target:
     # Repairs for the target's kernels: ahead of the quantizer, and after it.
     rules: Sequence[Rule] = ()
     final_rules: Sequence[Rule] = ()
+    # Changes to the whole program, after those.
+    finish: Callable[[Program], None] = lambda program: None
     limits: Sequence[Limit] = ()
     # What would run, but so poorly that the quantizer does better to avoid it.
     objections: Sequence[Refusal] = ()

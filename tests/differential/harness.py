@@ -1,5 +1,6 @@
 """One trial: draw a case, ask its judge, convert, and compare on every runtime."""
 
+import copy
 import importlib.util
 import re
 import shutil
@@ -11,11 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 import converter
-from tests.differential import judges
+from tests.differential import gpu, judges
 from tests.differential.comparison import broken_promise, wrong_answer
 from tests.differential.draw import CASES, Draw
 from tests.differential.excuses import unexcused
 from tests.differential.isolation import run_isolated
+from tests.differential.optional import optional_runtimes
 from tests.differential.runtimes import runtimes_for
 from tests.differential.twists import options_of
 
@@ -183,7 +185,11 @@ def _may_refuse(model, draw, error):
 
 
 def _faults(model, path, draw, report):
-    for name, results in run_isolated(runtimes_for(report), path, model.calls).items():
+    runtimes = runtimes_for(report) | optional_runtimes(draw, report)
+    for name, results in run_isolated(runtimes, path, model.calls).items():
+        if name == "GPU":
+            draw = copy.copy(draw)
+            draw.tolerance = max(draw.tolerance, gpu.TOLERANCE)
         if not isinstance(results, list):
             why = results
         elif report.quantization:

@@ -28,16 +28,26 @@ def on_bundled(path, calls):
 
 
 def on_compiled_model(path, calls):
-    """Its buffers are made ahead of a call, so it takes only outputs whose shapes are fixed."""
+    if not takes_buffers(path, calls):
+        return None
+    return run_compiled(CompiledModel.from_file(str(path)), path, calls)
+
+
+def takes_buffers(path, calls):
+    """CompiledModel's are made ahead of a call, so it takes only outputs whose shapes are fixed."""
     inputs, outputs = _ports(path)
-    ports = [*inputs.values(), *outputs.values()]
-    if not all(np.dtype(port["dtype"]).name in _BUFFER_TYPES for port in ports):
-        return None
-    if not all((port["shape_signature"] > 0).all() for port in outputs.values()):
-        return None
-    if not all(array.size for call in calls for array in call.values()):
-        return None
-    model = CompiledModel.from_file(str(path))
+    return (
+        all(
+            np.dtype(x["dtype"]).name in _BUFFER_TYPES
+            for x in [*inputs.values(), *outputs.values()]
+        )
+        and all((port["shape_signature"] > 0).all() for port in outputs.values())
+        and all(array.size for call in calls for array in call.values())
+    )
+
+
+def run_compiled(model, path, calls):
+    inputs, outputs = _ports(path)
     (key,) = model.get_signature_list()
 
     def run(**arrays):

@@ -9,6 +9,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from tests.differential import optional
 from tests.differential.draw import CASES
 from tests.differential.harness import Trial, all_cases
 from tests.differential.twists import TWISTS
@@ -29,6 +30,7 @@ def _parse():
     add("--always", **twists, help="give each trial exactly these")
     add("--replay", nargs="+", type=Trial.parse, metavar="TRIAL", help="run these instead")
     add("--shrink", type=int, metavar="RUNS", help="spent on each finding: 60, or 0 in a replay")
+    add("--gpu", action="store_true", help="also run on LiteRT's GPU accelerator")
     add("--jobs", type=int, default=1)
     add("--keep", type=Path, help="a folder for the models of findings")
     add("--verbose", action="store_true", help="also list the trials that are no findings")
@@ -63,6 +65,7 @@ def main():
     # As in the test suite, the answers come from TensorFlow's own kernels.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ[optional.GPU] = "1" * arguments.gpu
     runs = (0 if arguments.replay else 60) if arguments.shrink is None else arguments.shrink
 
     def examine(trial):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from converter import ConverterError
-from converter.ir.types import F32, I32
+from converter.ir.types import F32, I64
 from converter.targets.repairs.kernels import rank_of
 from tests.support.conformed import check, conformed, ops_of
 from tests.support.single_ops import OPS, Sketch
@@ -54,10 +54,10 @@ def test_logic_and_constant_masks_become_arithmetic():
 
 def test_what_stays_on_the_cpu_is_named():
     b = Sketch()
-    program = check(b, b.ADD(b.ARG_MAX(b.x(), 1, output_type=I32), 1), target="gpu")
+    program = check(b, b.ADD(b.ARG_MAX(b.x(), 1, output_type=I64), 1), target="gpu")
     assert program.warnings == [
-        "ARG_MAX stays on the CPU, since the GPU delegate has no such op: the_node.",
-        "ADD stays on the CPU, since the GPU delegate does not take it on int32: the_node.",
+        f"{op} stays on the CPU, since the GPU delegate does not take it on int64: the_node."
+        for op in ("CAST", "ADD")
     ]
 
 

@@ -202,3 +202,19 @@ def test_an_empty_tensor_is_refused():
     b = Sketch(shape=(0, 3))
     with pytest.raises(ConverterError, match="empty tensor"):
         conformed(b.finish(b.NEG(b.x())), target="micro")
+
+
+@pytest.mark.parametrize("target", ["micro", "gpu"])
+@pytest.mark.parametrize("row", [1, -1])
+def test_an_index_may_be_computed(target, row):
+    b = Sketch(shape=(2, 4, 3))
+    x, at = b.x(), b.given(row)
+    bounds = b.vector([0, at, 1]), b.vector([2, b.ADD(at, 1), 3]), [1, 1, 1]
+    picked = b.STRIDED_SLICE(x, *bounds, shrink_axis_mask=2)
+    assert not check(b, picked, [b.samples[0][:, row, 1:]], target=target).warnings
+
+
+def test_strings_are_refused():
+    b = Sketch("object")
+    with pytest.raises(ConverterError, match="Micro has no strings"):
+        conformed(b.finish(b.GATHER(b.x(), b.given([1, 0]))), target="micro")

@@ -1,17 +1,35 @@
-"""The GPU delegate: what it takes, and spelling a model so that it takes more."""
+"""LiteRT's GPU accelerator: what it takes, and spelling a model so that it takes more."""
 
+from converter.ir import Program
+from converter.options import Options
+from converter.rewrite.driver import apply_rules
+from converter.targets.gpu import half_precision
+from converter.targets.gpu.copies import separate_readers
 from converter.targets.gpu.rules import RULES
-from converter.targets.gpu.support import check, loss_to_cpu
+from converter.targets.gpu.support import loss_to_cpu
+from converter.targets.gpu.warnings import check, warn_of_overflow
 from converter.targets.litert import round_arithmetically
+from converter.targets.real_parts import avoid_complex_numbers
 from converter.targets.target import Target
+
+
+def _prepare(program: Program, options: Options) -> None:
+    avoid_complex_numbers(program)
+    apply_rules(program, half_precision.RULES)
+    if options.calibration:
+        warn_of_overflow(program, options.calibration)
+
 
 TARGET = Target(
     "gpu",
     is_static=True,
     unrolls_loops=True,
     has_float16=False,
+    reads_samples=True,
+    prepare=_prepare,
     rules=RULES,
     final_rules=[round_arithmetically],
+    finish=separate_readers,
     objections=[loss_to_cpu],
     check=check,
 )

@@ -1,10 +1,10 @@
-"""Booleans for the GPU delegate, which has them only between a comparison and a select."""
+"""Booleans for the older GPU delegate, which has them only between a comparison and a select."""
 
 from __future__ import annotations
 
 from converter.compose.layout import in_rank
 from converter.ir import Node, Value
-from converter.ir.types import BOOL, F32
+from converter.ir.types import BOOL, F32, I32
 from converter.ops import SPECS, Trait
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import Op, Rewrite, rule
@@ -57,7 +57,7 @@ def compare_for_each_select(b: Builder, node: Node, test: Node, x: Value, y: Val
 @rule(Op("SELECT_V2", "condition", "x", "y"))
 def select_in_one_shape(b: Builder, node: Node, condition: Value, x: Value, y: Value) -> Rewrite:
     """Each operand has the result's shape, or is a scalar. A constant one then needs four axes."""
-    if x.dtype != F32 or not is_within_reach(node):
+    if x.dtype not in (F32, I32) or not is_within_reach(node):
         return None
     if condition.constant and not (x.constant and y.constant):
         # The condition must be computed. These zeros are, whatever the branch holds.

@@ -1,4 +1,4 @@
-"""Spelling float ops in the forms that the GPU delegate parses."""
+"""Spelling ops in the forms that the accelerator parses, and computes right."""
 
 from __future__ import annotations
 
@@ -6,54 +6,119 @@ import numpy as np
 
 from converter.compose.layout import in_rank
 from converter.compose.slices import MASKS, positions_taken
-from converter.ir import Node
+from converter.ir import Node, Value
 from converter.ir.dims import broadcast
-from converter.ir.types import F32, I32
-from converter.ops import Trait
+from converter.ir.types import BOOL, F32, I32, I64
+from converter.ops import SPECS, Trait
 from converter.ops.versions import rank_of
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import Op, Rewrite, rule
 from converter.targets.gpu import masks
-from converter.targets.gpu.support import MOST_AXES, OPS, is_static
+from converter.targets.gpu.formulas import FORMULAS
+from converter.targets.gpu.searches import SEARCHES
+from converter.targets.gpu.support import MOST_AXES, OPS, is_static, refused_dtype
 from converter.targets.repairs.formulas import Spelling
+from converter.targets.repairs.layouts import slice_by_windows
 from converter.targets.repairs.missing_kernels import ANY_OP, spell, unfuse
 from converter.targets.repairs.ranks import flat_gather, rerank
 from converter.targets.repairs.views import shaped_like
 
+# The accelerator has these, but gets some wrong, and the older GPU delegate lacks the others.
+_AVOIDED = {
+    *("CEIL", "DYNAMIC_UPDATE_SLICE", "RELU_0_TO_1", "REVERSE_V2", "ROUND", "SELECT", "UNPACK"),
+}
 
-def _is_static_float(node: Node) -> bool:
+
+def _may_run(node: Node) -> bool:
     """Anything else stays on the CPU, whatever its spelling."""
-    is_float = any(value.dtype == F32 for value in (*node.operands, *node.outputs))
-    return is_float and is_static(node)
+    values = (*SPECS[node.op].data_operands(node), *node.outputs)
+    is_plain = any(x.dtype in (F32, I32, BOOL) and not x.type.quantization for x in values)
+    return is_plain and is_static(node) and all(x.type.size for x in values)
 
 
 @rule(ANY_OP)
-def fit_delegate(b: Builder, node: Node) -> Rewrite:
-    if not _is_static_float(node):
+def fit_accelerator(b: Builder, node: Node) -> Rewrite:
+    if not _may_run(node):
         return None
-    if node.op not in OPS:
-        return spell(b, node) if node.outputs and node.out.dtype == F32 else None
+    is_own = node.op in _OWN_SPELLINGS and _has_known_sizes(node)
+    if is_own and (results := _OWN_SPELLINGS[node.op](b, node)):
+        return results
+    is_avoided = node.op in _AVOIDED or (node.op in ("PAD", "PADV2") and node.out.dtype != F32)
+    if node.op not in OPS or is_avoided or refused_dtype(node) in (I32, BOOL):
+        return spell(b, node) if node.outputs and node.out.dtype in (F32, I32, BOOL) else None
     is_low = node.op in ("PAD", "PADV2", "MIRROR_PAD", "SLICE") and rank_of(node) < MOST_AXES
-    if is_low or rank_of(node) > MOST_AXES:
+    if is_low or (rank_of(node) > MOST_AXES and node.op != "TOPK_V2"):
         return rerank(b, node, MOST_AXES)
     return _REPAIRS[node.op](b, node) if node.op in _REPAIRS else None
 
 
+def _has_known_sizes(node: Node) -> bool:
+    """The last operand, unless it is data or indices, is an axis or a size."""
+    spec = SPECS[node.op]
+    is_data = len(node.inputs) - 1 in spec.data_positions(node)
+    is_plain = all(x.dtype in (F32, I32, BOOL) for x in spec.data_operands(node))
+    is_indexed = node.op in ("GATHER_ND", "REVERSE_SEQUENCE")
+    return is_plain and (is_data or is_indexed or bool(node.operands[-1].constant))
+
+
 @rule(Op(Trait.ELEMENTWISE, activated=True))
-def broadcast_in_one_rank(b: Builder, node: Node) -> Rewrite:
-    """The delegate lines ranks up at the first axis. Constant scalars and vectors are exempt."""
-    if node.op not in OPS or node.op in ("PRELU", "SELECT_V2") or not _is_static_float(node):
+def broadcast_safely(b: Builder, node: Node) -> Rewrite:
+    """The accelerator lines ranks up at the first axis, and takes that axis for a batch.
+
+    It misreads a constant's batch below four axes, and stretches no batch to a constant's.
+    """
+    if node.op not in OPS or node.op in ("PRELU", "SELECT_V2") or not _may_run(node):
         return None
     rank = node.out.rank
-    operands = [x if x.constant and x.rank < 2 else in_rank(b, x, rank) for x in node.operands]
+    operands = [x if _is_read_right(x, rank) else in_rank(b, x, rank) for x in node.operands]
+    if any(x.constant and x.type.size != 1 for x in operands):
+        # A factor for each channel is folded into the next layer, as if it stretched nothing.
+        channels = b.dim(node.out, -1)
+        operands = [
+            x if x.constant else b.broadcast_to(x, [*b.dims(x)[:-1], channels]) for x in operands
+        ]
+    if any(x.constant and x.rank == rank > 0 and x.shape[0] != 1 for x in operands):
+        if rank < MOST_AXES:
+            lifted = (in_rank(b, x, rank + 1) for x in operands)
+            return shaped_like(b, b.like(node, *lifted), node.out)
+        batch = b.dim(node.out, 0)
+        operands = [
+            x if x.constant else b.broadcast_to(x, [batch, *b.dims(x)[1:]]) for x in operands
+        ]
     return None if operands == node.operands else b.like(node, *operands)
+
+
+def _is_read_right(x: Value, rank: int) -> bool:
+    """Whether it is a constant scalar, or a constant float for each channel."""
+    return bool(x.constant) and (x.rank == 0 or (x.rank == 1 < rank and x.dtype == F32))
+
+
+@rule(Op("CAST", Op("CAST", "x")))
+def skip_int64(b: Builder, node: Node, x: Value) -> Rewrite:
+    """Lets positions reach their readers as int32."""
+    is_widened = x.dtype in (I32, BOOL) and node.operands[0].dtype == I64
+    return b.cast(x, node.out.dtype) if is_widened else None
+
+
+@rule(Op(("GATHER", "GATHER_ND"), "x", "indices"))
+def gather_by_int32(b: Builder, node: Node, x: Value, indices: Value) -> Rewrite:
+    return b.like(node, x, b.cast(indices, I32)) if indices.dtype == I64 else None
+
+
+def _reshape(b: Builder, node: Node) -> Rewrite:
+    """The shape of a scalar is an empty tensor, which LiteRT does not take for a constant."""
+    x = node.operands[0]
+    is_scalar = x.rank > node.out.rank == 0 and x.rank <= MOST_AXES and x.dtype in (F32, I32)
+    return b.SUM(x, list(range(x.rank))) if is_scalar else None
 
 
 def _strided_slice(b: Builder, node: Node) -> Rewrite:
     """Rank 4, without masks, with bounds inside the axes. Only GATHER can go backward."""
     x, *bounds = node.operands
     if not all(bound.constant for bound in bounds):
-        return None
+        return slice_by_windows(
+            b, node, lambda x, axis, start, n: b.GATHER(x, b.ADD(b.iota(n), start), axis=axis)
+        )
     spans = [range(1)] * (MOST_AXES - x.rank) + positions_taken(b, node)
     forward = [span if span.step > 0 else span[::-1] for span in spans]
     plain = np.array([(span[0], span[-1] + 1, span.step) for span in forward]).T.tolist()
@@ -116,9 +181,12 @@ _REPAIRS: dict[str, Spelling] = {
     "GATHER": _gather,
     "MIRROR_PAD": lambda b, node: None if node.options["mode"] == "REFLECT" else spell(b, node),
     "PRELU": _prelu,
+    "RESHAPE": _reshape,
     "SOFTMAX": _softmax,
     "STRIDED_SLICE": _strided_slice,
     "TRANSPOSE_CONV": unfuse,
 }
 
-RULES = [*masks.RULES, fit_delegate, broadcast_in_one_rank]
+_OWN_SPELLINGS = FORMULAS | SEARCHES
+
+RULES = [*masks.RULES, skip_int64, gather_by_int32, fit_accelerator, broadcast_safely]

@@ -8,7 +8,7 @@ from converter.ir.graph import CUSTOM
 from converter.ir.types import BOOL, F32, I8, I16, I32, RESOURCE, U8, dtype_name
 from converter.limits import MAX_RANK
 from converter.ops import SPECS, Trait
-from converter.targets.repairs.kernels import CUT, Kernels, typed_values
+from converter.targets.repairs.kernels import CUT, Kernels, has_computed_sizes, typed_values
 from converter.targets.repairs.missing_kernels import check_kernels
 
 NAME = "TFLite Micro"
@@ -22,7 +22,7 @@ _KERNELS: list[tuple[set[DType], set[DType], str]] = [
     ({F32}, set(), "CEIL COS EXP FLOOR FLOOR_DIV FLOOR_MOD L2_POOL_2D LOG NEG ROUND SIN SQRT"),
     ({F32}, set(), "ADD_N CUMSUM SQUARE"),
     ({F32}, {I8}, "ELU HARD_SWISH L2_NORMALIZATION LOG_SOFTMAX PRELU EMBEDDING_LOOKUP"),
-    ({F32}, {I8}, "RESIZE_BILINEAR UNIDIRECTIONAL_SEQUENCE_LSTM"),
+    ({F32}, {I8}, "RESIZE_BILINEAR SVDF UNIDIRECTIONAL_SEQUENCE_LSTM"),
     ({F32}, {I8, I16}, "ABS LEAKY_RELU LOGISTIC RELU RELU6 RSQRT SOFTMAX TANH MEAN SUM"),
     ({F32}, {I8, I16}, "CONV_2D DEPTHWISE_CONV_2D TRANSPOSE_CONV FULLY_CONNECTED BATCH_MATMUL"),
     ({F32}, {I8, I16}, "AVERAGE_POOL_2D MAX_POOL_2D RESIZE_NEAREST_NEIGHBOR"),
@@ -101,7 +101,8 @@ def check(program: Program) -> None:
     """The arena is planned once, from the shapes in the file."""
     check_kernels(program, KERNELS, f"use --target cpu, or {CUT}")
     for node in program.nodes:
-        if not all(value.type.is_static or value.dtype == RESOURCE for value in node.outputs):
+        is_static = all(x.type.is_static or x.dtype == RESOURCE for x in node.outputs)
+        if not is_static or (node.op != "SLICE" and has_computed_sizes(node)):
             raise ConverterError(
                 f"the shape of its result depends on the data, which {NAME} does not allow",
                 "Cut the graph ahead of this node with --output-tensor.",

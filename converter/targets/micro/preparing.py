@@ -5,6 +5,7 @@ from __future__ import annotations
 from converter.errors import ConverterError, listing
 from converter.ir import Program, Signature
 from converter.ir.program import DEFAULT_KEY
+from converter.ir.types import STRING
 from converter.options import Options
 from converter.targets.micro.kernels import NAME
 from converter.targets.narrowing import narrow_integers
@@ -23,6 +24,7 @@ def prepare(program: Program, options: Options) -> None:
         kept = program.signatures[keys.index(DEFAULT_KEY)]
         _keep_only(program, kept)
         program.warn(f"{NAME} runs one signature, so of {listing(keys)} the file has {kept.key}.")
+    _refuse_strings(program)
     avoid_complex_numbers(program)
     if narrow_integers(program):
         program.warn(f"{NAME} has no int64, so it is int32, in inputs and outputs too.")
@@ -35,3 +37,10 @@ def _keep_only(program: Program, signature: Signature) -> None:
         graph.outputs = []
         for node in graph.nodes:
             graph.remove(node)
+
+
+def _refuse_strings(program: Program) -> None:
+    for node in program.nodes:
+        if any(x.dtype == STRING for x in (*node.operands, *node.outputs)):
+            remedy = "Pass ids or bytes, and cut the graph there with --input-tensor."
+            raise ConverterError(f"{NAME} has no strings", remedy, node=node.source, op=node.op)

@@ -7,6 +7,7 @@ from converter.ir.types import I32
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import Op, Rewrite, rule
 from converter.targets.micro.kernels import KERNELS
+from converter.targets.repairs.layouts import slice_by_windows
 from converter.targets.repairs.missing_kernels import avoid_missing_kernels
 
 _MOST_CONCATENATED = 10
@@ -41,4 +42,22 @@ def select_integers(b: Builder, node: Node, condition: Value, x: Value, y: Value
     return b.ADD(b.MUL(x, chosen), b.MUL(y, b.SUB(1, chosen)))
 
 
-RULES = [concatenate_in_groups, divide_integers, select_integers, avoid_missing_kernels(KERNELS)]
+@rule(Op("STRIDED_SLICE"))
+def slice_at_computed_place(b: Builder, node: Node) -> Rewrite:
+    """Only SLICE reads its bounds as it runs."""
+
+    def window(x: Value, axis: int, start: Value, length: int) -> Value:
+        begin = b.vector([start if at == axis else 0 for at in range(x.rank)])
+        sizes = [length if at == axis else size for at, size in enumerate(x.type.sizes or ())]
+        return b.SLICE(x, begin, sizes, out=x.type.with_shape(sizes))
+
+    return slice_by_windows(b, node, window)
+
+
+RULES = [
+    concatenate_in_groups,
+    divide_integers,
+    select_integers,
+    slice_at_computed_place,
+    avoid_missing_kernels(KERNELS),
+]

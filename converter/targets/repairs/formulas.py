@@ -142,8 +142,7 @@ def _one_hot(b: Builder, node: Node) -> Value:
     indices, depth, on, off = node.operands
     axis = node.options["axis"] % node.out.rank
     classes = b.reshape(b.iota(depth), [-1, *[1] * (indices.rank - axis)])
-    # The GPU delegate compares only floats, which hold every class of a tensor that fits memory.
-    return b.where(b.EQUAL(b.expand(b.cast(indices, F32), axis), b.cast(classes, F32)), on, off)
+    return b.where(b.EQUAL(b.expand(indices, axis), b.cast(classes, indices.dtype)), on, off)
 
 
 def _bucketize(b: Builder, node: Node) -> Value:

@@ -7,10 +7,15 @@ from typing import NamedTuple
 
 from converter.ir import DType, Node, Value
 from converter.limits import MAX_RANK
-from converter.ops import SPECS, Trait
+from converter.ops import SPECS, Trait, is_op
 from converter.ops.versions import rank_of
 
 CUT = "cut the graph ahead of this node with --output-tensor."
+# What these compute at run time does not size their results as they are prepared.
+_INDEXED = {
+    *("DYNAMIC_UPDATE_SLICE", "EMBEDDING_LOOKUP", "GATHER", "GATHER_ND", "RESHAPE"),
+    *("REVERSE_SEQUENCE", "SELECT", "SELECT_V2", "SPARSE_TO_DENSE", "ONE_HOT"),
+}
 
 
 class Kernels(NamedTuple):
@@ -37,6 +42,15 @@ def typed_values(node: Node) -> list[Value]:
     if node.op == "CAST":
         return [*node.operands, node.out]
     return (SPECS[node.op].data_operands(node) or list(node.outputs))[:1]
+
+
+def has_computed_sizes(node: Node) -> bool:
+    """Whether the bounds, paddings or axes by which it moves or reduces data are not constant."""
+    if not is_op(node, Trait.MOVES_DATA | Trait.PLACES_DATA | Trait.REDUCTION):
+        return False
+    data = SPECS[node.op].data_positions(node)
+    others = (x for position, x in enumerate(node.inputs) if x and position not in data)
+    return node.op not in _INDEXED and not all(x.constant for x in others)
 
 
 def _litert_takes(op: str, dtype: DType) -> bool:

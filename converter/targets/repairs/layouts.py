@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 
 import numpy as np
 
 from converter.compose.elementwise import select_rows, zero
 from converter.compose.layout import batch_to_space, in_rank, space_to_batch
 from converter.compose.sizes import as_sizes
+from converter.compose.slices import Range, parse_subscript, take
 from converter.ir import Node, Value
 from converter.ir.dims import normalize_axis
 from converter.ir.types import I32
@@ -124,6 +126,32 @@ def _update_slice(b: Builder, node: Node) -> Value:
         update = b.GATHER(update, nearest, axis=axis)
         masks.append(b.reshape(b.EQUAL(offsets, nearest), [-1, *[1] * (x.rank - axis - 1)]))
     return b.where(functools.reduce(b.LOGICAL_AND, masks), update, x) if masks else update
+
+
+def slice_by_windows(
+    b: Builder, node: Node, window: Callable[[Value, int, Value, int], Value]
+) -> Rewrite:
+    """A STRIDED_SLICE of a known shape that starts at a computed place, such as `x[i]`.
+
+    `window` takes a tensor, an axis, a start that is not negative, and a length.
+    """
+    x, *bounds = node.operands
+    if all(each.constant for each in bounds) or not (x.type.is_static and node.out.type.is_static):
+        return None
+    ranges, new_axes = parse_subscript(b, node.options, x.rank, *bounds)
+    lengths = (n for axis, n in enumerate(node.out.type.sizes or ()) if axis not in new_axes)
+    for axis, each in enumerate(ranges):
+        length, start = 1 if each.is_index else next(lengths), b.const(each.start or 0)
+        if not any(isinstance(bound, Value) for bound in each):
+            x = take(
+                b, x, [*[Range()] * axis, each.keeping_axis(b), *[Range()] * (x.rank - axis - 1)]
+            )
+        elif each.step == 1:
+            wrapped = b.ADD(start, b.MUL(b.cast(b.LESS(start, 0), I32), b.dim(x, axis)))
+            x = window(x, axis, b.MAXIMUM(wrapped, 0), length)
+        else:
+            return None
+    return shaped_like(b, x, node.out)
 
 
 LAYOUTS: dict[str, Spelling] = {

@@ -1,0 +1,84 @@
+"""Telling what stays on the CPU, and what a phone's float16 cannot hold."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from converter.errors import listing
+from converter.ir import Array, Node, Program
+from converter.ir.types import F32
+from converter.parsers import Samples
+from converter.targets.gpu.half_precision import LARGEST, is_floored
+from converter.targets.gpu.support import is_static, obstacle
+from converter.targets.repairs.kernels import has_computed_sizes
+
+
+def check(program: Program) -> None:
+    sources: defaultdict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+    for signature in program.signatures:
+        for node in signature.graph.nodes:
+            if _is_dynamic(node):
+                program.warn(
+                    f"the GPU delegate will refuse signature {signature.key}, since the shape of "
+                    f"{_name(node)} ({node.op}) depends on the data. "
+                    "Cut the graph ahead of it with --output-tensor."
+                )
+                break
+            if reason := obstacle(node):
+                sources[node.op, reason][_name(node)] = None
+    for (op, reason), names in sources.items():
+        program.warn(f"{op} stays on the CPU, since {reason}: {listing(names, 4)}.")
+
+
+def _name(node: Node) -> str:
+    return node.source or next((x.name for x in node.outputs if x.name), "a nameless node")
+
+
+def _is_dynamic(node: Node) -> bool:
+    """LiteRT sizes some results only as it runs, even where the file states their shapes."""
+    inner = (each for graph in node.subgraphs for each in graph.nodes)
+    if not is_static(node) or has_computed_sizes(node) or any(map(_is_dynamic, inner)):
+        return True
+    if node.op == "READ_VARIABLE":
+        return not node.out.rank
+    if node.op == "MULTINOMIAL":
+        return not node.operands[0].constant
+    return node.op.startswith("UNSORTED_SEGMENT") and not node.operands[1].constant
+
+
+def warn_of_overflow(program: Program, sources: Mapping[str | None, Samples]) -> None:
+    """Name each node at which a sample first leaves the range of float16."""
+    from converter.runtime.executor import Executor
+    from converter.samples.signatures import samples_by_signature
+
+    peaks: dict[str, float] = {}
+
+    def observe(node: Node, inputs: Sequence[Array | None], outputs: Sequence[Array]) -> None:
+        peak = _peak(outputs)
+        given = (
+            x for x, value in zip(inputs, node.inputs, strict=True) if value and value.producer
+        )
+        if peak > LARGEST and _peak(list(given)) <= LARGEST and not is_floored(node):
+            name = f"{_name(node)} ({node.op}"
+            peaks[name] = max(peak, peaks.get(name, 0))
+
+    executor = Executor(program, observe=observe)
+    samples = samples_by_signature(program.signatures, sources)
+    for signature in program.signatures:
+        for call in samples.get(signature.key, ()):
+            executor.run(signature.graph, [call[port.key] for port in signature.inputs])
+    if peaks:
+        names = listing((f"{name}, {peak:.3g})" for name, peak in peaks.items()), 6)
+        program.warn(
+            f"on the samples, these results exceed {LARGEST:.0f}, and overflow on a GPU that "
+            f"computes in float16: {names}. Scale them down in the model, or have the app ask "
+            "for float32 precision."
+        )
+
+
+def _peak(arrays: Sequence[Array | None]) -> float:
+    floats = (np.abs(x) for x in arrays if x is not None and x.dtype == F32)
+    return max((float(x.max(initial=0, where=x < np.inf)) for x in floats), default=0)
