@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 from converter.artifacts import files_read, files_written
 from converter.errors import located
 from converter.files import check_outputs, staged
-from converter.frontends import open_source
+from converter.frontends import source_for
 from converter.ir import Program
 from converter.options import Options
 from converter.pipeline import build
@@ -39,7 +39,7 @@ def run_conversion(
     start = time.perf_counter()
     # On one thread, the rounding of a sum does not depend on the number of cores.
     with located(model=str(saved_model)), threadpool_limits(1, "blas"), ExitStack() as files:
-        source = open_source(saved_model, options.tags)
+        source = source_for(saved_model, options)
         inputs = [*source.files, *files_read(saved_model, options)]
         check_outputs(files_written(out, options), inputs)
         warnings = list(source.warnings)

@@ -96,6 +96,10 @@ class Options:
     batch_size: int | None = _option(
         _PORTS, parsers.size, "Pin every dynamic first dimension.", "N", selects=True
     )
+    # Each input's output.
+    state: Mapping[str, str] = _selection(
+        _PORTS, parsers.pairs, "Keep this input and output in the model.", "INPUT[=OUTPUT]", {}
+    )
     input_order: tuple[str, ...] = _option(
         _PORTS, parsers.names, "The inputs' positions in the file.", "A,B", default=()
     )

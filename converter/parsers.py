@@ -151,6 +151,17 @@ def shapes(value: Any) -> dict[str, tuple[int, ...]]:
     return {name.strip(): _shape(shape) for name, _, shape in pairs}
 
 
+def pairs(value: Any) -> dict[str, str]:
+    """`A=B`, or `A` for `A=A`."""
+    if isinstance(value, Mapping):
+        return {_text(first): _text(second) for first, second in value.items()}
+    parts = [text.partition("=") for text in texts(value)]
+    found = {first.strip(): (second or first).strip() for first, _, second in parts}
+    if len(found) < len(set(parts)):
+        raise ValueError("it names an input twice")
+    return found
+
+
 def version(value: Any) -> tuple[int, ...]:
     # As a number, 2.10 would read as 2.1.
     if not re.fullmatch(r"[0-9]+\.[0-9]+(\.[0-9]+)?", value if isinstance(value, str) else ""):

@@ -9,6 +9,17 @@ from pkgutil import resolve_name
 from converter.errors import located
 from converter.frontends.kinds import Readable, kind_of
 from converter.frontends.source import Source
+from converter.options import Options
+
+
+def source_for(path: Path, options: Options) -> Source:
+    """The model as the options want to see it."""
+    source = open_source(path, options.tags)
+    if options.state:
+        from converter.frontends.stateful import StatefulSource
+
+        return StatefulSource(source)
+    return source
 
 
 def open_source(path: Path, tags: Sequence[str] | None = None, *, or_first: bool = False) -> Source:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -166,10 +166,12 @@ class Graph:
     @property
     def nodes(self) -> list[Node]:
         """A snapshot, so the graph may be edited while it is walked."""
-        nodes, node = [], self.end
+        return list(self)
+
+    def __iter__(self) -> Iterator[Node]:
+        node = self.end
         while (node := node._next) is not self.end:
-            nodes.append(node)
-        return nodes
+            yield node
 
     @property
     def subgraphs(self) -> list[Graph]:

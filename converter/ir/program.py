@@ -12,6 +12,8 @@ from converter.ir.walk import reachable
 
 # The signature that is meant where a model has several and none is chosen.
 DEFAULT_KEY = "serving_default"
+# The signature that returns the variables of --state to their first contents.
+RESET_KEY = "reset_state"
 
 
 class Port(NamedTuple):

@@ -9,7 +9,7 @@ import numpy as np
 
 from converter.errors import ConverterError
 from converter.ir import Array, Dim, DType, Node, Shape, Sym, Type, Value
-from converter.ir.dims import broadcast, normalize_axis, product, unify
+from converter.ir.dims import broadcast, is_size, normalize_axis, product, unify
 from converter.ir.types import BOOL, C64, F16, I8, I16, I32, I64, STRING, U8, U32
 from converter.ops.facts import EVERY, FIRST_TWO, FLOAT, INDEX, MOVES, PLAIN, Quant, Trait
 from converter.ops.inference import (
@@ -213,8 +213,8 @@ class Arange:
         if dtype in INDEX:
             (first,), (last,), (stride,) = entries(start), entries(limit), entries(step)
             if first is not None and isinstance(last, Sym) and stride is not None:
-                is_count = first == 0 and stride == 1
-                return Type(dtype, (last if is_count else last.derive("range", first, stride),))
+                is_count = stride == 1 and is_size(count := last - first)
+                return Type(dtype, (count if is_count else last.derive("range", first, stride),))
         return Type(dtype, (Sym(),))
 
     @staticmethod

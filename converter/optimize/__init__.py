@@ -20,6 +20,7 @@ from converter.optimize import (
     reductions,
     reshapes,
     slices,
+    stacks,
     transposes,
     windows,
 )
@@ -37,6 +38,7 @@ _SIMPLIFY = [
     *reductions.RULES,
     *arithmetic.RULES,
     *reshapes.RULES,
+    *stacks.RULES,
     *transposes.RULES,
     *windows.RULES,
     *dilation.RULES,
@@ -72,6 +74,10 @@ def optimize(
     for rules in _phases(options.is_quantized, speed_rules):
         if apply_rules(program, rules, log):
             _merge(program, log)
+    if any(node.op == "READ_VARIABLE" for node in program.nodes):
+        from converter.optimize.caches import optimize_caches
+
+        optimize_caches(program, log)
 
 
 def _phases(is_quantized: bool, speed_rules: Sequence[Rule]) -> list[Sequence[Rule]]:

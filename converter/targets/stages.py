@@ -18,6 +18,7 @@ from converter.targets.randomness import keep_draws_apart
 from converter.targets.repairs.kernels import CUT, LITERT
 from converter.targets.repairs.missing_kernels import check_kernels
 from converter.targets.target import Target
+from converter.targets.variables import free_resized_variables
 
 
 def conform(program: Program, target: Target, options: Options) -> None:
@@ -29,6 +30,7 @@ def conform(program: Program, target: Target, options: Options) -> None:
     if target.is_static:
         _require_static_inputs(program, target)
     guard_empty_axes(program)
+    free_resized_variables(program)
     extremes.clamp_masked_logits(program)
     first = [] if target.has_float16 else [litert.skip_rounding_to_half]
     apply_rules(program, [*first, *extremes.RULES, *litert.RULES, *target.rules])

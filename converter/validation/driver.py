@@ -7,7 +7,7 @@ from pathlib import Path
 
 from converter.errors import ConverterError, listing, located
 from converter.files import check_outputs
-from converter.frontends import open_source
+from converter.frontends import source_for
 from converter.frontends.source import Source
 from converter.ir import Signature
 from converter.options import Options
@@ -32,7 +32,7 @@ def run_validation(
     path: Path, saved_model: Path | None, request: Request, progress: Progress = silent
 ) -> ValidationReport:
     """A fault in the file is in the report. A file that cannot be read at all raises."""
-    model = open_source(saved_model, request.options.tags) if saved_model else None
+    model = source_for(saved_model, request.options) if saved_model else None
     sources = model.files if model else []
     check_outputs([request.record], [path, *sources, *sample_files(request.inputs.values())])
     with located(model=str(path)):

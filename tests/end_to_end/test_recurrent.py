@@ -92,3 +92,21 @@ def test_only_the_last_element_is_carried_where_no_other_is_read(tmp_path, out):
     assert "DYNAMIC_UPDATE_SLICE" not in ops_in_loop(out)
     x = np.arange(12, dtype=np.float32).reshape(4, 3)
     assert_answers(out, [("serving_default", {"x": x}, {"y": run(tf.constant(x))["y"].numpy()})])
+
+
+@pytest.mark.tensorflow
+def test_a_long_sequence_is_collected_in_blocks(tmp_path, out):
+    import tensorflow as tf
+
+    def running_sums(x):
+        sums = tf.scan(lambda total, row: 0.5 * total + row, x, tf.zeros(x.shape[1]))
+        return {"y": sums}
+
+    function = save(tmp_path, running_sums, tf.TensorSpec([None, 32], name="x"))
+    assert converter.convert(tmp_path, out).ops["WHILE"] == 2
+    rng = np.random.default_rng(0)
+    inputs = [rng.normal(size=(n, 32)).astype(np.float32) for n in (1, 95, 96, 97, 192, 200, 0, 2)]
+    answers = [{"y": function(tf.constant(x))["y"].numpy()} for x in inputs]
+    assert_answers(
+        out, [("serving_default", {"x": x}, y) for x, y in zip(inputs, answers, strict=True)]
+    )

@@ -36,6 +36,10 @@ def large(b):
     return b.input(2, 8, 8, 32, dynamic=[0])
 
 
+def stack(b):
+    return b.stack([rows(b), rows(b)], 2)
+
+
 def of(make, build):
     """For graphs that use one value several times."""
     return lambda b: build(b, make(b))
@@ -687,6 +691,10 @@ fires("expand_add_n", lambda b: b.ADD_N(*(b.input(4) for _ in range(3))))
 declines("expand_add_n", lambda b: b.ADD_N(*(b.input(4, dtype=I32) for _ in range(3))))
 fires("expand_unit_clamp", lambda b: b.RELU_0_TO_1(rows(b)))
 declines("expand_unit_clamp", lambda b: b.RELU_N1_TO_1(rows(b)))
+fires("unpack_stack", lambda b: b.emit_all("UNPACK", stack(b), num=2, axis=-1))
+declines("unpack_stack", lambda b: b.emit_all("UNPACK", stack(b), num=4, axis=1))
+fires("index_stack", lambda b: b.TANH(b.index(stack(b), 2, 1)))
+declines("index_stack", lambda b: b.index(stack(b), 1, 1), lambda b: b.slice(stack(b), 2, 1, 2))
 fires("expand_log_softmax", lambda b: b.LOG_SOFTMAX(b.MUL(large(b), 90)))
 declines("expand_log_softmax", lambda b: b.LOG_SOFTMAX(rows(b)))
 fires("expand_l2_normalization", lambda b: b.L2_NORMALIZATION(large(b)))

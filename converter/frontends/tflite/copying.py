@@ -119,7 +119,8 @@ def _inferred(node: Node, inputs: list[Value | None]) -> list[Type] | None:
     stated = [Value(_fresh(value.type)) for value in node.outputs]
     try:
         inferred = SPECS[node.op].output_types(Node(node.op, inputs, stated, node.options))
-        return [x.type.with_shape(type.dims) for x, type in zip(stated, inferred, strict=True)]
+        pairs = zip((value.type for value in stated), inferred, strict=True)
+        return [old if new.dims is None else old.with_shape(new.dims) for old, new in pairs]
     # A spec takes for granted what the builder ensures, such as the number of operands.
     except (ConverterError, TypeError, ValueError, LookupError, ArithmeticError, AttributeError):
         return None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from converter.ir import Program
+from converter.optimize.loops.blocks import collect_in_blocks
 from converter.optimize.loops.editing import open_loops
 from converter.optimize.loops.hoisting import hoist_invariants, hoist_projections
 from converter.optimize.loops.state import drop_unused, keep_last_only, merge_counters
@@ -23,4 +24,5 @@ def optimize_loops(program: Program, options: Options, saves_memory: bool) -> No
         if not saves_memory:
             hoist_projections(loop)
         keep_last_only(loop)
-        loop.close()
+        if saves_memory or not collect_in_blocks(loop):
+            loop.close()

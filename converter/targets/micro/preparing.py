@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from converter.errors import ConverterError, listing
 from converter.ir import Program, Signature
-from converter.ir.program import DEFAULT_KEY
+from converter.ir.program import DEFAULT_KEY, RESET_KEY
 from converter.ir.types import STRING
 from converter.options import Options
 from converter.targets.micro.kernels import NAME
@@ -14,16 +14,17 @@ from converter.targets.real_parts import avoid_complex_numbers
 
 def prepare(program: Program, options: Options) -> None:
     """The runtime has no int64, and crashes on a file with a graph that it would never run."""
-    keys = [signature.key for signature in program.signatures]
+    # The interpreter's own Reset() does what that signature would.
+    keys = [x.key for x in program.signatures if not (options.state and x.key == RESET_KEY)]
     if len(keys) > 1:
         if options.signature or options.exported_name or DEFAULT_KEY not in keys:
             raise ConverterError(
                 f"{NAME} runs one signature, but there are {listing(keys)}",
                 "Pick one with --signature.",
             )
-        kept = program.signatures[keys.index(DEFAULT_KEY)]
-        _keep_only(program, kept)
-        program.warn(f"{NAME} runs one signature, so of {listing(keys)} the file has {kept.key}.")
+        held = f"of {listing(keys)} the file has {DEFAULT_KEY}"
+        program.warn(f"{NAME} runs one signature, so {held}.")
+    _keep_only(program, program.signatures[keys.index(DEFAULT_KEY) if len(keys) > 1 else 0])
     _refuse_strings(program)
     avoid_complex_numbers(program)
     if narrow_integers(program):

@@ -9,12 +9,12 @@ import numpy as np
 from converter import limits
 from converter.errors import ConverterError
 from converter.frontends.tensorflow.lowering.edges import Failure, Refused, Table, Variable
-from converter.ir import Array, Constant, Graph, Program, Type, Value
-from converter.ir.types import F32, I32, I64, RESOURCE, STRING
+from converter.ir import Array, Constant, Program, Type, Value
+from converter.ir.types import I64, RESOURCE, STRING
+from converter.rewrite import variables
 from converter.rewrite.builder import Builder
 from converter.rewrite.control import initializer
 
-_HANDLE = Type(RESOURCE, ())
 # Tables and variables share one range of ids in LiteRT, which numbers the variables from zero.
 _FIRST_TABLE_ID = 2**24
 
@@ -34,19 +34,19 @@ class State:
         self.has_text = False
         # The sources of the steps that must not, since their strings are needed as such.
         self.string_steps: set[str] = set()
-        self._handles: dict[Variable, dict[Graph, Value]] = {}
+        self._live: dict[Variable, None] = {}
         self._vocabularies: dict[Table, Array] = {}
 
     def start_over(self) -> None:
         self.is_stale = False
-        self._handles.clear()
+        self._live.clear()
         self._vocabularies.clear()
 
     def read(self, b: Builder, variable: Variable) -> Value:
         if isinstance(variable.initial, Refused):
             raise variable.initial
         if variable.is_written:
-            return self._load(b, variable)
+            return self._held(variable).read(b)
         if variable.initial is None:
             error = ConverterError(
                 "neither the checkpoint nor the init op gives this variable a value",
@@ -68,7 +68,7 @@ class State:
             if not is_unchanged:
                 variable.is_written = self.is_stale = True
         else:
-            self._store(b, variable, value)
+            self._held(variable).write(b, value)
 
     def spoil(self, resources: Iterable[Variable | Table], refusal: Refused) -> None:
         """An initializer that cannot be lowered matters only to those who use its resource."""
@@ -88,13 +88,13 @@ class State:
 
     def initialize(self, program: Program) -> None:
         """Give first contents to the variables and tables that the program uses."""
-        if not (self._handles or self._vocabularies):
+        if not (self._live or self._vocabularies):
             return
         b = initializer(program)
-        for variable in list(self._handles):
+        for variable in list(self._live):
             if variable.initial and not isinstance(variable.initial, Refused):
                 b.source = variable.name
-                self._store(b, variable, b.const(variable.initial))
+                self._held(variable).write(b, b.const(variable.initial))
         for table, keys in self._vocabularies.items():
             b.source = table.name
             positions = np.arange(len(keys), dtype=I64)
@@ -106,41 +106,12 @@ class State:
                 out=[],
             )
 
-    def _load(self, b: Builder, variable: Variable) -> Value:
-        declared, handle = variable.declared, self._open(b, variable)
-        if declared.is_static:
-            return b.READ_VARIABLE(handle, out=declared)
-        # LiteRT gives the result the variable's present size only if the file states no rank.
-        is_bits = _is_held_as_bits(declared)
-        value = b.READ_VARIABLE(handle, out=Type(I32 if is_bits else declared.dtype, None))
-        value = b.RESHAPE(value, b.shape(value), out=Type.declared(value.dtype, declared.sizes))
-        return b.cast(b.bitcast(value, F32), declared.dtype) if is_bits else value
-
-    def _store(self, b: Builder, variable: Variable, value: Value) -> None:
-        declared = variable.declared
-        if not declared.admits(value.type):
-            raise ConverterError(f"it assigns {value.type} to a {declared} variable")
-        if declared.is_static:
-            # Reads count on this shape, so a value of another size must fail here.
-            value = b.reshape(value, declared.sizes or ())
-        elif _is_held_as_bits(declared):
-            value = b.bitcast(b.cast(value, F32), I32)
-        b.emit_all("ASSIGN_VARIABLE", self._open(b, variable), value, out=[])
-
-    def _open(self, b: Builder, variable: Variable) -> Value:
-        """Once in a graph: XNNPACK reorders the reads and writes of two handles to one variable."""
-        handles = self._handles.setdefault(variable, {})
-        if b.graph not in handles:
-            handles[b.graph] = b.VAR_HANDLE(container="", shared_name=variable.name, out=_HANDLE)
-        return handles[b.graph]
+    def _held(self, variable: Variable) -> variables.Variable:
+        self._live[variable] = None
+        return variables.Variable(variable.name, variable.declared)
 
     def _open_table(self, b: Builder, table: Table) -> Value:
         number = _FIRST_TABLE_ID + list(self._vocabularies).index(table)
         return b.HASHTABLE(
             table_id=number, key_dtype=STRING, value_dtype=I64, out=Type(RESOURCE, (1,))
         )
-
-
-def _is_held_as_bits(declared: Type) -> bool:
-    """XNNPACK takes over variables of floats, and corrupts memory if their size changes."""
-    return declared.dtype.kind == "f" and not declared.is_static
