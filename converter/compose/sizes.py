@@ -65,6 +65,13 @@ def as_sizes(b: Builder, sizes: Value) -> list[Size]:
     return [as_size(b, b.index(flat, 0, position)) for position in range(length(sizes))]
 
 
+def size_of(b: Builder, shape: Value) -> Size:
+    """The number of elements in a tensor of this shape."""
+    if shape.type.is_static:
+        return b.product(as_sizes(b, shape))
+    return b.REDUCE_PROD(b.vector(shape), [0])
+
+
 def element_count(b: Builder, x: Value) -> Size:
     if x.type.dims is None:
         return b.REDUCE_PROD(b.shape(x), [0])

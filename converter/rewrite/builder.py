@@ -36,6 +36,8 @@ class Builder(Emitter):
         return self.SHAPE(x, out_type=I32)
 
     def dim(self, x: Value, axis: int) -> Size:
+        if x.type.dims is None:
+            return self.index(self.shape(x), 0, axis)
         axis = normalize_axis(axis, x.rank)
         size = x.shape[axis]
         return self.index(self.shape(x), 0, axis) if isinstance(size, Sym) else size

@@ -12,9 +12,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from converter.compose import philox
-from converter.compose.elementwise import is_finite
-from converter.compose.sizes import as_size, as_sizes
-from converter.compose.sorting import bisect
+from converter.compose.sizes import as_size, size_of
 from converter.ir import Node, Program, Type, Value
 from converter.ir.types import F32, I64, RESOURCE
 from converter.ops.state import DRAW_COUNTER
@@ -91,22 +89,17 @@ def _next_words(b: Builder, node: Node, count: Size) -> philox.Words:
 def _floats(distribution: Callable[..., Value]) -> Callable[[Builder, Node], Value]:
     def draw(b: Builder, node: Node) -> Value:
         shape = node.operands[0]
-        count = b.product(as_sizes(b, shape)) if shape.type.is_static else b.REDUCE_PROD(shape, [0])
+        count = size_of(b, shape)
         return b.reshape(distribution(b, _next_words(b, node, count), count, F32), shape)
 
     return draw
 
 
 def _classes(b: Builder, node: Node) -> Value:
-    """Where uniform draws fall among the running totals of the classes' weights."""
-    logits, samples = node.operands
-    sizes = [b.dim(logits, 0), as_size(b, samples)]
-    count = b.product(sizes)
-    fractions = b.reshape(philox.uniform(b, _next_words(b, node, count), count, F32), sizes)
-    logits = b.where(is_finite(b, logits), logits, -np.inf)
-    totals = b.CUMSUM(b.EXP(b.SUB(logits, b.REDUCE_MAX(logits, [1], keep_dims=True))), 1)
-    marks = b.MUL(fractions, b.slice(totals, 1, -1, None))
-    return b.cast(bisect(b, totals, marks, past_equals=True), node.out.dtype)
+    logits, count = node.operands[0], as_size(b, node.operands[1])
+    # TensorFlow reserves two numbers for each sample, and rounds a row's samples up to fours.
+    reserved = b.product([b.dim(logits, 0), b.FLOOR_DIV(b.ADD(count, 3), 4), 8])
+    return b.cast(philox.classes(b, _next_words(b, node, reserved), logits, count), node.out.dtype)
 
 
 _DRAWS = {

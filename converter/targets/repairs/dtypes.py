@@ -8,7 +8,22 @@ from collections.abc import Callable
 import numpy as np
 
 from converter.ir import DType, Node, Value
-from converter.ir.types import BOOL, F16, F32, I8, I16, I32, I64, STRING, U8, U32, U64
+from converter.ir.types import (
+    BOOL,
+    C64,
+    C128,
+    F16,
+    F32,
+    F64,
+    I8,
+    I16,
+    I32,
+    I64,
+    STRING,
+    U8,
+    U32,
+    U64,
+)
 from converter.ops import SPECS, Trait, is_op
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import Rewrite
@@ -122,6 +137,8 @@ def move_strings(b: Builder, node: Node) -> Rewrite:
 def cast_indirectly(b: Builder, node: Node, kernels: Kernels) -> Rewrite:
     """A cast from or to a type that the kernel lacks."""
     (x,), dtype = node.operands, node.out.dtype
+    if C128 in (x.dtype, dtype) and kernels.takes("BITCAST", C128):
+        return _cast_by_parts(b, x, dtype)
     if dtype == BOOL and x.dtype in (F32, I32, U64):
         return b.NOT_EQUAL(x, 0)
     if x.dtype == BOOL and dtype != U64:
@@ -135,6 +152,15 @@ def cast_indirectly(b: Builder, node: Node, kernels: Kernels) -> Rewrite:
         return b.cast(signed, dtype)
     size = b.cast(signed, F32)
     return b.cast(b.where(b.LESS(signed, 0), b.ADD(size, 2.0**64), size), dtype)
+
+
+def _cast_by_parts(b: Builder, x: Value, dtype: DType) -> Value:
+    """From or to complex128, by way of complex64."""
+    if x.dtype == C128:
+        x = b.bitcast(b.cast(b.bitcast(x, F64), F32), C64)
+    if dtype != C128:
+        return b.cast(x, dtype)
+    return b.bitcast(b.cast(b.bitcast(b.cast(x, C64), F32), F64), C128)
 
 
 def _to_uint64_bits(b: Builder, x: Value) -> Value:

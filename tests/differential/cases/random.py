@@ -134,7 +134,7 @@ def seeded_steps(d, name):
 def seeded_branch(d):
     """LiteRT prepares a branch on each call. These are TensorFlow's very numbers."""
     d.calls, is_taken = 3, d.tensor(True, constant=False)
-    draws = _SEEDED["uniform"], _SEEDED["normal"]
+    draws = (_SEEDED[name] for name in ("uniform", "normal", "classes"))
     return [tf.cond(is_taken, draw, lambda: tf.zeros([3])) for draw in draws]
 
 
@@ -143,3 +143,15 @@ def seeded_classes_of_any_batch(d):
     logits = d.floats([2, 4], special=[-np.inf], constant=False, dynamic=True)
     drawn = tf.random.categorical(tf.pad(logits, [(0, 0), (1, 0)]), COUNT, seed=3)
     return _distribution(d, drawn[-1], [0.0, 1, 2, 3, 4])
+
+
+@case
+def stateless_truncated_normal(d):
+    shape = d.parameter(d.shape((0, 3), high=9))
+    return [call(f"StatelessTruncatedNormal{form}", shape, *key) for form, key in _keys(d)]
+
+
+@case
+def stateless_classes(d):
+    logits, seed = d.floats([1, 9], special=[-np.inf]), d.ints([2], dynamic=False)
+    return tf.random.stateless_categorical(tf.pad(logits, [(0, 0), (0, 1)]), d.parameter(50), seed)

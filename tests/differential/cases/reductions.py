@@ -174,3 +174,16 @@ def histogram(d):
     return raw.HistogramFixedWidth(
         values=d.values(d.shape((1, 3)), dtype), value_range=bounds, nbins=count
     )
+
+
+@cases("SparseSegmentSumGradV2 SparseSegmentMeanGradV2 SparseSegmentSqrtNGradV2")
+def gradient_of_used_rows(d, op):
+    indices = d.ints([5], 0, 6, d.dtype("int32 int64"))
+    return list(call(op, d.floats([3, 2]), indices, d.tensor([0, 0, 1, 2, 2], "int32"), 7))
+
+
+@case
+def distinct_slices(d):
+    shape = d.shape((2, 3), high=5)
+    x = tf.cast(d.ints(shape, 0, 1), d.dtype("float32 int64"))
+    return list(call("UniqueWithCountsV2", x, [d.axis(len(shape))]))

@@ -166,6 +166,14 @@ def static_table(d):
 
 
 @case
+def table_that_the_signature_fills(d):
+    pairs = tf.lookup.KeyValueTensorInitializer(column(d, "int64", 3), column(d, "string", 3))
+    table = tf.lookup.StaticHashTable(pairs, "none")
+    with tf.control_dependencies([tf.compat.v1.tables_initializer()]):
+        return table.lookup(d.tensor(lambda: column(d, "int64", 9)))
+
+
+@case
 def tables_between_variables(d):
     """Tables and variables share their ids on LiteRT."""
     words, totals = d.tensor(lambda: column(d, "string", 4), constant=False), []

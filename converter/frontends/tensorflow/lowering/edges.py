@@ -55,6 +55,7 @@ class Table:
     key_dtype: DType
     value_dtype: DType
     value_shape: tuple[int, ...]
+    is_mutable: bool = False
     # The keys that only mark a bucket as unused.
     vacant_keys: list[int | bytes] = field(default_factory=list)
     # Yields the keys and the values. A vocabulary file is read only if a signature needs it.

@@ -16,6 +16,7 @@ from converter.frontends.tensorflow.lowering.edges import (
     TensorList,
     Variable,
 )
+from converter.frontends.tensorflow.lowering.implied_shapes import with_implied_shapes
 from converter.frontends.tensorflow.lowering.registry import (
     ON_LISTS,
     Lowering,
@@ -149,7 +150,7 @@ class Scope(Builder):
                 step.node.check_inputs()
             check_attributes(lowering, step.node)
             named = keywords(lowering.function, step.node, bodies=step.bodies)
-            result = lowering.function(self, *inputs, **named)
+            result = lowering.function(self, *with_implied_shapes(self, step.op, inputs), **named)
             is_single = isinstance(result, Value | TensorList | Variable | Table)
             outputs: list[Edge] = [result] if is_single else list(result or ())
             self._refine(step, lowering, outputs)

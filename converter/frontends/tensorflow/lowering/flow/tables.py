@@ -33,10 +33,11 @@ def create(b: Scope, *, key_dtype: DType, value_dtype: DType, node: TfNode) -> T
     name = node.attrs.get("shared_name") or path
     if name not in known:
         known[name] = Table(b.source, key_dtype, value_dtype, node.attrs.get("value_shape") or ())
+        known[name].is_mutable = node.op.startswith("Mutable")
         # A model that was loaded and saved again makes its tables in a call.
         if restored := model.table(path) or model.table(path.partition("/")[0]):
             known[name].contents = lambda: (restored[0].load(), restored[1].load())
-        elif node.op.startswith("Mutable"):
+        elif known[name].is_mutable:
             known[name].contents = lambda: (np.empty(0, key_dtype), np.empty(0, value_dtype))
     return known[name]
 
@@ -64,7 +65,8 @@ def create_dense(
 
 
 def _fill(b: Scope, table: Table, contents: Callable[[], tuple[Array, Array]]) -> None:
-    if not b.state.is_initializing:
+    # TensorFlow fills any other table only once too, and fails if the contents would differ.
+    if table.is_mutable and not b.state.is_initializing:
         raise ConverterError(
             "it changes a table while the model runs, and TFLite's tables are filled only once",
             "Export a signature that only reads the table, and choose it with --signature.",
@@ -74,7 +76,7 @@ def _fill(b: Scope, table: Table, contents: Callable[[], tuple[Array, Array]]) -
 
 @lowers(
     *("LookupTableImportV2", "LookupTableImport", "InitializeTableV2", "InitializeTable"),
-    limits="Only in the init op, from constants.",
+    limits="From constants. A mutable table only in the init op.",
     writes=True,
 )
 def fill(b: Scope, table: Table, keys: Value, values: Value) -> None:
@@ -84,7 +86,7 @@ def fill(b: Scope, table: Table, keys: Value, values: Value) -> None:
 @lowers(
     "InitializeTableFromTextFileV2",
     "InitializeTableFromTextFile",
-    limits="Only in the init op, from a file among the model's assets.",
+    limits="From a file among the model's assets.",
     writes=True,
 )
 def fill_from_file(

@@ -56,7 +56,7 @@ _NAN_LIMIT = "Where one operand is NaN, LiteRT may return the other."
 lowers_to("MAXIMUM", "Maximum", limits=_NAN_LIMIT)
 lowers_to("MINIMUM", "Minimum", limits=_NAN_LIMIT)
 lowers("ClipByValue", limits=_NAN_LIMIT)(clip)
-lowers_to("RSQRT", "Rsqrt", limits="Of 0, XNNPACK gives NaN rather than infinity.")
+lowers_to("RSQRT", "Rsqrt")
 lowers_to("DIV", "Div", "RealDiv")
 lowers("FloorDiv")(floor_div)
 lowers("TruncateDiv")(truncate_div)

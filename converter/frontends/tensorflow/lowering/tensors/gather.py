@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from converter.compose.axes import in_three_axes, with_middle_as
 from converter.compose.indexing import (
     ROW_UPDATES,
     RowUpdate,
@@ -29,8 +30,11 @@ lowers("InvertPermutation")(invert_permutation)
 lowers("UnravelIndex")(unravel_index)
 
 
-@lowers("GatherV2", limits="The axis must be constant.")
+@lowers("GatherV2", limits="With `batch_dims`, the axis must be constant.")
 def gather_v2(b: Builder, x: Value, indices: Value, axis: Value, *, batch_dims: int) -> Value:
+    if not (axis.constant or batch_dims):
+        taken = gather(b, in_three_axes(b, x, axis), flatten(b, indices), 1)
+        return with_middle_as(b, taken, b.shape(indices), x, axis, x.rank + indices.rank - 1)
     return gather(b, x, indices, axis.ints("the axis")[0], batch_dims)
 
 

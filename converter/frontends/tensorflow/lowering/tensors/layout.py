@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from converter.compose.axes import are_listed
 from converter.compose.layout import batch_to_space, flatten, space_to_batch
 from converter.compose.sizes import as_pairs, as_size
 from converter.errors import ConverterError
@@ -44,22 +45,31 @@ def mirror_pad_grad(b: Builder, dy: Value, paddings: Value, *, mode: str) -> Val
     return dy
 
 
-@lowers("Reverse", "ReverseV2", limits="The axes must be constant.")
+@lowers("Reverse", "ReverseV2")
 def reverse(b: Builder, x: Value, axes: Value) -> Value:
+    if not axes.constant:
+        flips = axes if axes.dtype == BOOL else b.REDUCE_ANY(are_listed(b, axes, x.rank), [1])
+        for axis, size in enumerate(b.dims(x)):
+            backwards = b.SUB(b.SUB(size, 1), forwards := b.iota(size))
+            x = b.GATHER(x, b.where(b.index(flips, 0, axis), backwards, forwards), axis=axis)
+        return x
     if axes.dtype == BOOL:
-        axes = b.const(axes.array("the list of axes").nonzero()[0])
-    listed = sorted(normalize_axis(axis, x.rank) for axis in axes.ints("the list of axes"))
+        axes = b.const(axes.array().nonzero()[0])
+    listed = sorted(normalize_axis(axis, x.rank) for axis in axes.ints())
     return b.REVERSE_V2(x, listed) if listed else x
 
 
 lowers_to("REVERSE_SEQUENCE", "ReverseSequence", seq_dim="seq_dim", batch_dim="batch_dim")
 
 
-@lowers("Roll", limits="The axes must be constant.")
+@lowers("Roll")
 def roll(b: Builder, x: Value, shifts: Value, axes: Value) -> Value:
     # TensorFlow too keeps only the low half of an int64 shift.
     shifts = b.cast(flatten(b, shifts), I32)
-    for at, axis in enumerate(axes.ints("the list of axes")):
+    if not axes.constant:
+        periods = b.expand(b.MAXIMUM(b.shape(x), 1), 1)
+        shifts = b.SUM(b.where(are_listed(b, axes, x.rank), b.FLOOR_MOD(shifts, periods), 0), [1])
+    for at, axis in enumerate(axes.ints() if axes.constant else range(x.rank)):
         axis = normalize_axis(axis, x.rank)
         size = b.dim(x, axis)
         period = b.MAXIMUM(size, 1)

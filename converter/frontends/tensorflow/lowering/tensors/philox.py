@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from converter.compose import philox
 from converter.compose.layout import flatten
-from converter.compose.sizes import as_sizes
+from converter.compose.sizes import as_size, size_of
 from converter.errors import ConverterError
 from converter.frontends.tensorflow.format import TfNode
 from converter.frontends.tensorflow.lowering.edges import Edge, Variable
@@ -14,7 +14,7 @@ from converter.frontends.tensorflow.lowering.registry import lowers
 from converter.frontends.tensorflow.lowering.scope import Scope
 from converter.ir import DType, Value
 from converter.ir.types import F16, F32, I32, I64, U32, U64
-from converter.rewrite.builder import Builder
+from converter.rewrite.builder import Builder, Size
 
 _SEEDING_KEY = [0x3EC8F720, 0x02461E29]
 # TensorFlow's numbers for algorithms. On a CPU, the automatic choice is Philox.
@@ -75,16 +75,35 @@ def _stateless(op: str, distribution: Callable[..., Value], *dtypes: DType) -> N
                 f"Draw {' or '.join(names)} numbers and cast them.",
             )
         _require_philox(alg)
-        sizes, words = as_sizes(b, shape), philox.stream(b, key, counter)
-        drawn = distribution(b, words, b.product(sizes), node.attrs["dtype"], *bounds)
-        return b.reshape(drawn, sizes)
+        shape = b.reshape(shape, [-1])
+        drawn = distribution(b, key, counter, size_of(b, shape), node.attrs["dtype"], *bounds)
+        return b.reshape(drawn, shape)
 
     @lowers(op, limits=limits)
     def with_seed(b: Builder, shape: Value, seed: Value, *bounds: Value, node: TfNode) -> Value:
         return with_key(b, shape, *key_counter_and_algorithm(b, seed), *bounds, node=node)
 
 
-_stateless("StatelessRandomUniform", philox.uniform, F32, F16)
-_stateless("StatelessRandomNormal", philox.normal, F32, F16)
-_stateless("StatelessRandomUniformInt", philox.uniform_int, I32, I64)
-_stateless("StatelessRandomUniformFullInt", philox.full_int, I32, I64, U32, U64)
+def _in_order(distribution: Callable[..., Value]) -> Callable[..., Value]:
+    """For one that reads the words of a single stream."""
+    return lambda b, key, counter, *rest: distribution(b, philox.stream(b, key, counter), *rest)
+
+
+def _truncated(b: Builder, key: Value, counter: Value, count: Size, dtype: DType) -> Value:
+    return b.cast(philox.truncated_normal(b, key, counter, count), dtype)
+
+
+_stateless("StatelessRandomUniform", _in_order(philox.uniform), F32, F16)
+_stateless("StatelessRandomNormal", _in_order(philox.normal), F32, F16)
+_stateless("StatelessTruncatedNormal", _truncated, F32, F16)
+_stateless("StatelessRandomUniformInt", _in_order(philox.uniform_int), I32, I64)
+_stateless("StatelessRandomUniformFullInt", _in_order(philox.full_int), I32, I64, U32, U64)
+
+
+@lowers(
+    "StatelessMultinomial",
+    limits="TensorFlow's own classes on one thread, but for a draw within rounding of a boundary.",
+)
+def classes(b: Builder, logits: Value, count: Value, seed: Value, *, output_dtype: DType) -> Value:
+    words = philox.stream(b, *key_and_counter(b, seed))
+    return b.cast(philox.classes(b, words, b.cast(logits, F32), as_size(b, count)), output_dtype)

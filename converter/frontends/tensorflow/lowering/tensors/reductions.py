@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from converter.compose.axes import in_three_axes
 from converter.compose.elementary import log_add_exp
 from converter.compose.layout import flatten
 from converter.compose.loops import running_product, scan
@@ -68,10 +69,13 @@ def cumsum(b: Builder, x: Value, axis: Value, *, exclusive: bool, reverse: bool)
     return b.CUMSUM(x, b.cast(axis, I32), exclusive=exclusive, reverse=reverse)
 
 
-@lowers("Cumprod", "CumulativeLogsumexp", limits="The axis must be constant.")
+@lowers("Cumprod", "CumulativeLogsumexp")
 def cumulative(
     b: Builder, x: Value, axis: Value, *, node: TfNode, exclusive: bool, reverse: bool
 ) -> Value:
+    rows, along = (x, axis_of(axis, x.rank)) if axis.constant else (in_three_axes(b, x, axis), 1)
     if node.op == "Cumprod":
-        return running_product(b, x, axis_of(axis, x.rank), exclusive, reverse)
-    return scan(b, x, axis_of(axis, x.rank), log_add_exp, -np.inf, exclusive, reverse)
+        totals = running_product(b, rows, along, exclusive, reverse)
+    else:
+        totals = scan(b, rows, along, log_add_exp, -np.inf, exclusive, reverse)
+    return totals if axis.constant else b.reshape(totals, b.shape(x))

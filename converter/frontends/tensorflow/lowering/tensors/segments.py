@@ -17,7 +17,7 @@ from converter.compose.segments import (
     segment_sum,
 )
 from converter.compose.sizes import as_size, saturate
-from converter.compose.sorting import bisect
+from converter.compose.sorting import bisect, distinct_rows
 from converter.frontends.tensorflow.lowering.registry import lowers
 from converter.ir import Array, DType, Value
 from converter.ir.types import F64, I32, I64
@@ -80,6 +80,15 @@ def _sparse_gradient(power: float) -> Callable[..., Value]:
     return lower
 
 
+def _gradient_of_used_rows(power: float) -> Callable[..., list[Value]]:
+    def lower(b: Builder, dy: Value, indices: Value, ids: Value, _count: Value) -> list[Value]:
+        used, places = distinct_rows(b, b.expand(indices, 1), 1)
+        rows = _sparse_gradient(power)(b, dy, places, ids, b.const(b.dim(used, 0)))
+        return [rows, b.squeeze(used, 1)]
+
+    return lower
+
+
 for _name in ("Sum", "Prod", "Max", "Min"):
     lowers(f"UnsortedSegment{_name}")(_unsorted(_builtin(_name.upper())))
 lowers("SegmentSum")(_sorted(segment_sum))
@@ -94,6 +103,7 @@ for _op, _reducer, _power in (
 ):
     lowers(_op, f"{_op}WithNumSegments", ignores="sparse_gradient")(_sparse(_reducer))
     lowers(f"{_op}Grad")(_sparse_gradient(_power))
+    lowers(f"{_op}GradV2")(_gradient_of_used_rows(_power))
 
 
 @lowers("Bincount")

@@ -110,6 +110,8 @@ def lin_space(b: Builder, start: Value, stop: Value, count: Value) -> Value:
 )
 def broadcast_gradient_args(b: Builder, first: Value, second: Value) -> list[Value]:
     """The axes over which the gradient of each operand of a binary op is summed."""
+    if not (first.type.is_static and second.type.is_static):
+        return _gradient_axes_of_any_rank(b, flatten(b, first), flatten(b, second))
     count = max(length(first), length(second))
     shapes = [pad(b, sizes, [(count - length(sizes), 0)], 1) for sizes in (first, second)]
     known = [[1] * (count - length(sizes)) + list(sizes.elements()) for sizes in (first, second)]
@@ -130,6 +132,18 @@ def broadcast_gradient_args(b: Builder, first: Value, second: Value) -> list[Val
     return [axes(0), axes(1)]
 
 
+def _gradient_axes_of_any_rank(b: Builder, *shapes: Value) -> list[Value]:
+    ranks = [b.dim(sizes, 0) for sizes in shapes]
+    # A leading axis that only one shape has is 1 in the other. -1 tells them apart.
+    first, second = (
+        pad(b, sizes, [(b.SUB(b.MAXIMUM(*ranks), rank), 0)], -1)
+        for sizes, rank in zip(shapes, ranks, strict=True)
+    )
+    differ = b.REDUCE_ANY(b.NOT_EQUAL(first, second), [0])
+    are_ones = (b.LOGICAL_AND(b.EQUAL(b.ABS(sizes), 1), differ) for sizes in (first, second))
+    return [b.cast(true_positions(b, each), first.dtype) for each in are_ones]
+
+
 def _may_stretch(size: Dim | None, other: Dim | None) -> bool:
     """Whether only the run will tell if this size is broadcast to the other."""
     return None in (size, other) or (isinstance(size, Sym) and other not in (1, size))
@@ -137,9 +151,9 @@ def _may_stretch(size: Dim | None, other: Dim | None) -> bool:
 
 @lowers("ConcatOffset")
 def concat_offset(b: Builder, axis: Value, *shapes: Value) -> list[Value]:
-    count, dtype = length(shapes[0]), shapes[0].dtype
+    count, dtype = b.dim(shapes[0], 0), shapes[0].dtype
     is_along = b.cast(b.EQUAL(b.iota(count), b.FLOOR_MOD(axis, count)), dtype)
-    offsets = [b.const([0] * count, dtype)]
+    offsets = [b.fill([count], 0, dtype)]
     for sizes in shapes[:-1]:
         offsets.append(b.ADD(offsets[-1], b.MUL(sizes, is_along)))
     return offsets

@@ -2,6 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
+import numpy as np
+
+from converter.compose.axes import in_three_axes, with_middle_as
 from converter.compose.elementwise import clip
 from converter.compose.indexing import overwrite_rows
 from converter.compose.layout import flatten
@@ -22,8 +27,20 @@ def _with_new_axes(b: Builder, x: Value, new_axes: list[int]) -> Value:
     return x
 
 
+def _for_every_axis(b: Builder, rank: int, bounds: Sequence[Value]) -> tuple[Value, ...]:
+    """Starts, stops and steps of any length, with those that take the remaining axes whole."""
+    rests = (np.full(rank, whole, I32) for whole in (0, np.iinfo(I32).max, 1))
+    longer = (
+        b.concat([saturate(b, flatten(b, given)), b.const(rest)], 0)
+        for given, rest in zip(bounds, rests, strict=True)
+    )
+    return tuple(b.reshape(b.slice(each, 0, 0, rank), [rank]) for each in longer)
+
+
 @lowers("StridedSlice", ignores=_MASKS)
 def strided_slice(b: Builder, x: Value, *bounds: Value, node: TfNode) -> Value:
+    if not (bounds[0].type.is_static or any(node.attrs[mask] for mask in MASKS)):
+        bounds = _for_every_axis(b, x.rank, bounds)
     # Without an ellipsis, a subscript means the same whatever axes follow those that it names.
     is_open = x.type.dims is None and not node.attrs["ellipsis_mask"]
     rank = length(bounds[0]) - node.attrs["new_axis_mask"].bit_count() if is_open else x.rank
@@ -92,10 +109,14 @@ def xla_dynamic_update_slice(b: Builder, x: Value, update: Value, begin: Value) 
     return b.DYNAMIC_UPDATE_SLICE(x, update, saturate(b, begin))
 
 
-@lowers("Concat", "ConcatV2", limits="The axis must be constant.")
+@lowers("Concat", "ConcatV2")
 def concat(b: Builder, *operands: Value, node: TfNode) -> Value:
     axis, *parts = operands if node.op == "Concat" else (operands[-1], *operands[:-1])
-    along = axis.ints("the axis")[0]
+    if not axis.constant:
+        joined = b.concat([in_three_axes(b, part, axis) for part in parts], 1)
+        size = b.vector([b.dim(joined, 1)])
+        return with_middle_as(b, joined, size, parts[0], axis, parts[0].rank)
+    along = axis.ints()[0]
     if any(part.type.dims is None for part in parts):
         return b.CONCATENATION(*parts, axis=along)
     return b.concat(parts, along)

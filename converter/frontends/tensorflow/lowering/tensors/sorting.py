@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from converter.compose.elementwise import is_finite, is_within
 from converter.compose.indexing import extent, true_positions
+from converter.compose.layout import flatten
+from converter.compose.loops import repeat
 from converter.compose.segments import segment_sizes
-from converter.compose.sizes import saturate
+from converter.compose.sizes import axis_of, saturate
 from converter.compose.sorting import bisect
-from converter.errors import ConverterError
 from converter.frontends.tensorflow.format import TfNode
 from converter.frontends.tensorflow.lowering.registry import lowers
 from converter.ir import DType, Value
-from converter.ir.types import I32
+from converter.ir.types import I32, I64
 from converter.rewrite.builder import Builder
 
 
@@ -64,18 +65,34 @@ def bucketize(b: Builder, x: Value, *, boundaries: list[float]) -> Value:
 
 def _distinct(b: Builder, x: Value) -> list[Value]:
     """The distinct elements in order of appearance, and each element's int32 place among them."""
-    if x.rank != 1:
-        raise ConverterError(
-            f"it looks for distinct slices of a tensor of rank {x.rank}, not a vector's elements",
-            "Give each slice one integer key in the model, and take the distinct keys.",
-        )
+    x = x if x.type.dims else flatten(b, x)
     return b.emit_all("UNIQUE", x, idx_out_type=I32)
 
 
-@lowers("Unique", "UniqueV2", "UniqueWithCounts", "UniqueWithCountsV2", limits="Only of vectors.")
-def unique(b: Builder, x: Value, *_axis: Value, node: TfNode, out_idx: DType) -> list[Value]:
-    values, places = _distinct(b, x)
-    counts = [segment_sizes(b, places, b.dim(values, 0))] if "Counts" in node.op else []
+def _distinct_slices(b: Builder, x: Value, axis: int) -> list[Value]:
+    """Slices are equal where they fall into the same group by each of their elements in turn."""
+    slices = b.move_axis(x, axis, 0)
+    count, *sizes = b.dims(slices)
+    columns = b.reshape(slices, [count, b.product(sizes)])
+
+    def split_groups(b: Builder, column: Value, places: Value) -> list[Value]:
+        own = b.cast(_distinct(b, b.GATHER(columns, column, axis=1))[1], I64)
+        pairs = b.ADD(b.MUL(b.cast(places, I64), 2**31), own)
+        return [_distinct(b, pairs)[1]]
+
+    (places,) = repeat(b, b.dim(columns, 1), split_groups, [b.fill([count], 0, I32)])
+    firsts = b.UNSORTED_SEGMENT_MIN(b.iota(count), places, extent(b, places))
+    return [b.GATHER(x, firsts, axis=axis), places]
+
+
+@lowers(
+    *("Unique", "UniqueV2", "UniqueWithCounts", "UniqueWithCountsV2"),
+    limits="The axis must be constant.",
+)
+def unique(b: Builder, x: Value, *axes: Value, node: TfNode, out_idx: DType) -> list[Value]:
+    axis = axis_of(axes[0], x.rank) if axes and x.rank > 1 else None
+    values, places = _distinct(b, x) if axis is None else _distinct_slices(b, x, axis)
+    counts = [segment_sizes(b, places, b.dim(values, axis or 0))] if "Counts" in node.op else []
     return [values, *(b.cast(each, out_idx) for each in (places, *counts))]
 
 
