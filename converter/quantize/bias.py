@@ -13,8 +13,8 @@ from converter.quantize.encodings import Encoding
 from converter.quantize.weights import LayerOperands, symmetric
 from converter.runtime.quantized.affine import quantize
 
-# Half of what int32 holds, which leaves the other half for the sum of products.
-LARGEST_BIAS = 2**30
+# Half of what int32 holds is for the sum of products, and a little for correcting the bias.
+_LARGEST_BIAS = 2**30 - 2**26
 # A mean over fewer rows says more about the samples than about the data.
 _FEWEST_ROWS = 32
 
@@ -28,7 +28,7 @@ def stored_bias(layer: LayerOperands) -> Array:
 
 def least_weight_scales(bias: Array, x: Encoding) -> Array:
     """With finer weights, as a near-dead channel's would be, the bias would overflow."""
-    return np.asarray(np.abs(bias) / (x.scale * LARGEST_BIAS))
+    return np.asarray(np.abs(bias) / (x.scale * _LARGEST_BIAS))
 
 
 def input_means(node: Node, seen: Mapping[Value, ChannelStatistics]) -> Array | None:

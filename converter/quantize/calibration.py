@@ -45,6 +45,7 @@ class Need(enum.IntEnum):
 
 # Covariances slow a call by a third. Beside rounded activations, weights gain little from them.
 _COVARIANCE_ROWS = {Need.ANSWERS: 0, Need.WEIGHTS: 2**13, Need.RANGES: 2**11}
+_WIDEST_COVARIANCE = 2**14
 
 
 class Example(NamedTuple):
@@ -91,8 +92,9 @@ class Calibration:
         self.covariances: dict[Value, list[Covariance]] = {}
         for weights in dict.fromkeys(layer.weights for layer in layers if layer.weights.constant):
             inputs = frozenset(inputs_of(weights))
-            if inputs and inputs not in self._covariances:
-                self._covariances[inputs] = Covariance((weights.type.sizes or ())[-1], most_rows)
+            width = (weights.type.sizes or ())[-1]
+            if inputs and inputs not in self._covariances and 0 < width <= _WIDEST_COVARIANCE:
+                self._covariances[inputs] = Covariance(width, most_rows)
                 for x in inputs:
                     self.covariances.setdefault(x, []).append(self._covariances[inputs])
 

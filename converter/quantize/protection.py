@@ -14,6 +14,7 @@ from converter.ir import Node, Program
 from converter.ops import SPECS
 from converter.progress import Advance
 from converter.quantize.calibration import Example
+from converter.quantize.integer_planning import needs_integers
 from converter.quantize.measuring import layer_errors, trial_accuracy
 from converter.quantize.modes import (
     DYNAMIC,
@@ -29,11 +30,12 @@ from converter.quantize.products import is_product
 from converter.quantize.recipe import Override, Recipe, layer_of
 from converter.quantize.rewriting import Plan
 from converter.quantize.tolerance import EXACT_DB
+from converter.quantize.trained import has_trained_ranges
 from converter.quantize.weight_forms import is_table
 from converter.quantize.weights import stored_weights
 
 # Below this, an int8 model is tried with float ops around its layers, and they must gain this.
-FAIR_DB = 15
+_FAIR_DB = 15
 _LEAST_GAIN_DB = 3
 # A few calls settle a figure that is this far from the one that matters.
 _FEW_CALLS, _CLEAR_DB = 3, 8
@@ -66,7 +68,7 @@ def without_samples(program: Program, recipe: Recipe) -> Recipe:
 
 
 def with_samples(planner: Planner, recipe: Recipe, advance: Advance) -> Protected:
-    if recipe.mode == INT8 and not planner.needs_integers:
+    if recipe.mode == INT8 and not needs_integers(planner.target, planner.options):
         return _around_outliers(planner, recipe, advance)
     if recipe.mode == WEIGHTS_INT4:
         return _with_fragile_tensors_wider(planner, recipe, advance)
@@ -75,7 +77,9 @@ def with_samples(planner: Planner, recipe: Recipe, advance: Advance) -> Protecte
 
 def int16_advice(planner: Planner, recipe: Recipe, sqnr: float) -> str | None:
     """For a file that must stay in integers, and is poor in 8 bits."""
-    if not (recipe.mode == INT8 and planner.needs_integers and sqnr < FAIR_DB):
+    if not (
+        recipe.mode == INT8 and needs_integers(planner.target, planner.options) and sqnr < _FAIR_DB
+    ):
         return None
     if INT16X8 not in planner.target.modes:
         return None
@@ -115,18 +119,18 @@ def _measured(planner: Planner, plan: Plan, threshold: float) -> float:
 
 
 def _around_outliers(planner: Planner, recipe: Recipe, advance: Advance) -> Protected:
-    if not any(map(is_product, planner.program.nodes)):
+    if has_trained_ranges(planner.program) or not any(map(is_product, planner.program.nodes)):
         return Protected(recipe)
-    plain = _measured(planner, planner.plan(recipe, advance), FAIR_DB)
-    if plain >= FAIR_DB:
+    plain = _measured(planner, planner.plan(recipe, advance), _FAIR_DB)
+    if plain >= _FAIR_DB:
         return Protected(recipe)
     overrides = [Override(INT8_PRODUCTS, reason=_WIDE), *_attention(planner.program)]
     wider = recipe.preceded(*overrides)
     plan, needed = planner.plan(wider, advance), plain + _LEAST_GAIN_DB
-    if _measured(planner, plan, needed) < needed:
-        return Protected(recipe)
     integer = (node for node, treatment in plan.treatments.items() if treatment.scales)
     share = _cost(integer) / max(_cost(planner.program.nodes), 1)
+    if not share or _measured(planner, plan, needed) < needed:
+        return Protected(recipe)
     return Protected(
         wider,
         f"plain int8 gave {plain:.1f} dB, so only the matrix products are int8 ({share:.0%} of the "

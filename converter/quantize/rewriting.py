@@ -19,6 +19,7 @@ from converter.quantize.treatments import ChannelMap, Treatment
 from converter.quantize.weight_forms import is_lookup
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import ACTIVATION
+from converter.targets import Target
 
 
 class Plan(NamedTuple):
@@ -51,6 +52,15 @@ def alone(program: Program, node: Node, treatment: Treatment) -> Iterator[Graph]
         yield graph
     finally:
         graph.discard()
+
+
+def refusal(program: Program, target: Target, node: Node, treatment: Treatment) -> str | None:
+    """Why the target would not take what the treatment makes of the node."""
+    if not target.refusals:
+        return None
+    with alone(program, node, treatment) as graph:
+        causes = (refuse(each) for each in graph.nodes for refuse in target.refusals)
+        return next(filter(None, causes), None)
 
 
 class _Rewriter:

@@ -9,7 +9,7 @@ import numpy as np
 
 from converter.ir import Array, Constant, Node, Quantization, Value
 from converter.ir.types import F32, I8
-from converter.quantize import weights
+from converter.quantize import overflow, weights
 from converter.quantize.balancing import Balance, InputRounding, NoiseModel, best_balance
 from converter.quantize.bias import input_means
 from converter.quantize.calibration import Calibration
@@ -48,6 +48,9 @@ class Rounder:
         """Whether the node is a layer with stored weights, whose input some sample reached."""
         layer = LayerOperands.of(node)
         if not (layer and layer.weights.constant and layer.weights.constant.size):
+            return False
+        if overflow.is_deep(overflow.term_count(node)):
+            # Its sum is only shown to fit for weights that are rounded to the nearest step.
             return False
         return any(
             self._means(each) is not None for each in weights.layers_of(layer.weights)

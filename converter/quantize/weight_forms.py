@@ -44,8 +44,8 @@ class WeightForms:
     """Lists the forms for a node's weights, best first, and reads each weight once for a form."""
 
     def __init__(self, calibration: Calibration, rounder: Rounder | None, per_tensor: bool) -> None:
-        self._calibration = calibration
-        self._rounder = rounder
+        self.calibration = calibration
+        self.rounder = rounder
         self._per_tensor = per_tensor
         self._known: dict[Hashable, Array] = {}
 
@@ -120,13 +120,13 @@ class WeightForms:
 
     def _on_grid(self, node: Node, mode: str, grid: Grid, *, is_hybrid: bool = False) -> Treatment:
         treatment = Treatment(mode, is_hybrid=is_hybrid)
-        if self._rounder and self._rounder.knows(node):
+        if self.rounder and self.rounder.knows(node):
             rounding = InputRounding.BY_ROW if node.op == "FULLY_CONNECTED" else InputRounding.WHOLE
-            rounded = self._rounder.rounded(
+            rounded = self.rounder.rounded(
                 node, grid, rounding if is_hybrid else InputRounding.NONE
             )
             return treatment.with_weights(
-                node, rounded, input_means(node, self._calibration.channels)
+                node, rounded, input_means(node, self.calibration.channels)
             )
         scales = {
             position: grid.quantization(self.measured(weights.scales_for, data, grid))
