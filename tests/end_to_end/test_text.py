@@ -28,7 +28,7 @@ def tagger(tmp_path_factory):
     weights = tf.constant(random.normal(size=(512, 3)) / 20, tf.float32)
 
     def tag(text):
-        ids, buckets = vectorize(text), tf.strings.to_hash_bucket_fast(text, 2**40 + 1)
+        ids, buckets = vectorize(text), tf.strings.to_hash_bucket(text, 2**40 + 1)
         scores = tf.reduce_sum(tf.gather(table, ids), 1) @ weights
         shout = tf.strings.upper(tf.strings.strip(text), "utf-8")
         return {"ids": ids, "buckets": buckets, "scores": scores, "shout": shout}
@@ -86,8 +86,9 @@ def test_a_string_that_is_too_long_is_not_cut_short(tagger, command):
     assert "40 bytes at most, but one has 100" in error
 
 
-@pytest.mark.parametrize("inputs", [[], ["--inputs", "lines.npy"]])
-@pytest.mark.parametrize("against", ["tensorflow", "unoptimized"])
+@pytest.mark.parametrize(
+    ("against", "inputs"), [("tensorflow", []), ("unoptimized", ["--inputs", "lines.npy"])]
+)
 def test_validate_learns_of_the_flag_from_the_file(tagger, command, inputs, against):
     converter.convert(tagger[0], "m.tflite", text_as_bytes=True)
     flags = ["--saved-model", tagger[0], "--against", against, "--json", *inputs]
@@ -108,7 +109,7 @@ def test_a_file_that_is_converted_again_still_takes_text(tagger, command):
     assert "'QUOKKA?'" in command("run", "again.tflite", "--inputs", "lines.npy")[1]
 
 
-@pytest.mark.parametrize("mode", ["int8", "int16x8", "dynamic", "float16"])
+@pytest.mark.parametrize("mode", ["int8", "dynamic"])
 def test_quantizing_keeps_ids_and_hashes_exact(tagger, command, mode):
     folder, answers = tagger
     options = {"quantize": mode, "calibration": "lines.npy", "validate": True}

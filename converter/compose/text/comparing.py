@@ -7,14 +7,26 @@ import itertools
 
 import numpy as np
 
-from converter.compose.rows import row_sums
-from converter.compose.text.spans import Text, bytes_of, constant, picked, shortened
+from converter.compose.elementwise import clip
+from converter.compose.loops import repeat
+from converter.compose.rows import longest, row_sums
+from converter.compose.sorting import distinct_rows
+from converter.compose.text.spans import (
+    Text,
+    bytes_of,
+    constant,
+    picked,
+    shortened,
+    to_padded,
+)
 from converter.ir import Array, Value
 from converter.ir.types import I32, I64, U32
 from converter.rewrite.builder import Builder
 from converter.rewrite.control import while_loop
 
 _WEIGHTS_TO_GROUP_BY = 64
+# As many as fit an int64 together with their count.
+_BYTES_IN_A_KEY = 7
 
 
 def equal(b: Builder, x: Text, y: Text) -> Value:
@@ -107,3 +119,18 @@ def distinct(b: Builder, text: Text) -> tuple[Text, Value]:
         grouped(b, _weighted_sum(b, text, _weights(_WEIGHTS_TO_GROUP_BY, 0))),
     )
     return picked(b, text, firsts), groups
+
+
+def ranks(b: Builder, text: Text) -> Value:
+    """For each string, how many distinct ones come before it in the order of their bytes."""
+    worths = 8 * 256 ** np.arange(_BYTES_IN_A_KEY, dtype=I64)[::-1]
+
+    def refined(b: Builder, step: Value, so_far: Value) -> list[Value]:
+        offset = b.MUL(step, _BYTES_IN_A_KEY)
+        lengths = clip(b, b.SUB(text.lengths, offset), 0, _BYTES_IN_A_KEY)
+        part = to_padded(b, Text(text.data, b.ADD(text.starts, offset), lengths), _BYTES_IN_A_KEY)
+        keys = b.ADD(b.SUM(b.MUL(b.cast(part, I64), worths), [1]), b.cast(lengths, I64))
+        return [distinct_rows(b, b.stack([b.cast(so_far, I64), keys], 1), 2)[1]]
+
+    steps = b.FLOOR_DIV(b.ADD(longest(b, text.lengths), _BYTES_IN_A_KEY - 1), _BYTES_IN_A_KEY)
+    return repeat(b, steps, refined, [b.fill_like(text.lengths, 0)])[0]

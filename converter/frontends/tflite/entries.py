@@ -10,6 +10,7 @@ from converter.errors import ConverterError, listing
 from converter.frontends.source import Prototype
 from converter.ir import Graph, Port, Signature, Value
 from converter.ir.program import DEFAULT_KEY
+from converter.ir.types import STRING
 from converter.ops import SPECS, has_effect
 from converter.options import Options
 from converter.rewrite.ports import check_port_names, ordered, pinned
@@ -32,6 +33,12 @@ def entries(file: ModelFile, options: Options) -> list[Entry]:
         raise ConverterError("a flatbuffer has no exported names", "Use --signature.")
     chosen = _chosen(file, options)
     ends = [_ends(file, signature, options) for signature in chosen]
+    values = (x for sides in ends for side in sides for x in side.values())
+    if options.text_as_bytes and any(x.dtype == STRING for x in values):
+        raise ConverterError(
+            "the strings of a flatbuffer cannot be turned into bytes",
+            "Leave out --text-as-bytes, or convert the model that the file was made from.",
+        )
     check_port_names(
         options,
         {port.key for inputs, _ in ends for port in inputs},

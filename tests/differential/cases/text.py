@@ -182,6 +182,18 @@ def distinct_strings(d):
 
 
 @case
+def sets_of_strings(d):
+    rows, words = (
+        d.integer(1, 3),
+        [b"", b"a", b"a\0b", b"b", b"\xff", b"a" * 7, b"a" * 8, b"a" * 30 + b"b"],
+    )
+    x, y = (among(d, [rows, d.integer(1, 6)], words) for _ in range(2))
+    y = d.choice(y, tf.sparse.from_dense(y))
+    result = d.choice(tf.sets.intersection, tf.sets.union, tf.sets.difference)(x, y)
+    return [*_dense(result), tf.sets.size(result)]
+
+
+@case
 def moved_strings(d):
     rows, columns = d.shape(2)
     x, y = texts(d, [rows, columns]), texts(d, [rows, columns])
@@ -444,20 +456,22 @@ def cross_of_nothing(d):
     return _dense(tf.sparse.reshape(tf.sparse.cross_hashed([words, words], 7), [2, -1]))
 
 
-@case
-def counts_as_sparse(d):
+@cases("DenseCountSparseOutput RaggedCountSparseOutput SparseCountSparseOutput")
+def counts_as_sparse(d, op):
     shape = d.shape(2, high=6)
     values, weights = (
         d.ints(shape, 0, 7, d.dtype("int64 int32")),
         d.values(shape, d.dtype("float32 int64")),
     )
     lengths = d.ints(shape[:1], 0, shape[1])
-    form = d.choice(
-        lambda x: x,
-        lambda x: x[0],
-        lambda x: tf.RaggedTensor.from_tensor(x, lengths),
-        lambda x: tf.RaggedTensor.from_tensor(x, lengths).to_sparse(),
-    )
+    row = d.choice(slice(None), 0)
+
+    def form(x):
+        if op.startswith("Dense"):
+            return x[row]
+        ragged = tf.RaggedTensor.from_tensor(x, lengths)
+        return ragged if op.startswith("Ragged") else ragged.to_sparse()
+
     options = d.choice({}, {"binary_output": True}, {"weights": form(weights)})
     bounds = {"minlength": d.choice(None, 5, 12), "maxlength": d.choice(None, 5, 12)}
     return _dense(tf.sparse.bincount(form(values), axis=-1, **options, **bounds))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from converter.frontends.tensorflow.lowering.scope import Scope
 from converter.ir import Value
 from converter.ir.types import STRING
 from converter.ir.walk import reachable
@@ -10,9 +11,12 @@ from converter.ops import SPECS, Trait
 NEEDS_BYTES = "no TFLite builtin computes it on strings"
 
 
-def is_made_here(strings: Value) -> bool:
-    """Whether they are all constant, or the work of text lowerings."""
-    return all(x.constant or _is_spans(x) for x in _sources(strings))
+def can_read(b: Scope, strings: Value) -> bool:
+    """Without the flag, they must all be constant or the work of text lowerings."""
+    if b.options.text_as_bytes:
+        return True
+    is_own = all(x.constant or _is_spans(x) for x in _sources(strings))
+    return is_own and b.source not in b.state.string_steps
 
 
 def holds_spans(strings: Value) -> bool:

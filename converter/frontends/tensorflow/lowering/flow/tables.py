@@ -13,7 +13,7 @@ from converter.frontends.tensorflow.lowering.edges import Refused, Table
 from converter.frontends.tensorflow.lowering.flow.vocabulary import read_vocabulary
 from converter.frontends.tensorflow.lowering.registry import lowers
 from converter.frontends.tensorflow.lowering.scope import Scope
-from converter.frontends.tensorflow.lowering.strings import holds_spans
+from converter.frontends.tensorflow.lowering.strings import can_read, holds_spans
 from converter.ir import Array, DType, Value
 from converter.ir.types import I32, I64, STRING
 
@@ -151,7 +151,7 @@ def find(b: Scope, table: Table, queries: Value, default: Value) -> Value:
         )
     elif keys.dtype != STRING:
         positions = _search(b, keys, queries)
-    elif b.options.text_as_bytes or holds_spans(queries):
+    elif b.options.text_as_bytes or (holds_spans(queries) and can_read(b, queries)):
         from converter.frontends.tensorflow.lowering.text.hashing import position_in_vocabulary
 
         positions = position_in_vocabulary(b, keys, queries)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from converter.compose.indexing import row_numbers, true_positions, unravel_index
 from converter.compose.layout import flatten
@@ -10,9 +10,9 @@ from converter.compose.rows import coordinates, longest, splits_of
 from converter.compose.segments import segment_extreme, segment_sizes, segment_sum
 from converter.compose.sizes import as_sizes, length
 from converter.compose.sorting import distinct_rows
-from converter.errors import ConverterError
 from converter.frontends.tensorflow.format import TfNode
 from converter.frontends.tensorflow.lowering.registry import lowers
+from converter.frontends.tensorflow.lowering.scope import Scope
 from converter.ir import Value
 from converter.ir.dims import normalize_axis
 from converter.ir.types import I32, I64, STRING
@@ -80,10 +80,18 @@ def sparse_softmax(b: Builder, indices: Value, values: Value, shape: Value) -> V
     return b.DIV(powers, b.GATHER(segment_sum(b, powers, places, count), places))
 
 
+def _as_integers(b: Scope, operands: Sequence[Value]) -> tuple[list[Value], Value | None]:
+    """With numbers for any strings among them, and the string that each number stands for."""
+    if not (strings := [x for x in operands if x.dtype == STRING]):
+        return list(operands), None
+    from converter.frontends.tensorflow.lowering.text.operands import numbered
+
+    numbers, names = numbered(b, strings)
+    return [numbers.pop(0) if x.dtype == STRING else x for x in operands], names
+
+
 def _members(b: Builder, *parts: Value) -> tuple[Value, list[Size]]:
     """Rows of (set, element) from a dense tensor or a sparse one's parts, and the sets' layout."""
-    if any(part.dtype == STRING for part in parts):
-        raise ConverterError("its sets hold strings", "Look them up in a table, and use the ids.")
     if len(parts) == 1:
         *layout, width = b.dims(parts[0])
         elements = flatten(b, parts[0])
@@ -100,9 +108,9 @@ def _sets_of(b: Builder, members: Value) -> Value:
     return b.cast(b.index(members, 1, 0), I32)
 
 
-@lowers("SetSize", limits="Sets of integers.", ignores="validate_indices")
-def set_size(b: Builder, *parts: Value) -> Value:
-    members, layout = _members(b, *parts)
+@lowers("SetSize", ignores="validate_indices")
+def set_size(b: Scope, *parts: Value) -> Value:
+    members, layout = _members(b, *_as_integers(b, parts)[0])
     sets = _sets_of(b, distinct_rows(b, members, 2)[0])
     return b.reshape(segment_sizes(b, sets, b.product(layout)), layout)
 
@@ -118,20 +126,21 @@ _SET_OPERATIONS: dict[str, Callable[[Builder, Value, Value], Value]] = {
 
 @lowers(
     *("DenseToDenseSetOperation", "DenseToSparseSetOperation", "SparseToSparseSetOperation"),
-    limits="Sets of integers.",
     ignores="validate_indices",
 )
-def combine_sets(b: Builder, *operands: Value, set_operation: str, node: TfNode) -> list[Value]:
+def combine_sets(b: Scope, *operands: Value, set_operation: str, node: TfNode) -> list[Value]:
     cut = 1 if node.op.startswith("Dense") else 3
-    (first, layout), (second, _) = _members(b, *operands[:cut]), _members(b, *operands[cut:])
+    parts, names = _as_integers(b, operands)
+    (first, layout), (second, _) = _members(b, *parts[:cut]), _members(b, *parts[cut:])
     members, *places = _union(b, first, second, 2)
     is_in = (b.GREATER(segment_sizes(b, each, b.dim(members, 0)), 0) for each in places)
     members = b.GATHER(members, true_positions(b, _SET_OPERATIONS[set_operation](b, *is_in)))
     sizes = segment_sizes(b, _sets_of(b, members), b.product(layout))
     sets, ranks = coordinates(b, splits_of(b, sizes))
     leading = b.transpose(unravel_index(b, sets, b.MAXIMUM(b.vector(layout), 1)), [1, 0])
+    elements = b.index(members, 1, 1)
     return [
         b.cast(b.concat([leading, b.expand(ranks, 1)], 1), I64),
-        b.cast(b.index(members, 1, 1), node.attrs["T"]),
+        b.GATHER(names, elements) if names else b.cast(elements, node.attrs["T"]),
         b.cast(b.vector([*layout, longest(b, sizes)]), I64),
     ]
