@@ -141,6 +141,7 @@ class Node:
     def unseal(self) -> None:
         original: Node = self.options["original"]
         self.op, self.options, self.version = original.op, original.options, original.version
+        self.unsupported = original.unsupported
 
     def __repr__(self) -> str:
         return f"<{self.op} from {self.source}>"

@@ -41,7 +41,7 @@ def conform(program: Program, target: Target, options: Options) -> None:
 def finish(program: Program, target: Target) -> None:
     """The steps that wait for the quantizer, which reads trained ranges and rebuilds the graphs."""
     # From here on, quantized nodes are understood.
-    _unseal(program, lambda original: original.op in SPECS and not original.subgraphs)
+    _unseal(program, lambda x: x.op in SPECS and not (x.subgraphs or x.unsupported))
     if target.final_rules:
         apply_rules(program, target.final_rules)
     target.finish(program)

@@ -36,6 +36,12 @@ def dtype_of(code: int) -> DType:
     return np.dtype([(name, np.uint16 if name == "bfloat16" else np.uint8)])
 
 
+def code_of(dtype: DType) -> int | None:
+    """None for a type whose elements cannot even be copied."""
+    code = TYPE_CODES.get(dtype, _CODES.get(types.dtype_name(dtype)))
+    return None if code in PACKED_BITS else code
+
+
 def pack_int4(values: Array) -> Array:
     """Two values to a byte, the first in the low half."""
     flat = values.reshape(-1).view(np.uint8)

@@ -8,7 +8,7 @@ from typing import Any
 from converter._schema.tflite import ENUMS, OPTIONS, TABLES, UNIONS, option_defaults
 from converter.ir import Graph, Node, Value
 from converter.tflite.decoder import IS_NEWER, pick
-from converter.tflite.elements import TYPE_CODES, dtype_of
+from converter.tflite.elements import code_of, dtype_of
 
 # The option in which a fully quantized LSTM holds the Types of its inner results.
 INTERMEDIATES = "intermediates"
@@ -32,7 +32,7 @@ def to_fields(node: Node, graph_numbers: Mapping[Graph, int]) -> dict[str, Any]:
     for name, (_, storage, _, enum) in TABLES[OPTIONS[node.op]].items():
         value = node.options.get(name, option_defaults(node.op)[name])
         if enum:
-            value = TYPE_CODES[value] if enum == "TensorType" else ENUMS[enum].index(value)
+            value = code_of(value) if enum == "TensorType" else ENUMS[enum].index(value)
         elif isinstance(value, Graph):
             value = graph_numbers[value]
         fields[name] = tuple(value) if storage[0] == "[" else value

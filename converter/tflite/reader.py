@@ -21,7 +21,7 @@ from converter.tflite import options, text
 from converter.tflite.decoder import Decoder, Table, damaged, pick
 from converter.tflite.encoder import IDENTIFIER, SCHEMA_VERSION
 from converter.tflite.mapping import Loader, mapped
-from converter.tflite.tensors import TensorReader
+from converter.tflite.tensors import TensorReader, has_odd_type
 
 # The key of the one signature that stands for the first subgraph of a file that has none.
 MAIN = "main"
@@ -52,6 +52,8 @@ class ModelFile:
         self.tensors: dict[Graph, list[Value]] = {}
         # Each tensor's shape until an input is resized, which has a size for dynamic dimensions.
         self.shapes: dict[Value, tuple[int, ...]] = {}
+        # The nodes that lack something of what the file says, and so cannot be written again.
+        self.partly_read: list[Node] = []
         self.metadata: dict[str, bytes] = {}
 
     @cached_property
@@ -139,8 +141,15 @@ class _Reader:
             if inner := scope.values_at(operator["intermediates"]):
                 settings[options.INTERMEDIATES] = tuple(value.type for value in inner)
         node = Node(op, inputs, outputs, settings, source, version=code["version"])
-        reasons = map(self._tensors.unsupported.get, (*node.operands, *outputs))
-        node.unsupported = next(filter(None, reasons), options.why_unsupported(op, operator))
+        values = (*node.operands, *outputs)
+        reasons = [
+            *map(self._tensors.unreadable.get, values),
+            options.why_unsupported(op, operator),
+        ]
+        if any(reasons):
+            self._file.partly_read.append(node)
+        reasons += (has_odd_type(value.name, value.dtype) for value in values)
+        node.unsupported = next(filter(None, reasons), None)
         return node
 
     def _custom_options(self, operator: Table) -> bytes:

@@ -17,6 +17,7 @@ from converter.tflite.elements import (
     INT4,
     PACKED_BITS,
     TYPE_CODES,
+    code_of,
     dtype_of,
     unpack_int4,
     unpack_strings,
@@ -45,7 +46,7 @@ class TensorReader:
         )
         self._constants: dict[Hashable, Constant] = {}
         # The tensors that can only be described, each with the reason.
-        self.unsupported: dict[Value, str] = {}
+        self.unreadable: dict[Value, str] = {}
 
     def values(self, subgraph: Table) -> list[Value]:
         tensors, inputs = subgraph["tensors"], set(subgraph["inputs"])
@@ -66,7 +67,7 @@ class TensorReader:
         value = Value(Type(type.dtype, type.dims, quantization), tensor["name"], constant)
         value.is_variable = tensor["is_variable"]
         if reason := _unreadable(tensor) or _unknown_quantization(tensor):
-            self.unsupported[value] = reason
+            self.unreadable[value] = reason
         return value
 
     def _sizes(self, tensor: Table) -> tuple[int, ...] | None:
@@ -162,7 +163,12 @@ def _unreadable(tensor: Table) -> str | None:
     if tensor["external_buffer"]:
         return f"the data of {tensor['name']!r} is in another file"
     dtype = dtype_of(tensor["type"])
-    return None if dtype in TYPE_CODES else f"{tensor['name']!r} has the type {dtype_name(dtype)}"
+    return has_odd_type(tensor["name"], dtype) if code_of(dtype) is None else None
+
+
+def has_odd_type(name: str, dtype: DType) -> str | None:
+    """Why nothing here computes with such a tensor."""
+    return None if dtype in TYPE_CODES else f"{name!r} has the type {dtype_name(dtype)}"
 
 
 def _unknown_quantization(tensor: Table) -> str | None:

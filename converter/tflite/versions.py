@@ -14,7 +14,7 @@ _FIRST_RUNTIME = (1, 5, 0)
 
 
 def version_of(node: Node) -> int:
-    has_spec = node.op in SPECS and node.op != CUSTOM
+    has_spec = node.op in SPECS and node.op != CUSTOM and not node.unsupported
     return SPECS[node.op].version(node) if has_spec else node.version
 
 

@@ -15,7 +15,7 @@ from converter.ir.graph import CUSTOM
 from converter.ir.types import F16
 from converter.tflite import options, text
 from converter.tflite.buffers import ALIGNMENT, Buffers
-from converter.tflite.elements import INT4, TYPE_CODES
+from converter.tflite.elements import INT4, code_of
 from converter.tflite.encoder import SCHEMA_VERSION, Encoder, Ref
 from converter.tflite.versions import newest_needed, release_text, version_of
 
@@ -181,7 +181,7 @@ class _Subgraph:
             "shape": [abs(size) for size in sizes or ()],
             "shape_signature": sizes if is_dynamic else None,
             "has_rank": sizes is not None,
-            "type": INT4 if bits == 4 else TYPE_CODES[value.dtype],
+            "type": INT4 if bits == 4 else code_of(value.dtype),
             "buffer": self._model.buffers.add(value.constant, bits) if value.constant else 0,
             "name": None if self._model.strip_names else self._tensor_name(value),
             "quantization": quantization and self._quantization(value, quantization),

@@ -144,6 +144,28 @@ def test_a_custom_op_keeps_its_options_and_version(original, out):
     assert bytes(model.subgraphs[0].operators[0].customOptions) == b"raw"
 
 
+def test_a_type_that_nothing_here_computes_with_passes_through(original, out):
+    file = File()
+    rounded = file.op(OP.CAST, *file.graph({}), type=TYPE.BFLOAT16, version=7)
+    file.op(OP.CAST, rounded, version=7, name="y")
+    converter.convert(file.write(original), out)
+    assert by_position(out, X * np.float32(1.001))[1] == X.tolist()
+
+
+def test_weights_of_a_rank_that_the_file_does_not_state(original, out):
+    """TensorFlow writes a model that was trained with quantization like this."""
+    file = File()
+    [x] = file.graph({})
+    weights = file.tensor(data=np.float32([[1, 1, 1, 1.2]]))
+    stored = file.op(OP.QUANTIZE, weights, shape=(), type=TYPE.UINT8, scaling=(0.5, 0))
+    restored = file.op(OP.DEQUANTIZE, stored, shape=())
+    options = schema.FullyConnectedOptionsT()
+    file.op(OP.FULLY_CONNECTED, x, restored, -1, options=options, shape=(1, 1), name="y")
+    file.now.tensors[x].hasRank = True
+    converter.convert(file.write(original), out)
+    assert by_position(out, X)[1] == [[-2]]
+
+
 def test_the_shorthands_of_old_files(original, out):
     file = File()
     [x] = file.graph({})

@@ -101,7 +101,7 @@ def test_what_is_no_model_is_refused(tmp_path):
     (tmp_path / "empty").touch()
     (tmp_path / "text").write_text("version https://git-lfs.github.com/spec/v1")
     (tmp_path / "cut").write_bytes(DENSE[:-100])
-    causes = {"": "folder", "gone": "No such", "empty": "empty", "text": "TFL3", "cut": "truncated"}
+    causes = {"": "folder", "gone": "No such", "empty": "empty", "text": "LFS", "cut": "truncated"}
     for name, cause in causes.items():
         with pytest.raises(ConverterError) as raised:
             read(tmp_path / name)

@@ -50,10 +50,11 @@ class Copier:
         operands = [x for x in inputs if x]
         if node.op == "DEQUANTIZE" and operands[0].dtype == F16 and self._widens_halves:
             return [b.cast(operands[0], F32)]
-        if node.subgraphs and node.op in SPECS and not _is_quantized(node):
+        if node.subgraphs and node.op in SPECS and not _must_stay(node):
             return self._call(b, node, operands)
         types = _inferred(node, inputs)
-        if types is None or _must_stay(node):
+        is_ranked = all(x.dims is not None for x in (*(x.type for x in operands), *(types or ())))
+        if types is None or not is_ranked or _must_stay(node):
             types = types or [_fresh(value.type) for value in node.outputs]
             return b.emit_all(SEALED, *inputs, out=types, original=node)
         return _plainly(b, node, inputs, types)
@@ -102,6 +103,7 @@ def _must_stay(node: Node) -> bool:
     """Whether a rule would misread the node."""
     return (
         _is_quantized(node)
+        or node.unsupported is not None
         or node.op in ("DEQUANTIZE", CUSTOM)
         or any(map(node.options.get, _UNREAD_OPTIONS))
         or any(x.is_variable and len(x.uses) > 1 for x in node.operands)

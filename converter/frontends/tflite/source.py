@@ -94,8 +94,8 @@ def _add(program: Program, entry: Entry, copier: Copier) -> None:
 def _check_whole(file: ModelFile) -> None:
     """Refuse what could not be written again as it is."""
     reached = file.program.graphs
-    for node in file.program.nodes:
-        if node.unsupported:
+    for node in file.partly_read:
+        if node.graph in reached:
             raise ConverterError(
                 f"it cannot be carried over, since {node.unsupported}",
                 "Use the file as it is, or convert the model that it was made from.",
