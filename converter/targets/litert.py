@@ -38,6 +38,12 @@ def leave_scalar_alone(b: Builder, node: Node) -> Rewrite:
     return x if x.type.dims == node.out.type.dims == () else None
 
 
+@rule(Op(Trait.REDUCTION, "x", "axes"))
+def reduce_over_no_axes(b: Builder, node: Node, x: Value, axes: Value) -> Rewrite:
+    """An empty list of axes makes the result a dynamic tensor, which delegates refuse."""
+    return x if axes.type.size == 0 and x.type == node.out.type else None
+
+
 @rule(ANY_OP)
 def fold_empty_tensors(b: Builder, node: Node) -> Rewrite:
     """Many kernels fail on them."""
@@ -211,6 +217,7 @@ def round_arithmetically(b: Builder, node: Node) -> Rewrite:
 RULES = [
     drop_idle_cast,
     leave_scalar_alone,
+    reduce_over_no_axes,
     fold_empty_tensors,
     index_with_int32,
     skip_reshape,

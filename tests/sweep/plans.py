@@ -15,9 +15,9 @@ _INTEGER_IO = {"int8": ["int8-io", "uint8-io"], "int16x8": ["int16-io"]}
 
 def plan(seed, names, allowed):
     """A trial of one of these cases, with some of the allowed twists."""
-    rng = random.Random(seed)
-    (name,) = rng.choices(names, [_weight(name) for name in names])
-    twists = _twists(rng, CASES[name].family)
+    # Each case draws a lot of its own, so that a new one leaves most seeds as they were.
+    name = min(names, key=lambda name: random.Random(f"{seed} {name}").expovariate(_weight(name)))
+    twists = _twists(random.Random(seed), CASES[name].family)
     return Trial(name, seed, tuple(twist for twist in twists if twist in allowed))
 
 

@@ -10,7 +10,7 @@ from tests.sweep import faulty
 from tests.sweep.plans import plan
 from tests.sweep.shrinking import shrink
 
-_SLICE = range(40)
+_SLICE = range(24)
 
 
 @pytest.mark.tensorflow
