@@ -103,6 +103,24 @@ def drop_clamp_of_variance(b: Builder, node: Node, variance: Node) -> Rewrite:
     return variance.out
 
 
+@float_rule(Op("SUB", "x", Op("RESHAPE", Op("REDUCE_MAX", "rows", Const("axes")), bind="peaks")))
+def reduce_the_same_view(
+    b: Builder, node: Node, x: Value, rows: Value, axes: Value, peaks: Node
+) -> Rewrite:
+    """Under `vmap`, a softmax finds its maximum in one shape and subtracts it in another."""
+    if _unreshaped(x) is not _unreshaped(rows) or _reduced(rows, axes) != [rows.rank - 1]:
+        return None
+    if x.shape[-1:] != rows.shape[-1:] or peaks.out.type.dims != (*x.shape[:-1], 1):
+        return Decline("the rows are others")
+    return b.SUB(x, b.REDUCE_MAX(x, [x.rank - 1], keep_dims=True))
+
+
+def _unreshaped(x: Value) -> Value:
+    while x.producer and is_op(x.producer, Trait.RESHAPES):
+        x = x.producer.operands[0]
+    return x
+
+
 _SHIFTED = Op("SUB", "x", _kept("REDUCE_MAX", "x"))
 _POWERS = Op("EXP", _SHIFTED, bind="powers")
 
@@ -120,4 +138,11 @@ def recognize_softmax(b: Builder, node: Node, x: Value, axes: Value, powers: Nod
 
 
 EARLY_RULES = [keep_reduced_axes, sink_squeeze]
-RULES = [recognize_mean, centre_variance, drop_clamp_of_variance, recognize_softmax]
+RULES = [
+    keep_reduced_axes,
+    reduce_the_same_view,
+    recognize_mean,
+    centre_variance,
+    drop_clamp_of_variance,
+    recognize_softmax,
+]

@@ -167,4 +167,22 @@ def _read_whole(b: Builder, user: Node, part: Value) -> Value:
     return b.like(user, part, *user.inputs[1:], stride_h=1, stride_w=1)
 
 
-RULES = [compute_only_what_is_read]
+@rule(Op("DYNAMIC_UPDATE_SLICE", "x"))
+def join_written_rows(b: Builder, node: Node, x: Value) -> Rewrite:
+    """An unrolled scan writes each row of its result in turn, and each write copies all."""
+    if not x.type.dims or any(user.op == node.op for user in node.out.users):
+        return None
+    rows: dict[int, Value] = {}
+    write: Node | None = node
+    while write and write.op == node.op:
+        buffer, row, start = write.operands
+        if not start.constant or row.type.dims != (1, *x.shape[1:]):
+            break
+        rows.setdefault(start.ints()[0], row)
+        write = buffer.producer
+    if len(rows) != x.shape[0] or not rows or sorted(rows) != list(range(len(rows))):
+        return Decline("not every row is written, whole and at a known place")
+    return b.concat([rows[at] for at in sorted(rows)], 0)
+
+
+RULES = [compute_only_what_is_read, join_written_rows]

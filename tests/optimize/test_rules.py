@@ -550,6 +550,17 @@ def softmax(axis=-1, total_axis=-1, log=False):
 
 fires("recognize_softmax", softmax(), softmax(log=True))
 declines("recognize_softmax", softmax(1, 1), softmax(-1, 1), softmax(1, -1, log=True))
+
+
+def peak_in_view(b, x):
+    return b.SUB(b.reshape(x, [1, 6, 4]), b.reshape(b.REDUCE_MAX(x, [2]), [1, 6, 1]))
+
+
+fires("reduce_the_same_view", of(lambda b: b.input(2, 3, 4), peak_in_view))
+declines(
+    "reduce_the_same_view",
+    of(lambda b: b.input(4, 4), lambda b, x: b.SUB(x, b.reshape(b.REDUCE_MAX(x, [1]), [1, 4]))),
+)
 fires("recognize_sigmoid", lambda b: b.DIV(1, b.ADD(1, b.EXP(b.NEG(rows(b))))))
 declines("recognize_sigmoid", lambda b: b.DIV(1, b.ADD(2, b.EXP(b.NEG(rows(b))))))
 
@@ -684,6 +695,20 @@ declines(
     lambda b: b.index(b.conv(image(b)), 1, 2),
     lambda b: b.conv(b.conv(image(b, dynamic=[1])), size=1, stride=2),
 )
+
+
+def written(*places, width=4):
+    def build(b):
+        x = b.input(3, 4)
+        for place in places:
+            x = b.DYNAMIC_UPDATE_SLICE(x, b.input(1, width), b.const([place, 0]))
+        return x
+
+    return build
+
+
+fires("join_written_rows", written(2, 0, 1), written(0, 1, 2, 1))
+declines("join_written_rows", written(0, 1), written(0, 1, 2, width=3), written(0, 1, 2, 7))
 
 # Spellings
 

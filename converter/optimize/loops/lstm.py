@@ -133,6 +133,8 @@ def _moves_columns(node: Node, data: list[Value], forms: dict[Value, Array]) -> 
     """Whether the node splits or joins along the last axis, treating all rows alike."""
     if not all(value in forms if value in data else value.constant for value in node.operands):
         return False
+    if node.op == "SLICE":
+        return node.out.rank == 2 and [each.ints()[0] for each in node.operands[1:]] == [0, -1]
     if node.op == "STRIDED_SLICE":
         is_whole = node.options["begin_mask"] & node.options["end_mask"] & 1
         return bool(is_whole and node.operands[3].ints()[0] == 1 and node.out.rank == 2)

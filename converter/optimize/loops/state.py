@@ -51,7 +51,8 @@ def keep_last_only(loop: OpenLoop) -> None:
         loop.add(kept, b.where(is_last, row, kept.in_step))
         for reader in readers:
             after = Builder.at(outside.program, reader)
-            outside.graph.replace_uses(reader.out, after.squeeze(kept.final, 0))
+            last_row = kept.final if reader.op == "SLICE" else after.squeeze(kept.final, 0)
+            outside.graph.replace_uses(reader.out, last_row)
             outside.graph.remove(reader)
         loop.keep([each for each in loop.state if each != part])
 
@@ -68,8 +69,13 @@ def row_write(loop: OpenLoop, part: Carried) -> Node | None:
 
 
 def takes_last_row(node: Node) -> bool:
-    """Whether the node is `x[-1]`."""
-    if node.op != "STRIDED_SLICE" or not all(value.constant for value in node.operands[1:]):
+    """Whether the node is `x[-1]`, or `x[-1:]`."""
+    if not all(value.constant for value in node.operands[1:]):
+        return False
+    if node.op == "SLICE":
+        x, begin, _ = node.operands
+        return node.out.type.dims == (1, *x.shape[1:]) and begin.ints()[0] + 1 == x.shape[0]
+    if node.op != "STRIDED_SLICE":
         return False
     x, begin, _, strides = node.operands
     others = 2**x.rank - 2
