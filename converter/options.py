@@ -193,8 +193,8 @@ class Options:
     validate: bool = _switch(_OTHER, "Validate before the file is put in place.")
     against: str | Path | None = _option(
         _OTHER,
-        parsers.word_or_path("tensorflow", "unoptimized"),
-        "tensorflow (the default, if installed), unoptimized or FILE.npz.",
+        parsers.word_or_path("tensorflow", "jax", "unoptimized"),
+        "tensorflow or jax (the default, if installed), unoptimized or FILE.npz.",
         "REFERENCE",
         needs="validate",
     )

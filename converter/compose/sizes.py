@@ -84,6 +84,12 @@ def plus(b: Builder, first: Size, second: Size) -> Size:
     return first if second == 0 else as_size(b, b.ADD(first, second))
 
 
+def minus(b: Builder, first: Size, second: Size) -> Size:
+    if isinstance(second, int):
+        return plus(b, first, -second)
+    return as_size(b, b.SUB(first, second))
+
+
 def as_float(b: Builder, size: Size) -> Value:
     return b.cast(b.const(size), F32)
 

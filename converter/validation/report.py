@@ -71,7 +71,7 @@ class ValidationReport:
 
     model: str
     runtime: str
-    # "tensorflow", "unoptimized", "recording", or None.
+    # "tensorflow", "jax", "unoptimized", "recording", or None.
     reference: str | None = None
     calls: int = 0
     # One of these judged the outputs.

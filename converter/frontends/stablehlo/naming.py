@@ -9,12 +9,15 @@ from collections.abc import Sequence
 from converter.frontends.stablehlo.format.exported import Exported, Path
 from converter.frontends.stablehlo.format.module import Module
 
+# The user's function, where `main` has to compute the symbolic sizes for it.
+_WRAPPED = "_wrapped_jax_export_main"
+
 
 def input_names(exported: Exported, module: Module) -> list[str]:
     """Only the module has the names of parameters, and only of those that it reads."""
     paths = [argument.path for argument in exported.arguments]
-    # A platform's index and tokens come first.
-    slots = module.function("main").arguments[::-1]
+    # A platform's index, symbolic sizes and tokens come first.
+    slots = module.function(_WRAPPED if _WRAPPED in module.functions else "main").arguments[::-1]
     for at, slot in zip(exported.kept[::-1], slots, strict=False):
         paths[at] = _spelled(module.location(slot).name) or paths[at]
     return _names(paths, "input")

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from converter.errors import ConverterError
+from converter.errors import ConverterError, missing_extra
 from converter.frontends.source import Arrays, Call
-from converter.frontends.stablehlo.lowering.registry import LOWERINGS
+from converter.frontends.stablehlo.lowering import foreign_calls
 from converter.ir import Array
 
 if TYPE_CHECKING:
@@ -22,17 +22,13 @@ _MOST_SHOWN = 300
 
 
 def answers(path: Path, function: Function, calls: Iterable[Call]) -> Iterator[Arrays]:
-    if not find_spec("jax"):
+    if targets := foreign_calls(function.module):
         raise ConverterError(
-            "JAX is not installed", "Install it with: pip install 'liteconvert[jax]'"
+            f"JAX was not given the model, since its custom call {targets[0]} could run code",
+            _UNOPTIMIZED,
         )
-    for op in function.module.walk():
-        # Any handler that jaxlib has could be named, and a model is only data.
-        if op.name == "custom_call" and op.kind not in LOWERINGS:
-            raise ConverterError(
-                f"JAX was not given the model, since its custom call {op.kind[1:]} could run code",
-                _UNOPTIMIZED,
-            )
+    if not find_spec("jax"):
+        raise missing_extra("JAX", "jax")
     try:
         yield from _run(path, function, calls)
     # JAX raises errors of many unrelated classes.

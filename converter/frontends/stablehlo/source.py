@@ -76,7 +76,7 @@ class JaxSource(Source):
             by_name = {port.key: x for port, x in zip(inputs, graph.inputs, strict=True)}
             exported, b = function.exported, Builder(program, graph)
             kept = [by_name[function.inputs[at]] for at in exported.kept]
-            results = lower_main(b, function.module, kept, exported.platforms)
+            results = lower_main(b, function.module, kept, exported.platforms, options)
         graph.outputs = [results[function.outputs.index(port.key)] for port in outputs]
         program.signatures.append(Signature(DEFAULT_KEY, graph, inputs, outputs))
         for each in reversed(program.graphs):

@@ -49,5 +49,10 @@ def _needed(graph: Function, roots: Iterable[str]) -> set[str]:
 def _reaches_out(node: Proto) -> bool:
     if _OUTWARD_OP.fullmatch(node.op):
         return True
+    if node.op == "XlaCallModule" and "module" in node.attr:
+        from converter.frontends.stablehlo.format.bytecode import read
+        from converter.frontends.stablehlo.lowering import foreign_calls
+
+        return bool(foreign_calls(read(node.attr["module"].s)))
     stream, urls = node.attr.get("output_stream"), node.attr.get("debug_urls")
     return bool((stream and stream.s.startswith(b"file://")) or (urls and urls.list.s))

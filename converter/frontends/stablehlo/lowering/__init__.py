@@ -17,14 +17,18 @@ from converter.frontends.stablehlo.lowering import (  # noqa: F401
     indexing,
     layout,
     linalg,
+    loops,
     normalization,
     products,
     reductions,
+    slicing,
     sorting,
 )
 from converter.frontends.stablehlo.lowering.edges import Bundle, Edge, whole
+from converter.frontends.stablehlo.lowering.registry import LOWERINGS
 from converter.frontends.stablehlo.lowering.scope import Host, Scope
 from converter.ir import Sym, Value
+from converter.options import Options
 from converter.rewrite.builder import Builder
 
 
@@ -33,10 +37,11 @@ def lower_main(
     module: Module,
     inputs: Sequence[Value],
     platforms: Sequence[str],
+    options: Options,
     host: Host | None = None,
 ) -> list[Value]:
     """Inline the module's main function, as it runs on the CPU if it has a choice."""
-    b, main = Scope(outer, module, host), module.function("main")
+    b, main = Scope(outer, module, options, host), module.function("main")
     slots, given = [slot for slot in main.arguments if slot.type != TOKEN], list(inputs)
     if len(platforms) > 1 and slots:
         names = [name.lower() for name in platforms]
@@ -50,6 +55,12 @@ def lower_main(
     arguments: list[Edge] = [values.get(slot) or Bundle() for slot in main.arguments]
     results = zip(main.results, b.evaluate(main, arguments), strict=True)
     return [whole(b, edge) for slot, edge in results if slot.type != TOKEN]
+
+
+def foreign_calls(module: Module) -> list[str]:
+    """The targets of its unknown custom calls. XLA would run any handler that is named there."""
+    calls = (op.kind for op in module.walk() if op.name == "custom_call")
+    return [kind[1:] for kind in calls if kind not in LOWERINGS]
 
 
 def _argument(b: Builder, x: Value, stated: TensorType) -> Value:

@@ -79,3 +79,19 @@ def whole(b: Builder, edge: Edge) -> Value:
     if all(dim != 1 or size == 1 for dim, size in zip(dims, sizes, strict=True)):
         return b.reshape(x, [*sizes[: len(sizes) - x.rank], *b.dims(x)])
     return b.broadcast_to(x, sizes) if x.rank else b.fill(sizes, x, x.dtype)
+
+
+def leaves(b: Builder, edges: Sequence[Edge]) -> list[Value]:
+    return [
+        leaf
+        for edge in edges
+        for leaf in (leaves(b, edge.items) if isinstance(edge, Bundle) else [whole(b, edge)])
+    ]
+
+
+def rebuilt(like: Sequence[Edge], leaves: list[Value]) -> list[Edge]:
+    """The inverse of `leaves`, which takes the leaves that it uses from the list."""
+    return [
+        Bundle(rebuilt(edge.items, leaves)) if isinstance(edge, Bundle) else leaves.pop(0)
+        for edge in like
+    ]

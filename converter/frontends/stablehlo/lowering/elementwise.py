@@ -12,10 +12,12 @@ from converter.compose.elementwise import is_finite, truncate_mod
 from converter.compose.layout import broadcast_together
 from converter.frontends.stablehlo.format.elements import TensorType
 from converter.frontends.stablehlo.lowering.registry import lowers_elements
+from converter.frontends.stablehlo.lowering.scope import Scope
 from converter.ir import DType, Value
 from converter.ir.types import BOOL, F32, I32
 from converter.rewrite.builder import Builder
 from converter.rewrite.emitter import Operand
+from converter.rewrite.patterns import scalar_of
 
 Formula = Callable[..., Value]
 
@@ -174,7 +176,10 @@ def total_order(b: Builder, x: Value) -> Value:
 
 
 @lowers_elements("compare")
-def compare(b: Builder, *pair: Value, comparison_direction: str, compare_type: str) -> Value:
+def compare(b: Scope, *pair: Value, comparison_direction: str, compare_type: str) -> Value:
+    if pair[0] in b.stops and comparison_direction == "LT" and scalar_of(pair[1]) == 0:
+        # JAX asks of every index whether it counts from the end.
+        return b.const(False)
     if compare_type == "TOTALORDER":
         pair = tuple(total_order(b, x) for x in pair)
     elif pair[0].dtype == BOOL and comparison_direction not in ("EQ", "NE"):

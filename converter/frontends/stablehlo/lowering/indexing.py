@@ -1,4 +1,4 @@
-"""Reading and writing windows at positions that are computed at run time.
+"""Gathers and scatters: a window at each of many positions.
 
 A start is moved until its window fits, except that a scatter drops such a window.
 """
@@ -11,11 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from converter.compose.elementwise import clip
 from converter.compose.indexing import overwrite_rows
 from converter.compose.layout import align_leading, flatten, pad
 from converter.compose.loops import repeat
-from converter.compose.sizes import as_size
+from converter.compose.sizes import minus
 from converter.frontends.stablehlo.format.module import Op, Region
 from converter.frontends.stablehlo.lowering import bodies
 from converter.frontends.stablehlo.lowering.bits import cast
@@ -28,54 +27,18 @@ from converter.frontends.stablehlo.lowering.edges import (
     whole,
 )
 from converter.frontends.stablehlo.lowering.elementwise import ARITHMETIC, choose
-from converter.frontends.stablehlo.lowering.layout import given_sizes, is_size_of, window
+from converter.frontends.stablehlo.lowering.layout import given_sizes, is_size_of
 from converter.frontends.stablehlo.lowering.registry import Takes, lowers
 from converter.frontends.stablehlo.lowering.scope import Scope
+from converter.frontends.stablehlo.lowering.slicing import (
+    dynamic_update_slice,
+    fitted,
+    signed,
+    window,
+)
 from converter.ir import Value
-from converter.ir.types import F16, F32, I32, I64, U64
+from converter.ir.types import F16, F32, I32
 from converter.rewrite.builder import Builder, Size
-
-
-def _signed(b: Builder, index: Value) -> Value:
-    """As int32, or as int64 if that is needed."""
-    if index.dtype == U64:
-        index = b.MINIMUM(index, 2**31)
-    return b.cast(index, I32 if np.can_cast(index.dtype, I32) else I64)
-
-
-def _fitted(b: Builder, start: Value, dim: Size, size: Size) -> Value:
-    start = _signed(b, start)
-    return b.cast(clip(b, start, 0, b.cast(b.SUB(dim, size), start.dtype)), I32)
-
-
-def _window(b: Builder, x: Value, starts: Sequence[Value], sizes: Sequence[Size]) -> Value:
-    """From starts that fit."""
-    begins = [
-        0 if is_size_of(size, dim) else as_size(b, start)
-        for start, size, dim in zip(starts, sizes, x.shape, strict=True)
-    ]
-    moving = [axis for axis, begin in enumerate(begins) if isinstance(begin, Value)]
-    if len(moving) > 1:
-        return b.SLICE(x, b.vector(begins), b.vector(sizes))
-    # LiteRT knows the size of a GATHER's result ahead of time, and not that of a moving SLICE.
-    for axis in moving:
-        steps = b.ADD(begins[axis], b.iota(sizes[axis]))
-        x, begins[axis] = b.GATHER(x, steps, axis=axis), 0
-    return whole(b, window(b, x, begins, sizes))
-
-
-@lowers("dynamic_slice")
-def dynamic_slice(b: Builder, x: Value, *starts: Value, slice_sizes: list[int]) -> Value:
-    axes = zip(starts, b.dims(x), slice_sizes, strict=True)
-    return _window(b, x, [_fitted(b, *axis) for axis in axes], slice_sizes)
-
-
-@lowers("dynamic_update_slice")
-def dynamic_update_slice(b: Builder, x: Value, update: Value, *starts: Value) -> Value:
-    if update.shape == x.shape or update.type.size == 0:
-        return update if update.shape == x.shape else x
-    narrow = [at if at.dtype == I32 else _fitted(b, at, 2**31 - 1, 0) for at in starts]
-    return b.DYNAMIC_UPDATE_SLICE(x, update, b.vector([as_size(b, at) for at in narrow]))
 
 
 class _Windows(NamedTuple):
@@ -117,20 +80,20 @@ class _Windows(NamedTuple):
             if axis not in sizes or not is_size_of(sizes[axis], dim)
         ]
 
-    def fitted_start(self, b: Builder, x: Value, axis: int) -> Value:
+    def fitted_start(self, b: Scope, x: Value, axis: int) -> Value:
         if axis not in self.starts:
             return b.const(0)
-        return _fitted(b, self.starts[axis], b.dim(x, axis), self.sizes.get(axis, 1))
+        return fitted(b, self.starts[axis], minus(b, b.dim(x, axis), self.sizes.get(axis, 1)))
 
-    def fit(self, b: Builder, x: Value) -> Value:
+    def fit(self, b: Scope, x: Value) -> Value:
         """Whether each window lies within the operand."""
         checks = []
         for axis, start in self.starts.items():
-            wanted = _signed(b, start)
+            wanted = signed(b, start)
             checks.append(b.EQUAL(wanted, b.cast(self.fitted_start(b, x, axis), wanted.dtype)))
         return functools.reduce(b.LOGICAL_AND, checks) if checks else b.const(True)
 
-    def rows(self, b: Builder, x: Value) -> Value:
+    def rows(self, b: Scope, x: Value) -> Value:
         """[*places, *window]: each element's position along the partial axes, made into one."""
         axes = self.partial_axes(x)
         kept = [axis for axis in axes if axis in self.sizes]
@@ -162,7 +125,7 @@ def _merged(b: Builder, x: Value, first: int, count: int) -> Value:
 
 @lowers("gather", "dynamic_gather", takes=Takes.EDGES)
 def gather(
-    b: Builder,
+    b: Scope,
     operand: Edge,
     starts: Edge,
     *vector: Edge,
@@ -181,6 +144,11 @@ def gather(
     is_plain = len(start_index_map) == 1 and not batches
     indices = compact_in_rank(b, starts) if is_plain else whole(b, starts)
     windows = _Windows.of(b, indices, index_vector_dim, start_index_map, batches, sizes)
+    if indices.constant and not windows.places:
+        # Under symbolic sizes, JAX writes even a plain crop as a gather.
+        begins = [windows.fitted_start(b, x, axis) for axis in range(x.rank)]
+        crop = window(b, x, begins, [sizes.get(axis, 1) for axis in range(x.rank)])
+        return b.reshape(crop, list(sizes.values()))
     partial, rows = windows.partial_axes(x), windows.rows(b, x)
     first = min(partial, default=0)
     before, after = list(range(first)), [at for at in range(first, x.rank) if at not in partial]
@@ -247,7 +215,7 @@ def _update_one_window(
     x = tensors[0]
     starts = [b.reshape(windows.fitted_start(b, x, axis), []) for axis in range(x.rank)]
     sizes = [windows.sizes.get(axis, 1) for axis in range(x.rank)]
-    olds = [_window(b, each, starts, sizes) for each in tensors]
+    olds = [window(b, each, starts, sizes) for each in tensors]
     news = b.map(body, *olds, *(b.reshape(each, sizes) for each in updates))
     fits = b.reshape(windows.fit(b, x), [])
     return [

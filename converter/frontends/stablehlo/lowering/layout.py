@@ -1,11 +1,11 @@
-"""Ops that make, reshape, cut and pad tensors, and their twins whose sizes are operands."""
+"""Ops that make, reshape and pad tensors, and their twins whose sizes are operands."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
 from converter.compose.layout import align_leading, pad, pad_axis
-from converter.compose.sizes import as_size, as_sizes, plus
+from converter.compose.sizes import as_size, as_sizes, minus, plus
 from converter.frontends.stablehlo.format.elements import TensorType
 from converter.frontends.stablehlo.format.module import Op
 from converter.frontends.stablehlo.lowering.bits import cast
@@ -80,13 +80,32 @@ def reshape(b: Builder, x: Edge, *vector: Edge, out: TensorType) -> Tensor:
     sizes = result_sizes(b, out, vector)
     if isinstance(x, Spread) and not x.compact.rank:
         return spread(x.compact, sizes)
-    return b.reshape(whole(b, x), sizes)
+    x = whole(b, x)
+    if x.producer and x.producer.op == "EXPAND_DIMS":
+        # Such as a scan's row, which the optimizer of loops looks for as it was gathered.
+        x = x.producer.operands[0]
+    return b.reshape(x, sizes)
 
 
 @lowers("transpose", takes=Takes.EDGES)
 def transpose(b: Builder, x: Edge, *, permutation: list[int]) -> Tensor:
-    moved = b.transpose(compact_in_rank(b, x), permutation)
+    moved = transposed(b, compact_in_rank(b, x), permutation)
     return spread(moved, [x.sizes[at] for at in permutation]) if isinstance(x, Spread) else moved
+
+
+def transposed(b: Builder, x: Value, order: Sequence[int]) -> Value:
+    """In no more than four axes if the others have size 1, as the groups of JAX's attention do."""
+    units = [axis for axis, dim in enumerate(x.shape) if dim == 1]
+    others = [axis for axis in order if axis not in units]
+    # One between an image's two layouts stays a transpose, so that it can cancel another.
+    is_idle = others == sorted(others) and list(order) not in ([0, 3, 1, 2], [0, 2, 3, 1])
+    spare = units if is_idle else units[::-1][: max(x.rank - 4, 0)]
+    if not spare or list(order) == sorted(order):
+        return b.transpose(x, order)
+    dims, kept = b.dims(x), [axis for axis in range(x.rank) if axis not in spare]
+    smaller = b.reshape(x, [dims[axis] for axis in kept])
+    moved = b.transpose(smaller, [kept.index(axis) for axis in order if axis in kept])
+    return b.reshape(moved, [dims[axis] for axis in order])
 
 
 @lowers("reverse")
@@ -108,51 +127,9 @@ def _unreshaped(x: Value) -> Value:
     return x.producer.operands[0] if x.producer and x.producer.op == "RESHAPE" else x
 
 
-def _minus(b: Builder, first: Size, second: Size) -> Size:
-    if isinstance(second, int):
-        return plus(b, first, -second)
-    return as_size(b, b.SUB(first, second))
-
-
-@lowers("slice", takes=Takes.EDGES)
-def slice_(
-    b: Builder,
-    x: Edge,
-    *,
-    start_indices: Sequence[Size],
-    limit_indices: Sequence[Size],
-    strides: Sequence[Size],
-) -> Tensor:
-    if any(stride != 1 for stride in strides):
-        bounds = map(b.vector, (start_indices, limit_indices, strides))
-        return b.STRIDED_SLICE(whole(b, x), *bounds)
-    sizes = [_minus(b, *pair) for pair in zip(limit_indices, start_indices, strict=True)]
-    return window(b, x, start_indices, sizes)
-
-
-def window(b: Builder, x: Edge, starts: Sequence[Size], sizes: Sequence[Size]) -> Tensor:
-    """From starts that fit. What is only broadcast along an axis need not be cut there."""
-    source = compact(x)
-    own = slice(len(sizes) - source.rank, None)
-    # -1 takes a whole axis, and keeps the operand constant where that axis is dynamic.
-    spans = [
-        (0, -1) if (dim == 1 and source is not x) or is_size_of(size, dim) else (start, size)
-        for start, size, dim in zip(starts[own], sizes[own], source.shape, strict=True)
-    ]
-    if any(span != (0, -1) for span in spans):
-        source = b.SLICE(source, *map(b.vector, zip(*spans, strict=True)))
-    return spread(source, sizes)
-
-
 def is_size_of(size: Size, dim: int | Sym) -> bool:
     """Whether the size is known to equal the dimension."""
     return bool((size.elements().item() if isinstance(size, Value) else size) == dim)
-
-
-@lowers("real_dynamic_slice", takes=Takes.EDGES)
-def slice_at_run_time(b: Builder, x: Edge, *vectors: Edge) -> Tensor:
-    starts, limits, strides = (given_sizes(b, vector) for vector in vectors)
-    return slice_(b, x, start_indices=starts, limit_indices=limits, strides=strides)
 
 
 def dilate(b: Builder, x: Value, axis: int, gap: Size, filler: Value) -> Value:
@@ -163,7 +140,7 @@ def dilate(b: Builder, x: Value, axis: int, gap: Size, filler: Value) -> Value:
     rows = b.reshape(x, [b.product(sizes[: axis + 1]), 1, b.product(sizes[axis + 1 :])])
     sizes[axis] = b.product([sizes[axis], plus(b, gap, 1)])
     spaced = b.reshape(pad_axis(b, rows, 1, 0, gap, _unless_zero(filler)), sizes)
-    return b.slice(spaced, axis, 0, _minus(b, sizes[axis], gap))
+    return b.slice(spaced, axis, 0, minus(b, sizes[axis], gap))
 
 
 def _unless_zero(filler: Value) -> Value | None:
@@ -184,8 +161,8 @@ def pad_or_crop(b: Builder, x: Value, widths: Sequence[Sequence[Size]], filler: 
     for axis, ((before, after), (added_before, added_after)) in enumerate(
         zip(widths, added, strict=True)
     ):
-        start, excess = _minus(b, added_before, before), _minus(b, added_after, after)
-        x = b.slice(x, axis, start, None if excess == 0 else _minus(b, b.dim(x, axis), excess))
+        start, excess = minus(b, added_before, before), minus(b, added_after, after)
+        x = b.slice(x, axis, start, None if excess == 0 else minus(b, b.dim(x, axis), excess))
     return x
 
 

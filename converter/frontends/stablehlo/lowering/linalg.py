@@ -94,8 +94,9 @@ def _syevd(b: Builder, letters: Letters, x: Value) -> list[Value]:
 
 def _gesdd(b: Builder, letters: Letters, x: Value) -> list[Value]:
     values, left, right = factorizations.singular_values(b, x, is_full=letters["mode"] == "A")
-    if letters["mode"] != "N":
-        factorizations.warn_of_signs(b, "JAX")
+    if letters["mode"] == "N":
+        return [x, values]
+    factorizations.warn_of_signs(b, "JAX")
     return [x, values, left, flip(b, right), _status(b, x, 2)]
 
 

@@ -14,9 +14,10 @@ from converter.frontends.stablehlo.format.elements import TensorType
 from converter.frontends.stablehlo.format.module import Op
 from converter.frontends.stablehlo.lowering.bits import cast
 from converter.frontends.stablehlo.lowering.geometry import Slide, is_same_padding, patches
-from converter.frontends.stablehlo.lowering.layout import dilate, pad_or_crop, reverse
+from converter.frontends.stablehlo.lowering.layout import dilate, pad_or_crop, reverse, transposed
 from converter.frontends.stablehlo.lowering.narrow import narrowed
 from converter.frontends.stablehlo.lowering.registry import lowers
+from converter.frontends.stablehlo.lowering.resizing import resized
 from converter.ir import DType, Value
 from converter.ir.types import BOOL, F16, F32, I32
 from converter.rewrite.builder import Builder, Size
@@ -42,7 +43,7 @@ def _as_matrices(
     first, second = (columns, rows) if is_flipped else (rows, columns)
     dims = b.dims(x)
     merged = [b.product([dims[axis] for axis in axes]) for axes in (first, second)]
-    ordered = b.transpose(x, [*batch, *first, *second])
+    ordered = transposed(b, x, [*batch, *first, *second])
     if len(first) == len(second) == 1:
         return ordered, is_flipped
     return b.reshape(ordered, [*(dims[axis] for axis in batch), *merged]), is_flipped
@@ -74,6 +75,12 @@ def dot_general(
         left = b.reshape(b.transpose(x, x_batch + x_free), [*outer, *[1] * len(y_free)])
         across = [*outer[: len(x_batch)], *[1] * len(x_free), *sizes[len(outer) :]]
         return _stated(b, b.MUL(left, b.reshape(b.transpose(y, y_batch + y_free), across)), out)
+    if len(pairs) == 1 and not x_batch:
+        ((mine, other),) = pairs
+        if image := resized(b, x, mine, y, other):
+            return _stated(b, b.move_axis(image, mine, -1), out)
+        if image := resized(b, y, other, x, mine):
+            return _stated(b, b.move_axis(image, other, 0), out)
     # Without a batch, the leading axes of `x` stay, as they do in a dense layer. Weights merge.
     stays = [] if x_batch or (x.constant and not y.constant) else x_free[:-1]
     left, flip_x = _as_matrices(b, x, x_batch + stays, x_free[len(stays) :], x_summed)
@@ -151,7 +158,7 @@ def _convolve(b: Builder, x: Value, filters: Value, slides: list[Slide], groups:
         list(each) for each in zip(*slides, strict=True)
     )
     if max(spacings) > 1 and {groups, *strides, *dilations} == {1} and len(slides) == 2:
-        return _transposed(b, x, filters, slides)
+        return _on_dilated(b, x, filters, slides)
     zero = b.const(0, x.dtype)
     for axis, spacing in enumerate(spacings, 1):
         x = dilate(b, x, axis, spacing - 1, zero)
@@ -163,7 +170,7 @@ def _convolve(b: Builder, x: Value, filters: Value, slides: list[Slide], groups:
     return convolve(b, x, filters, window)
 
 
-def _transposed(b: Builder, x: Value, filters: Value, slides: list[Slide]) -> Value:
+def _on_dilated(b: Builder, x: Value, filters: Value, slides: list[Slide]) -> Value:
     """A convolution of a dilated input. With a window's span for padding, it is VALID."""
     filters = b.move_axis(reverse(b, filters, dimensions=[0, 1]), 2, 3)
     sizes, spacings = [each.size for each in slides], [each.spacing for each in slides]

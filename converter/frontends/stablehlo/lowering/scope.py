@@ -28,6 +28,7 @@ from converter.frontends.stablehlo.lowering.narrow import narrowed
 from converter.frontends.stablehlo.lowering.refusal import unknown_op
 from converter.frontends.stablehlo.lowering.registry import LOWERINGS, Lowering, Takes
 from converter.ir import Sym, Value
+from converter.options import Options
 from converter.rewrite.builder import Builder
 
 # Lowers a call of the function, outside the module, that has this number.
@@ -64,17 +65,22 @@ class Budget:
 class Scope(Builder):
     """The builder that lowerings get. It can also lower the regions and functions of an op."""
 
-    def __init__(self, outer: Builder, module: Module, host: Host | None) -> None:
+    def __init__(self, outer: Builder, module: Module, options: Options, host: Host | None) -> None:
         super().__init__(outer.program, outer.graph, outer.before, outer.source)
         self.module = module
+        self.options = options
         self.host = host
         self.budget = Budget()
         # Whether a body that is written for scalars is being applied to whole tensors.
         self.is_mapping = False
+        # For each counter of a loop around the present op: it is at least 0, and below this.
+        self.stops: dict[Value, Value] = {}
         self._edges: dict[Slot, Edge] = {}
         self._depth = 0
         # The name of the call around the present op.
         self._prefix = ""
+        # Of the present op, or else of the one around it: JAX's own functions have no lines.
+        self._line = ""
 
     def evaluate(self, region: Region, arguments: Sequence[Edge]) -> list[Edge]:
         if len(arguments) != len(region.arguments):
@@ -86,7 +92,7 @@ class Scope(Builder):
         inner._depth += 1
         edges.update(zip(region.arguments, arguments, strict=True))
         for op in region.ops:
-            edges.update(zip(op.results, inner._step(op, self.source), strict=True))
+            edges.update(zip(op.results, inner._step(op, self), strict=True))
         return [edges[slot] for slot in region.results]
 
     def call(self, function: object, arguments: Sequence[Edge]) -> list[Edge]:
@@ -110,15 +116,16 @@ class Scope(Builder):
     def _copy(self) -> Self:
         return copy.copy(self)
 
-    def _step(self, op: Op, fallback_name: str) -> Sequence[Edge]:
+    def _step(self, op: Op, outer: Scope) -> Sequence[Edge]:
         location = self.module.location(op)
-        self.source = self._name(location.name) or fallback_name
+        self.source = self._name(location.name) or outer.source
+        self._line = location.line or outer._line
         name = op.kind
         try:
             return self._lower(op, name, [self._edges[slot] for slot in op.operands])
         except ConverterError as error:
-            if location.line and not error.op:
-                error.cause += f", at {location.line}"
+            if self._line and not error.op:
+                error.cause += f", at {self._line}"
             kind = f"custom call {name[1:]}" if name[:1] == "@" else f"stablehlo.{name}"
             raise error.locate(node=self.source, op=name if "." in op.name else kind) from None
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:

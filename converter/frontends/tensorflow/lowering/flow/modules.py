@@ -43,7 +43,7 @@ def call_module(
             raise next(iter(refused.failures)).error
         return [result for result in results if isinstance(result, Value)]
 
-    results = lower_main(b, _module_of(node), inputs, platforms, call_function)
+    results = lower_main(b, _module_of(node), inputs, platforms, b.options, call_function)
     if len(results) != len(node.output_dtypes):
         raise ValueError(f"its module has {len(results)} results")
     return results
