@@ -29,7 +29,7 @@ _drawn_ops = {}
 
 def all_cases():
     for path in sorted(Path(__file__).with_name("cases").glob("*.py")):
-        if not path.stem.startswith("jax_") or importlib.util.find_spec("jax"):
+        if not path.stem.startswith("jax_") or importlib.util.find_spec("flax"):
             importlib.import_module(f"tests.differential.cases.{path.stem}")
     return list(CASES)
 

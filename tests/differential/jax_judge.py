@@ -1,4 +1,4 @@
-"""JAX as the judge of the cases in cases/jax_*.py, which exist only where it is installed.
+"""JAX as the judge of the cases in cases/jax_*.py, which exist only where Flax is installed.
 
 A case is traced twice: once to learn its inputs, and again to be exported.
 """

@@ -1,0 +1,29 @@
+"""Fuzz the readers of jax.export's container and of StableHLO's bytecode, and all that follows.
+
+An input is a whole export.
+"""
+
+import contextlib
+import tempfile
+import warnings
+from pathlib import Path
+
+import converter
+from fuzz import harness
+from tests.stablehlo.exports import trial, trial_names
+
+
+def seeds():
+    return [trial(name).export for name in trial_names()]
+
+
+def check(data):
+    with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
+        path = Path(scratch, "model.jax")
+        path.write_bytes(data)
+        with contextlib.suppress(converter.ConverterError):
+            converter.convert(path, path.with_suffix(".tflite"))
+
+
+if __name__ == "__main__":
+    harness.run(check, seeds())
