@@ -5,13 +5,12 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
 from converter.artifacts import files_read, files_written
-from converter.errors import located
+from converter.errors import ConverterError, located
 from converter.files import check_outputs, staged
 from converter.frontends import source_for
 from converter.ir import Program
@@ -42,15 +41,28 @@ def run_conversion(
         source = source_for(saved_model, options)
         inputs = [*source.files, *files_read(saved_model, options)]
         check_outputs(files_written(out, options), inputs)
-        warnings = list(source.warnings)
-        if options.calibration:
-            options = _with_sample_sets(options, warnings)
         program, quantization = build(source, options, progress)
         draft = files.enter_context(staged(out))
         with draft.open("wb") as file:
             write(program, file, strip_names=options.strip_names)
         report = _report(saved_model, known_as or out, program, draft.stat().st_size)
         report.quantization = quantization
+        report.warnings[:0] = source.warnings
+        if program.metadata:
+            from converter.tflite.task_metadata import task_of
+
+            report.task = task_of(program)
+        if quantization and options.calibration:
+            from converter.validation.before_after import class_accuracy
+
+            try:
+                report.accuracy = class_accuracy(source, draft, options, report.task, progress)
+            except ConverterError as error:
+                report.warnings.append(f"the accuracy was not measured: {error.cause}")
+        if (options.mean or options.std or options.sample_rate) and not (
+            options.task or options.calibration
+        ):
+            report.warnings.append("--mean, --std and --sample-rate need --task or --calibration")
         if options.calibration and not (
             quantization or options.validate or target_of(options).reads_samples
         ):
@@ -60,7 +72,6 @@ def run_conversion(
 
             report.validation = validate_draft(draft, report.out, source, options, progress)
             report.warnings += report.validation.warnings
-        report.warnings[:0] = warnings
         if target_of(options).has_arena:
             from converter.artifacts.arena import arena_size
 
@@ -69,13 +80,6 @@ def run_conversion(
             files.enter_context(staged(path)).write_bytes(text.encode(errors="backslashreplace"))
     report.seconds = time.perf_counter() - start
     return report
-
-
-def _with_sample_sets(options: Options, warnings: list[str]) -> Options:
-    from converter.samples.preprocessing import Preprocessing, sample_sets
-
-    sets = sample_sets(options.calibration, Preprocessing.of(options), warnings)
-    return replace(options, calibration=sets)
 
 
 def _side_texts(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,6 +17,9 @@ TARGETS = ("cpu", "gpu", "micro")
 # What can run a flatbuffer. Each is an engine of `runtime/engines.py`.
 BUNDLED, LITERT = "bundled", "litert"
 RUNTIMES = (BUNDLED, LITERT, "gpu", "micro")
+CLASSIFIER, EMBEDDER, SEGMENTER = "image-classifier", "image-embedder", "image-segmenter"
+DETECTOR, AUDIO_CLASSIFIER = "object-detector", "audio-classifier"
+TASKS = (CLASSIFIER, EMBEDDER, SEGMENTER, DETECTOR, AUDIO_CLASSIFIER)
 QUANTIZE_MODES = ("float16", "dynamic", "int8", "int16x8", "weights-int8", "weights-int4")
 BOUNDARY_TYPES = ("float32", "int8", "uint8", "int16")
 # What tf.lite.Optimize.DEFAULT means: int8 with samples or trained ranges, and otherwise dynamic.
@@ -175,6 +178,16 @@ class Options:
         "Store the recipe that was used or found.", group=_QUANTIZING, needs="quantize"
     )
 
+    task: str | None = _option(
+        _APP, Choice(TASKS), f"Write the metadata that MediaPipe reads: {', '.join(TASKS)}.", "KIND"
+    )
+    labels: Path | None = _option(
+        _APP,
+        file_path,
+        "A class name on each line, or a folder of class folders.",
+        "PATH",
+        needs="task",
+    )
     mean: tuple[float, ...] = _option(
         _APP,
         parsers.numbers,
@@ -231,7 +244,17 @@ def parse_options(given: Mapping[str, Any], base: Path = Path()) -> Options:
             raise UsageError(f"{flag(name)} applies to a quantized model", "Add --quantize MODE.")
         if needed != "quantize" and not getattr(options, needed):
             raise UsageError(f"{flag(name)} applies to {flag(needed)}", f"Add {flag(needed)}.")
-    return options
+    return _for_task(options) if options.task else options
+
+
+def _for_task(options: Options) -> Options:
+    """MediaPipe gives a model one sample at a time, and takes no loops."""
+    idle = {AUDIO_CLASSIFIER: ("mean", "std"), EMBEDDER: ("sample_rate", "labels")}
+    for name in idle.get(str(options.task), ("sample_rate",)):
+        if getattr(options, name):
+            raise UsageError(f"{flag(name)} does not apply to --task {options.task}")
+    rnn = "unroll" if options.rnn == "loop" else options.rnn
+    return replace(options, batch_size=options.batch_size or 1, rnn=rnn)
 
 
 def rebased(value: Any, base: Path) -> Any:

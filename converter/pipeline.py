@@ -21,6 +21,7 @@ from converter.targets import Target, check, conform, finish, narrow_floats, tar
 
 if TYPE_CHECKING:
     from converter.quantize.report import QuantizationReport
+    from converter.tflite.task_metadata import TaskMetadata
 
 
 class Built(NamedTuple):
@@ -48,6 +49,12 @@ def build(source: Source, options: Options, progress: Progress = silent) -> Buil
 
     with stage("lower"):
         program = source.lower(options)
+        task = _task(program, options)
+    if options.calibration:
+        from converter.samples.preprocessing import Preprocessing, sample_sets
+
+        samples = sample_sets(options.calibration, Preprocessing.of(options, task), program.warn)
+        options = dataclasses.replace(options, calibration=samples)
     with stage("narrow"):
         narrow_floats(program)
     with stage("optimize"):
@@ -63,7 +70,21 @@ def build(source: Source, options: Options, progress: Progress = silent) -> Buil
     with stage("finish"):
         finish(program, target)
     check(program, target)
+    if task:
+        from converter.artifacts import tasks
+
+        (tasks.attach if options.task else tasks.keep_true)(program, task)
     return Built(program, quantization)
+
+
+def _task(program: Program, options: Options) -> TaskMetadata | None:
+    """That which the options ask for, or else that which a flatbuffer came with."""
+    if not (options.task or program.metadata):
+        return None
+    from converter.artifacts import tasks
+    from converter.tflite.task_metadata import task_of
+
+    return tasks.prepare(program, options) if options.task else task_of(program)
 
 
 def _runs_loops(source: Source, target: Target, options: Options) -> bool:

@@ -41,7 +41,7 @@ def _settings(each: Flag) -> dict[str, Any]:
     elif isinstance(each.parse, Choice):
         settings["type"] = click.Choice(each.parse.words)
     elif each.parse is file_path:
-        settings["type"] = click.Path(dir_okay=each.metavar == "DIR")
+        settings["type"] = click.Path(dir_okay=each.metavar != "FILE")
     return settings
 
 

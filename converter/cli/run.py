@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,30 +11,40 @@ import click
 import numpy as np
 
 from converter.cli.output import Output, with_output
+from converter.cli.params import GroupedHelp, conversion_flags
 from converter.errors import located
 from converter.files import check_outputs
-from converter.ir import Array, Port, Type, Value
+from converter.ir import Array
 from converter.ir.types import STRING, dtype_name
-from converter.options import BUNDLED, RUNTIMES
+from converter.options import BUNDLED, RUNTIMES, parse_options
 from converter.report.text import table
 from converter.runtime.isolation import isolated_engine
 from converter.runtime.profile import OpTime, Profiler
-from converter.samples import random_calls, read_samples
+from converter.samples import random_calls
 from converter.samples.listing import sample_files
+from converter.samples.preprocessing import Preprocessing, SampleSet
 from converter.samples.saving import array_archive, joined
+from converter.samples.sources import Batch, read_batches
+from converter.tflite.task_metadata import task_of
 from converter.tflite.text import with_strings
+from converter.validation.calls import types_of
+from converter.validation.classes import Predictions
 from converter.validation.structure import refuse_damage
 
 _PATH = click.Path(path_type=Path, readable=False)
 _MOST_SHOWN = 8
 
 
-@click.command()
+@click.command(cls=GroupedHelp)
 @click.argument("model", type=_PATH)
 @click.option(
     "--signature", "key", metavar="KEY", help="Default: the only one, or serving_default."
 )
-@click.option("--inputs", type=_PATH, help="Samples, as .npz or .npy. Default: seeded random ones.")
+@click.option(
+    "--inputs",
+    type=_PATH,
+    help="Arrays, photos, sounds, CSV or text. Default: seeded random arrays.",
+)
 @click.option("--out", type=_PATH, metavar="FILE.npz", help="Store the outputs, by name.")
 @click.option(
     "--runtime",
@@ -42,6 +53,7 @@ _MOST_SHOWN = 8
     help="What runs the model. Default: bundled.",
 )
 @click.option("--profile", is_flag=True, help="Show the bundled interpreter's time by op.")
+@conversion_flags(lambda flag: flag.prepares)
 @with_output
 def run(
     output: Output,
@@ -51,13 +63,14 @@ def run(
     out: Path | None,
     runtime: str,
     profile: bool,
+    **flags: Any,
 ) -> None:
     """Run a flatbuffer."""
     if profile and runtime != BUNDLED:
         raise click.UsageError("--profile works only with --runtime bundled")
     check_outputs([out], [model, *sample_files([inputs])])
     profiler = Profiler() if profile else None
-    results = []
+    options, results = parse_options(flags), []
     with (
         located(model=str(model)),
         isolated_engine(model, runtime, observe=profiler) as engine,
@@ -65,14 +78,23 @@ def run(
     ):
         refuse_damage(engine.file)
         signature = engine.signature(key)
-        types = _types(signature.inputs, signature.graph.inputs)
-        samples = read_samples(inputs, types, as_given=True) if inputs else None
-        for call in samples or random_calls(signature)[:1]:
-            results.append(with_strings(signature.outputs, engine.run(key, call)))
+        task = task_of(engine.file)
+        predictions = Predictions(signature, task.labels if task else [], inputs)
+        if inputs:
+            samples = SampleSet(
+                inputs, Preprocessing.of(options, task), functools.cache(output.warn)
+            )
+            types = types_of(signature.inputs, signature.graph.inputs)
+            batches = read_batches(samples, types, as_given=True)
+        else:
+            batches = map(Batch, random_calls(signature)[:1])
+        for batch in batches:
+            results.append(with_strings(signature.outputs, engine.run(key, batch.inputs)))
+            predictions.add(batch, results[-1])
             advance()
         seconds = engine.seconds
-        times = profiler.measure(lambda: engine.run(key, call)) if profiler else []
-    arrays = joined(results, _types(signature.outputs, signature.graph.outputs))
+        times = profiler.measure(lambda: engine.run(key, batch.inputs)) if profiler else []
+    arrays = joined(results, types_of(signature.outputs, signature.graph.outputs))
     if out:
         with array_archive(out) as add:
             add(arrays)
@@ -86,13 +108,10 @@ def run(
         "seconds": seconds,
         "outputs": {name: _summary(array) for name, array in arrays.items()},
         "out": out and str(out),
+        **predictions.to_json(),
         "profile": [each._asdict() for each in times] if profile else None,
     }
-    output.result(document, [*_lines(document), *_profile_lines(times)])
-
-
-def _types(ports: Sequence[Port], values: Sequence[Value]) -> dict[str, Type]:
-    return {port.key: value.type for port, value in zip(ports, values, strict=True)}
+    output.result(document, [*_lines(document), *predictions.lines(), *_profile_lines(times)])
 
 
 def _summary(array: Array) -> dict[str, Any]:
@@ -111,7 +130,7 @@ def _lines(document: Mapping[str, Any]) -> Iterator[str]:
         f"signature {document['signature']}: {calls} on {document['inputs'] or 'random inputs'}, "
         f"{1000 * document['seconds']:.1f} ms ({document['runtime']})"
     )
-    for name, summary in document["outputs"].items():
+    for name, summary in () if document["top"] else document["outputs"].items():
         shown = [f"{x:.6g}" if isinstance(x, float) else repr(x) for x in summary["first"]]
         if np.prod(summary["shape"]) > _MOST_SHOWN:
             span = f" from {summary['min']:.6g} to {summary['max']:.6g}" if "min" in summary else ""

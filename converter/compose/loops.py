@@ -21,10 +21,15 @@ Combine = Callable[[Builder, Value, Value], Value]
 
 
 def repeat(
-    b: Builder, count: Size, body: Callable[..., list[Value]], state: list[Value]
+    b: Builder,
+    count: Size,
+    body: Callable[..., list[Value]],
+    state: list[Value],
+    *,
+    most_unrolled: int = _MOST_UNROLLED,
 ) -> list[Value]:
     """Run `state = body(b, step, *state)` for the steps 0, 1, ... that are below `count`."""
-    if isinstance(count, int) and count <= _MOST_UNROLLED:
+    if isinstance(count, int) and count <= most_unrolled:
         for step in range(count):
             state = body(b, b.const(step), *state)
         return state

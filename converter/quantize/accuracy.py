@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import re
-
 import numpy as np
 
-from converter.ir import Array, Value
-from converter.ops import Trait, has_trait
+from converter.ir import Array
 from converter.quantize.tolerance import Noise
 
 # A mask is at least this large, and this many times larger than any value that is not one.
@@ -19,8 +16,6 @@ _OFFSET_DEVIATIONS = 3
 _ENOUGH = 8
 # In standard deviations of a row.
 _NEAR_TIE = 0.1
-_CLASS_WORDS = re.compile("logit|prob|class|score|softmax", re.IGNORECASE)
-_FEATURE_WORDS = re.compile("embed|feature|hidden|state|box|encod", re.IGNORECASE)
 
 
 class Accuracy:
@@ -151,22 +146,3 @@ def dominant_offset(values: Array) -> float:
         return 0.0
     mean = float(values.mean())
     return mean if abs(mean) > _OFFSET_DEVIATIONS * values.std() else 0.0
-
-
-def gives_classes(name: str, value: Value) -> bool:
-    """Whether an output scores classes along its last axis, by its name or else its last layer."""
-    if _CLASS_WORDS.search(name) or _FEATURE_WORDS.search(name):
-        return not _FEATURE_WORDS.search(name)
-    while node := value.producer:
-        if node.op in ("SOFTMAX", "LOG_SOFTMAX", "FULLY_CONNECTED", "BATCH_MATMUL"):
-            return bool(node.options.get("fused_activation_function", "NONE") == "NONE")
-        computed = [x for x in node.operands if x.producer and x.dtype == node.operands[0].dtype]
-        keeps_classes = node.op in ("QUANTIZE", "DEQUANTIZE", "ADD", "SUB", "MUL", "LOGISTIC")
-        if not (keeps_classes or has_trait(node, Trait.RESHAPES)):
-            return False
-        # A quantized weight is a constant that an op widens.
-        data = [x for x in computed if x.producer and not x.producer.operands[0].constant]
-        if len(data) != 1:
-            return False
-        value = data[0]
-    return False

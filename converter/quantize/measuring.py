@@ -15,9 +15,10 @@ from converter.errors import ConverterError
 from converter.ir import Array, Node, Origin, Program, Signature
 from converter.ir.graph import CUSTOM
 from converter.ir.types import F32
+from converter.ops.endings import gives_classes
 from converter.options import BUNDLED
 from converter.progress import Advance, Progress
-from converter.quantize.accuracy import Accuracy, gives_classes
+from converter.quantize.accuracy import Accuracy
 from converter.quantize.calibration import Example, excerpt
 from converter.quantize.planning import Planner
 from converter.quantize.recipe import layer_of

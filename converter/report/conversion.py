@@ -11,6 +11,7 @@ from converter.report.text import Report, size_text
 
 if TYPE_CHECKING:
     from converter.quantize.report import QuantizationReport
+    from converter.tflite.task_metadata import TaskMetadata
     from converter.validation.report import ValidationReport
 
 
@@ -25,6 +26,21 @@ class Arena:
         if self.is_measured:
             return f"{self.size_bytes} bytes"
         return f"at least {self.size_bytes} bytes (a lower bound; tflite-micro measures it)"
+
+
+@dataclasses.dataclass(frozen=True)
+class ClassAccuracy:
+    """The share of the samples whose top class is that of their folder."""
+
+    before: float
+    after: float
+    samples: int
+
+    def __str__(self) -> str:
+        return (
+            f"accuracy on {self.samples} of the calibration samples: "
+            f"{self.before:.1%} before quantizing, {self.after:.1%} after"
+        )
 
 
 @dataclasses.dataclass
@@ -44,6 +60,8 @@ class ConversionReport(Report):
     arena: Arena | None = None
     quantization: QuantizationReport | None = None
     validation: ValidationReport | None = None
+    task: TaskMetadata | None = None
+    accuracy: ClassAccuracy | None = None
     ok: bool = True
 
     def lines(self) -> Iterator[str]:
@@ -53,6 +71,7 @@ class ConversionReport(Report):
             yield f"custom ops: {', '.join(self.custom_ops)}"
         for part in (self.quantization, self.validation):
             yield from part.lines() if part else ()
+        yield from (str(part) for part in (self.accuracy, self.task) if part)
         if self.arena:
             yield f"arena: {self.arena}"
         yield (

@@ -11,7 +11,8 @@ from converter.ir import Graph, Node, Program, Value
 from converter.report.layers import OpSummary, layers_of
 from converter.report.summary import SignatureSummary, custom_ops, signatures_of
 from converter.report.text import Report, count_text, size_text, table
-from converter.tflite.reader import read
+from converter.tflite.reader import ModelFile, read
+from converter.tflite.task_metadata import TaskMetadata, task_of
 from converter.tflite.versions import newest_needed, release_text, version_of
 
 
@@ -58,6 +59,9 @@ class FlatbufferDescription(Report):
     graphs: list[GraphSummary]
     layers: list[OpSummary]
     quantized_tensors: list[QuantizedTensor]
+    task: TaskMetadata | None
+    # Their sizes in bytes, by name.
+    packed_files: dict[str, int]
     kind: str = "flatbuffer"
     ok: bool = True
 
@@ -69,6 +73,8 @@ class FlatbufferDescription(Report):
         )
         for signature in self.signatures:
             yield from signature.lines()
+        yield from [str(self.task)] if self.task else []
+        yield from table("packed files", ([x, size_text(n)] for x, n in self.packed_files.items()))
         yield from table("ops", ([op.op, f"version {op.version}", op.count] for op in self.ops))
         heavy = (x.row for x in self.layers if x.multiply_adds or x.weight_bytes >= 1000)
         yield from table("layers with weights or work (subgraph.op, weights, multiply-adds)", heavy)
@@ -82,7 +88,7 @@ class FlatbufferDescription(Report):
 def describe_file(path: Path) -> FlatbufferDescription:
     file = read(path)
     versions = {node: node.version for graph in file.graphs for node in graph.nodes}
-    return _describe(str(path), file.size, file.program, file.graphs, versions)
+    return _describe(str(path), file.size, file, file.graphs, versions)
 
 
 def describe_program(program: Program, path: str, size: int) -> FlatbufferDescription:
@@ -92,8 +98,9 @@ def describe_program(program: Program, path: str, size: int) -> FlatbufferDescri
 
 
 def _describe(
-    path: str, size: int, program: Program, graphs: list[Graph], versions: dict[Node, int]
+    path: str, size: int, model: Program | ModelFile, graphs: list[Graph], versions: dict[Node, int]
 ) -> FlatbufferDescription:
+    program = model.program if isinstance(model, ModelFile) else model
     layers = layers_of(graphs, versions)
     counts = Counter((layer.op, layer.version) for layer in layers)
     runtime = newest_needed((node.op, version) for node, version in versions.items())
@@ -116,6 +123,8 @@ def _describe(
         ],
         layers=layers,
         quantized_tensors=[tensor for value in values if (tensor := _quantized(value))],
+        task=task_of(model),
+        packed_files={name: len(data) for name, data in model.packed_files.items()},
     )
 
 

@@ -41,6 +41,8 @@ def render(
     if source and source.refusal:
         sections += _section("It does not convert", tag("pre", source.refusal, class_="warning"))
     sections += _signatures((model or subject).signatures)
+    if model and model.task:
+        sections.append(tag("p", str(model.task)))
     if model:
         sections += _model(model)
     if conversion and conversion.validation:

@@ -12,7 +12,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from converter.errors import ConverterError
 from converter.ir import Array, Type
 from converter.ir.types import F32, I8
-from converter.samples.preprocessing import SampleSet, sole_input
+from converter.samples.preprocessing import UNSCALED_PHOTOS, SampleSet, sole_input
 
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 # Not all that Pillow reads, as some formats start other programs.
@@ -60,10 +60,7 @@ def _scaled(pixels: Array, type: Type, samples: SampleSet) -> Array:
     if type.dtype.kind in "iu" and not (type.quantization and (mean or std)):
         return (pixels.astype(np.int16) - 128).astype(I8) if type.dtype == I8 else pixels
     if not (mean or std):
-        samples.warn(
-            "photos are given to the model as pixels from 0 to 255. If it was trained on another "
-            "range, add --mean and --std, such as 127.5 and 127.5 for -1 to 1."
-        )
+        samples.warn(UNSCALED_PHOTOS)
     if not {len(mean), len(std)} <= {0, 1, pixels.shape[-1]}:
         raise ConverterError(
             f"--mean and --std do not fit its {pixels.shape[-1]} channels",

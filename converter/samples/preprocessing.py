@@ -10,6 +10,12 @@ from converter.errors import ConverterError, listing
 from converter.ir import Type
 from converter.options import Options
 from converter.parsers import Samples
+from converter.tflite.task_metadata import TaskMetadata
+
+UNSCALED_PHOTOS = (
+    "photos are given to the model as pixels from 0 to 255. If it was trained on another range, "
+    "add --mean and --std, such as 127.5 and 127.5 for -1 to 1. If not, add --mean 0."
+)
 
 
 class Preprocessing(NamedTuple):
@@ -20,12 +26,11 @@ class Preprocessing(NamedTuple):
     sample_rate: int | None = None
 
     @classmethod
-    def of(cls, options: Options) -> Preprocessing:
-        return cls(options.mean, options.std, options.sample_rate)
-
-    def over(self, defaults: Preprocessing) -> Preprocessing:
-        scaling = self if self.mean or self.std else defaults
-        return Preprocessing(scaling.mean, scaling.std, self.sample_rate or defaults.sample_rate)
+    def of(cls, options: Options, stored: TaskMetadata | None) -> Preprocessing:
+        """As the options say, or else as the model's metadata does."""
+        scaling = stored if stored and not (options.mean or options.std) else options
+        rate = options.sample_rate or (stored.sample_rate if stored else None)
+        return cls(scaling.mean, scaling.std, rate)
 
 
 class SampleSet(NamedTuple):
@@ -37,14 +42,8 @@ class SampleSet(NamedTuple):
 
 
 def sample_sets(
-    sources: Mapping[str | None, Samples], preprocessing: Preprocessing, warnings: list[str]
+    sources: Mapping[str | None, Samples], preprocessing: Preprocessing, warn: Callable[[str], None]
 ) -> dict[str | None, Samples]:
-    """What is doubtful about them is added to `warnings`, once, as they are read."""
-
-    def warn(message: str) -> None:
-        if message not in warnings:
-            warnings.append(message)
-
     return {
         key: x if isinstance(x, SampleSet) else SampleSet(x, preprocessing, warn)
         for key, x in sources.items()

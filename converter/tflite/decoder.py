@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import mmap
 import struct
 from collections.abc import Sequence
+from types import ModuleType
 from typing import Any, TypeAlias, TypeVar
 
-from converter._schema.tflite import TABLES, UNIONS
+from converter._schema import tflite
 from converter.errors import ConverterError
 
 Item = TypeVar("Item")
@@ -17,8 +19,6 @@ Table: TypeAlias = "dict[str, Any]"
 # A key of each table that has fields which our schema lacks.
 IS_NEWER = "is_newer"
 
-_DEFAULTS = {kind: {name: field[2] for name, field in TABLES[kind].items()} for kind in TABLES}
-_TAGGED = {union: {tag: kind for kind, tag in UNIONS[union].items()} for union in UNIONS}
 _SCALARS = {code: struct.Struct(f"<{code}") for code in "?bBHiIqQf"}
 _TABLE_COST = 32
 
@@ -34,8 +34,17 @@ def pick(items: Sequence[Item], index: int, what: str) -> Item:
     return items[index]
 
 
+@functools.cache
+def _lookups(schema: ModuleType) -> tuple[dict[str, Table], dict[str, dict[int, str]]]:
+    """Each table's defaults, and each union's tables by tag."""
+    tables, unions = schema.TABLES.items(), schema.UNIONS.items()
+    defaults = {kind: {name: x[2] for name, x in fields.items()} for kind, fields in tables}
+    return defaults, {union: {tag: kind for kind, tag in tags.items()} for union, tags in unions}
+
+
 class Decoder:
-    def __init__(self, data: bytes | mmap.mmap) -> None:
+    def __init__(self, data: bytes | mmap.mmap, schema: ModuleType = tflite) -> None:
+        self._kinds, (self._defaults, self._tagged) = schema.TABLES, _lookups(schema)
         self._data = data
         self._size = len(data)
         # Offsets may point at the same bytes many times, so a small file can describe a vast one.
@@ -82,7 +91,7 @@ class Decoder:
         key = (kind, at - self._scalar("i", at))
         if key not in self._vtables:
             self._vtables[key] = self._present_fields(*key)
-        table = _DEFAULTS[kind].copy()
+        table = self._defaults[kind].copy()
         if key in self._newer:
             table[IS_NEWER] = True
         for name, offset, storage, target in self._vtables[key]:
@@ -92,13 +101,13 @@ class Decoder:
                 table[name] = self._table(target, self._follow(at + offset))
             elif storage != "union":
                 table[name] = self._vector(storage, target, self._follow(at + offset))
-            elif member := _TAGGED[target].get(table[f"{name}_type"]):
+            elif member := self._tagged[target].get(table[f"{name}_type"]):
                 table[name] = self._table(member, self._follow(at + offset))
         return table
 
     def _present_fields(self, kind: str, vtable: int) -> list[tuple[str, int, str, str]]:
         offsets = self._scalars("H", vtable, self._scalar("H", vtable) // 2)[2:]
-        fields = TABLES[kind]
+        fields = self._kinds[kind]
         known = 1 + max((slot for slot, *_ in fields.values()), default=-1)
         if any(offsets[known:]):
             self._newer.add((kind, vtable))
@@ -114,6 +123,9 @@ class Decoder:
             return self.copy(self.span(start, count)).decode(errors="replace")
         if storage == "[B":
             return self.span(start, count)
+        if storage == "[string":
+            places = (start + 4 * at + x for at, x in enumerate(self._scalars("I", start, count)))
+            return [self._vector("string", "", place) for place in places]
         if storage == "[table":
             offsets = enumerate(self._scalars("I", start, count))
             return [self._table(target, start + 4 * index + offset) for index, offset in offsets]

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Mapping, Sequence
+from types import ModuleType
 from typing import Any, NamedTuple, NewType
 
-from converter._schema.tflite import TABLES
+from converter._schema import tflite
 
 IDENTIFIER = b"TFL3"
 SCHEMA_VERSION = 3
@@ -28,7 +29,8 @@ class _Layout(NamedTuple):
 class Encoder:
     """Builds back to front, since offsets point forward. Equal vectors are stored once."""
 
-    def __init__(self) -> None:
+    def __init__(self, schema: ModuleType = tflite) -> None:
+        self._kinds = schema.TABLES
         self._parts: list[bytes] = []
         self._size = 0
         self._shared: dict[bytes, Ref] = {}
@@ -40,7 +42,7 @@ class Encoder:
         A field holds None, a number, a string, a sequence, or the Ref of a table. Bytes that lie
         elsewhere are also given by their Ref.
         """
-        schema = TABLES[kind]
+        schema = self._kinds[kind]
         stored = {}
         for name, value in fields.items():
             _, storage, default, _ = schema[name]
@@ -50,6 +52,8 @@ class Encoder:
                 value = self._string(value)
             elif storage == "[table":
                 value = self._tables(value)
+            elif storage == "[string":
+                value = self._tables([self._string(text) for text in value])
             elif storage[0] == "[" and not isinstance(value, int):
                 value = self._vector(storage[1], value)
             stored[name] = value
@@ -62,13 +66,13 @@ class Encoder:
         self._parts.append(record.pack(vtable - start, *values))
         return start
 
-    def finish(self, root: Ref, alignment: int) -> bytes:
+    def finish(self, root: Ref, alignment: int, identifier: bytes = IDENTIFIER) -> bytes:
         """The file's header and tables, whose length is a multiple of `alignment`."""
         start = self._reserve(8, alignment)
-        return b"".join([struct.pack("<I", start - root), IDENTIFIER, *reversed(self._parts)])
+        return b"".join([struct.pack("<I", start - root), identifier, *reversed(self._parts)])
 
     def _lay_out(self, kind: str, names: list[str]) -> _Layout:
-        schema = TABLES[kind]
+        schema = self._kinds[kind]
         codes = {name: schema[name][1] if len(schema[name][1]) == 1 else "I" for name in names}
         # Widest first, so that no field needs padding.
         names.sort(key=lambda name: -struct.calcsize(codes[name]))

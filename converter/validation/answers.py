@@ -47,7 +47,7 @@ def own_answers(selection: Selection, calls: Iterable[Call]) -> Iterator[Arrays]
             answer = next(answers, None)
         if answer is None:
             return
-        yield answer
+        yield selection.as_in_file(answer)
 
 
 def lowered_answers(selection: Selection, calls: Iterable[Call]) -> Iterator[Arrays]:
@@ -55,7 +55,8 @@ def lowered_answers(selection: Selection, calls: Iterable[Call]) -> Iterator[Arr
     by_key = {signature.key: signature for signature in selection.lowering.keyed_signatures}
     for call in calls:
         signature = by_key[call.signature]
-        yield results(signature, executor.run(signature.graph, arguments(signature, call)))
+        outputs = executor.run(signature.graph, arguments(signature, call))
+        yield selection.as_in_file(results(signature, outputs))
 
 
 class FileRunner(ExitStack):

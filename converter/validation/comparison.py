@@ -11,8 +11,9 @@ from converter.errors import listing
 from converter.frontends.source import Arrays, Call
 from converter.ir import Graph, Node, Port, Signature, Type, Value
 from converter.ops import Trait, has_effect, has_trait
+from converter.ops.endings import gives_classes
 from converter.ops.state import draws_numbers
-from converter.quantize.accuracy import Accuracy, gives_classes
+from converter.quantize.accuracy import Accuracy
 from converter.tflite.text import strings_type
 from converter.validation.bounds import Bound, largest_error
 from converter.validation.report import OutputResult, Status

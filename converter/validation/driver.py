@@ -18,6 +18,7 @@ from converter.samples.listing import sample_files
 from converter.samples.preprocessing import Preprocessing, sample_sets
 from converter.targets import target_of
 from converter.tflite.reader import ModelFile, read
+from converter.tflite.task_metadata import task_of
 from converter.validation.recording import open_recording
 from converter.validation.report import ValidationReport
 from converter.validation.request import Request
@@ -67,8 +68,8 @@ def _validate(
     path: Path, model: Source | None, request: Request, progress: Progress
 ) -> ValidationReport:
     file, report = read(path), ValidationReport(str(path), request.runtime)
-    given = Preprocessing.of(request.options)
-    request = replace(request, inputs=sample_sets(request.inputs, given, report.notes))
+    given = Preprocessing.of(request.options, task_of(file))
+    request = replace(request, inputs=sample_sets(request.inputs, given, report.note))
     selection = Selection(model, request.options, file) if model else None
     signatures = selection.signatures if selection else _chosen(file, request.options)
     check_structure(file, report)

@@ -52,7 +52,7 @@ class LayerComparison:
         self._expected_outputs = {
             self._outputs[key]: expected[value]
             for key, value in _outputs(original).items()
-            if value in expected
+            if value in expected and key in self._outputs
         }
         self._by_source = _by_source(expected, {self._source(value) for value in self._actual})
         self._positions = {node: at for at, node in enumerate(self._signature.graph.nodes)}

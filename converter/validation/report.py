@@ -94,6 +94,10 @@ class ValidationReport:
         if status != "passed" and self.verdict != "failed":
             self.verdict = "failed" if status == "failed" else "incomplete"
 
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
     def __bool__(self) -> bool:
         return self.ok
 

@@ -6,13 +6,16 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
+import numpy as np
+
 from converter.errors import listing
-from converter.frontends.source import Prototype, Source
+from converter.frontends.source import Arrays, Prototype, Source
 from converter.ir import Port, Program, Signature, Type
 from converter.ir.program import DEFAULT_KEY
 from converter.ir.types import F32, I32, I64
-from converter.options import Options
+from converter.options import DETECTOR, Options
 from converter.tflite.reader import ModelFile
+from converter.tflite.task_metadata import task_of
 from converter.tflite.text import metadata_of
 
 
@@ -34,6 +37,18 @@ class Selection:
             self.signatures = [_renamed(self.signatures[0], *next(iter(prototypes.items())))]
         elif is_chosen:
             self.signatures = [each for each in self.signatures if each.key in prototypes]
+        task = task_of(file)
+        self._is_detector = task is not None and task.kind == DETECTOR
+
+    def as_in_file(self, answer: Arrays) -> Arrays:
+        """A detector has kept four of its outputs, as floats with a batch axis."""
+        if not self._is_detector:
+            return answer
+        _, graph, _, ports = self.signatures[0]
+        return {
+            port.key: np.array(answer[port.key], F32, ndmin=len(value.type.dims or ()))
+            for port, value in zip(ports, graph.outputs, strict=True)
+        }
 
     def faults(self) -> Iterator[str]:
         prototypes, noun = self.outline.prototypes, self.source.noun
@@ -42,7 +57,9 @@ class Selection:
             yield f"the file lacks the signature {key}"
         for key, signature in held.items():
             if key in prototypes:
-                yield from _differences(signature, prototypes[key], noun)
+                prototype, kept = prototypes[key], {port.key for port in signature.outputs}
+                outputs = [x for x in prototype.outputs if x.key in kept or not self._is_detector]
+                yield from _differences(signature, prototype._replace(outputs=outputs), noun)
             else:
                 yield f"the {noun} has no signature or function {key}"
 

@@ -17,7 +17,8 @@ STORAGE |= {"Uint16": "H", "Int64": "q", "Uint64": "Q"}
 
 def test_the_tables_are_fresh():
     generator = runpy.run_path(Path(__file__).parents[2] / "schema" / "generate_tflite.py")
-    assert generator["TARGET"].read_text() == generator["render"]()
+    for name in generator["MODULES"]:
+        assert (generator["TARGETS"] / f"{name}.py").read_text() == generator["render"](name)
 
 
 def test_enums_and_unions_have_litert_values():

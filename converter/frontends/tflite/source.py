@@ -15,7 +15,7 @@ from converter.ir.types import F16
 from converter.ops import has_effect
 from converter.options import Options
 from converter.rewrite.builder import Builder
-from converter.tflite import text
+from converter.tflite import task_metadata, text
 from converter.tflite.reader import ModelFile, read
 
 # These describe the file's own layout, or name its ops and tensors by their numbers.
@@ -27,8 +27,6 @@ _OUTDATED_METADATA = (
     "debug_metadata",
     text.METADATA,
 )
-# This one describes the inputs and outputs by their positions.
-_TASK_METADATA = "TFLITE_METADATA"
 
 
 class FlatbufferSource(Source):
@@ -125,6 +123,7 @@ def _keep_metadata(file: ModelFile, program: Program, options: Options) -> None:
     kept = {name: data for name, data in file.metadata.items() if name not in _OUTDATED_METADATA}
     program.metadata, program.packed_files = kept, file.packed_files
     ports = options.input_order, options.output_order, options.input_tensor, options.output_tensor
-    if _TASK_METADATA in kept and any(ports):
-        del kept[_TASK_METADATA]
+    # It describes the inputs and outputs by their positions.
+    if task_metadata.ENTRY in kept and any(ports):
+        del kept[task_metadata.ENTRY]
         program.warn("the task metadata is left out, since it describes other inputs or outputs")

@@ -14,6 +14,7 @@ from converter.compose.loops import repeat
 from converter.compose.sizes import as_float, as_size
 from converter.frontends.tensorflow.format import TfNode
 from converter.frontends.tensorflow.lowering.registry import lowers
+from converter.frontends.tensorflow.lowering.scope import Scope
 from converter.ir import Value
 from converter.ir.types import F32, I32
 from converter.rewrite.builder import Builder, Size
@@ -22,6 +23,7 @@ from converter.rewrite.control import while_loop
 # A float32 grows by exactly one step when this share of it is added.
 _ONE_STEP = 0.6 * 2**-23
 _TINY = 1e-30
+_MOST_UNROLLED_ROWS = 2048
 
 
 class _Selection(NamedTuple):
@@ -181,7 +183,7 @@ def suppress_with_overlaps(
 
 
 def _each_class(
-    b: Builder, boxes: Value, scores: Value, most: Size, overlap: Value, least: Value
+    b: Scope, boxes: Value, scores: Value, most: Size, overlap: Value, least: Value
 ) -> list[Value]:
     """Suppress within each row of scores. Gives [row, most] of boxes' numbers, and their scores.
 
@@ -201,7 +203,10 @@ def _each_class(
             for table, line in ((numbers, b.ADD(chosen, b.MUL(source, count))), (kept, found))
         ]
 
-    return repeat(b, rows, one_row, [b.fill([rows, most], 0, dtype) for dtype in (I32, F32)])
+    tables = [b.fill([rows, most], 0, dtype) for dtype in (I32, F32)]
+    if b.options.rnn == "unroll":
+        return repeat(b, rows, one_row, tables, most_unrolled=_MOST_UNROLLED_ROWS)
+    return repeat(b, rows, one_row, tables)
 
 
 @lowers(
@@ -210,7 +215,7 @@ def _each_class(
     "where TensorFlow may return its placeholder for an empty slot.",
 )
 def combined_suppression(
-    b: Builder, *inputs: Value, pad_per_class: bool, clip_boxes: bool
+    b: Scope, *inputs: Value, pad_per_class: bool, clip_boxes: bool
 ) -> list[Value]:
     boxes, scores, class_limit, limit, overlap, least = inputs
     batch, _, classes = b.dims(scores)

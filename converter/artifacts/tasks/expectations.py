@@ -1,0 +1,105 @@
+"""What each task expects of a model's inputs and outputs."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from converter.errors import ConverterError, listing
+from converter.ir import DType, Port, Program, Value
+from converter.ir.types import F32, U8
+from converter.options import AUDIO_CLASSIFIER, CLASSIFIER, DETECTOR, EMBEDDER, SEGMENTER
+
+
+class _Side(NamedTuple):
+    words: str
+    dtypes: tuple[DType, ...]
+    fits: Callable[[tuple[int, ...]], bool]
+    tensors: int = 1
+
+
+def _is_vector(sizes: tuple[int, ...]) -> bool:
+    return len(sizes) > 0 and sizes[-1] > 0 and math.prod(sizes[:-1]) == 1
+
+
+_IMAGE = _Side(
+    "one input, an RGB image [1,height,width,3]",
+    (F32, U8),
+    lambda x: len(x) == 4 and min(x) > 0 and (x[0], x[3]) == (1, 3),
+)
+_WAVE = _Side(
+    "one input, a waveform [samples] or [1,samples]",
+    (F32,),
+    lambda x: len(x) <= 2 and _is_vector(x) and x[-1] > 1,
+)
+_SCORES = _Side("one output, the scores [1,classes]", (F32, U8), _is_vector)
+_MASKS = _Side(
+    "one output, the scores [1,height,width,classes]",
+    (F32,),
+    lambda x: len(x) == 4 and min(x) > 0 and x[0] == 1,
+)
+_DETECTIONS = _Side(
+    "the outputs boxes [1,n,4], classes [1,n], scores [1,n] and their count [1]",
+    (F32,),
+    lambda x: len(x) > 0 and x[0] == 1,
+    tensors=4,
+)
+_EXPECTED = {
+    CLASSIFIER: (_IMAGE, _SCORES),
+    EMBEDDER: (_IMAGE, _SCORES._replace(words="one output, a vector [1,size]")),
+    SEGMENTER: (_IMAGE, _MASKS),
+    DETECTOR: (_IMAGE, _DETECTIONS),
+    AUDIO_CLASSIFIER: (_WAVE, _SCORES),
+}
+
+
+def check_shapes(program: Program, kind: str) -> None:
+    if len(program.signatures) > 1:
+        keys = listing(signature.key for signature in program.signatures)
+        raise ConverterError(
+            f"--task {kind} expects one signature", f"Choose it with --signature: {keys}."
+        )
+    (_, graph, inputs, outputs), (taken, given) = program.signatures[0], _EXPECTED[kind]
+    for side, ports, values, remedy in (
+        (taken, inputs, graph.inputs, "Pin sizes with --input-shape, or cut with --input-tensor."),
+        (given, outputs, graph.outputs, "Choose another --task, or cut with --output-tensor."),
+    ):
+        fitting = (x.dtype.kind in "fiu" and side.fits(x.type.sizes or ()) for x in values)
+        if len(values) != side.tensors or not all(fitting):
+            raise _misfit(kind, side, ports, values, remedy)
+
+
+def check_types(program: Program, kind: str) -> None:
+    """Of a finished program."""
+    (_, graph, inputs, outputs), (taken, given) = program.signatures[0], _EXPECTED[kind]
+    for side, ports, values, flag in (
+        (taken, inputs, graph.inputs, "--input-type"),
+        (given, outputs, graph.outputs, "--output-type"),
+    ):
+        if any(value.dtype not in side.dtypes for value in values):
+            types = " or ".join(dtype.name for dtype in side.dtypes)
+            remedy = f"Leave out {flag}, or export the model with {types} there."
+            raise _misfit(kind, side, ports, values, remedy)
+    if caller := next((node for node in graph.nodes if node.subgraphs), None):
+        raise ConverterError(
+            f"--task {kind} expects a model without loops, branches or state, "
+            "since MediaPipe takes only one subgraph",
+            "Export it with fixed sizes, so that they can be unrolled, or leave out --task.",
+            node=caller.source,
+            op=caller.op,
+        )
+
+
+def class_count(program: Program) -> int:
+    return (program.signatures[0].graph.outputs[0].type.sizes or (0,))[-1]
+
+
+def _misfit(
+    kind: str, side: _Side, ports: Iterable[Port], values: Iterable[Value], remedy: str
+) -> ConverterError:
+    types = " or ".join(dtype.name for dtype in side.dtypes)
+    found = listing(f"{port.key}: {x.type}" for port, x in zip(ports, values, strict=True))
+    return ConverterError(
+        f"--task {kind} expects {side.words} of {types}, but the model has {found}", remedy
+    )

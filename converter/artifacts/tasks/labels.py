@@ -1,0 +1,98 @@
+"""The names of classes, from the files and folders in which people keep them."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from converter.errors import ConverterError
+from converter.reading import text_lines
+from converter.samples.listing import shown
+
+_NUMBERED = re.compile(r"([0-9]{1,6})\s*[\s,;:]\s*(.+)")
+_MOST_IDS = 10**6
+
+
+class Labels(NamedTuple):
+    # By class. "" is a gap.
+    names: list[str]
+    # Whether the file itself said which class each name is for.
+    has_ids: bool = False
+
+    def filled(self) -> list[str]:
+        """With the mark that TFLite's own label files have for a class without a name."""
+        return [name or "???" for name in self.names]
+
+
+def read_labels(path: Path) -> Labels:
+    """A folder stands for its class folders, in the order that Keras gives them."""
+    try:
+        if path.is_dir():
+            labels = Labels(sorted(shown(x.name for x in path.iterdir() if x.is_dir())))
+        else:
+            labels = _parsed("".join(text_lines(path)))
+        "".join(labels.names).encode()
+    except ConverterError as error:
+        raise ConverterError(f"the labels {path}: {error.cause}", error.remedy) from None
+    except (OSError, UnicodeError) as error:
+        raise ConverterError(f"the labels {path} cannot be read: {error}") from None
+    if not any(labels.names):
+        raise ConverterError(f"{path} holds no labels", "Write one class name on each line.")
+    return labels._replace(names=[" ".join(name.splitlines()) for name in labels.names])
+
+
+def _parsed(text: str) -> Labels:
+    if re.match(r'\s*(\[\s*"|\{\s*")', text):
+        return _from_json(text)
+    if re.search(r"^\s*item\s*\{", text, re.MULTILINE):
+        return _from_label_map(text)
+    lines = [line.strip().rstrip(",;").strip() for line in text.strip().split("\n")]
+    matches = [_NUMBERED.fullmatch(line) for line in lines if line]
+    by_id = {int(match[1]): _unquoted(match[2]) for match in matches if match}
+    # "0 cat" has an id, but "1 euro" and "0 fingers, 2 fingers" are names.
+    if 0 in by_id and len(by_id) == len(matches) and len({*by_id.values()}) > 0.8 * len(by_id):
+        return _by_id(by_id)
+    return Labels([_unquoted(line) for line in lines])
+
+
+def _unquoted(name: str) -> str:
+    is_quoted = re.fullmatch(r'"([^"]|"")*"', name)
+    return name[1:-1].replace('""', '"').strip() if is_quoted else name
+
+
+def _from_json(text: str) -> Labels:
+    """A list, names by id, ids by name as Keras has them, or a Hugging Face config."""
+    try:
+        document = json.loads(text)
+        if isinstance(document, list):
+            return Labels([str(name) for name in document])
+        pairs = document.get("id2label", document).items()
+        if all(isinstance(value, int) for _, value in pairs):
+            return _by_id({number: name for name, number in pairs})
+        return _by_id({int(key): str(x[-1] if isinstance(x, list) else x) for key, x in pairs})
+    except (ValueError, LookupError, AttributeError, RecursionError) as error:
+        raise ConverterError(
+            f"it is not a JSON list or map of names: {error}", "Write one name on each line."
+        ) from None
+
+
+def _from_label_map(text: str) -> Labels:
+    """As TensorFlow's Object Detection API has them."""
+    by_id = {}
+    for item in re.split(r"\bitem\s*\{", re.sub(r"(?m)^\s*#.*", "", text))[1:]:
+        number = re.search(r"\bid\s*:\s*([0-9]{1,6})", item)
+        patterns = (rf"""\b{key}\s*:\s*(["'])(.*?)\1""" for key in ("display_name", "name"))
+        names = (re.search(pattern, item) for pattern in patterns)
+        if not (number and (name := next(filter(None, names), None))):
+            raise ConverterError("one of its items lacks an id or a name")
+        by_id[int(number[1])] = name[2]
+    return _by_id(by_id)
+
+
+def _by_id(names: Mapping[int, str]) -> Labels:
+    if not all(0 <= number < _MOST_IDS for number in names):
+        raise ConverterError(f"its ids are not all from 0 to {_MOST_IDS:,}")
+    return Labels([names.get(at, "") for at in range(max(names, default=-1) + 1)], has_ids=True)

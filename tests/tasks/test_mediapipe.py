@@ -1,0 +1,156 @@
+"""MediaPipe itself gives the right result with our files, for each task."""
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import converter
+from converter.errors import ConverterError
+from tests.support.models import save
+
+tf = pytest.importorskip("tensorflow")
+mp = pytest.importorskip("mediapipe")
+
+COLOURS = {"red": (220, 40, 30), "grün": (20, 200, 60), "blue": (50, 30, 240)}
+IMAGE = tf.TensorSpec([None, 16, 16, 3], name="image")
+SCALING = {"mean": 127.5, "std": 127.5}
+
+
+@pytest.fixture
+def task(tmp_path, out):
+    """Converts a function, checks it against TensorFlow, and opens it as a task of MediaPipe's."""
+    opened = []
+
+    def create(name, function, *, spec=IMAGE, labels=COLOURS, settings=None, **options):
+        save(tmp_path / "model", function, spec)
+        if labels:
+            options["labels"] = tmp_path / "labels.txt"
+            options["labels"].write_bytes("\r\n".join([*labels, "", ""]).encode("utf-8-sig"))
+        kind = "-".join(name.lower().split())
+        converter.convert(tmp_path / "model", out, task=kind, validate=True, **options)
+        family, name = (
+            getattr(mp.tasks, "audio" if "Audio" in name else "vision"),
+            name.replace(" ", ""),
+        )
+        base = mp.tasks.BaseOptions(model_asset_path=str(out))
+        chosen = getattr(family, f"{name}Options")(base, **settings or {})
+        opened.append(getattr(family, name).create_from_options(chosen))
+        return opened[-1]
+
+    yield create
+    for each in opened:
+        each.close()
+
+
+def picture(*colours):
+    """Stripes from left to right, 64 pixels high and 96 wide."""
+    row = np.repeat(np.array(colours, np.uint8), 96 // len(colours), axis=0)
+    return mp.Image(mp.ImageFormat.SRGB, np.tile(row, (64, 1, 1)))
+
+
+def scaled(colour):
+    return np.array(colour) / 127.5 - 1
+
+
+def softmax(logits):
+    return np.exp(logits) / np.exp(logits).sum()
+
+
+def channel_means(image):
+    return tf.reduce_mean(tf.nn.conv2d(image, tf.eye(3)[None, None], 1, "SAME"), [1, 2])
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"quantize": "int8"}, {"quantize": "int8", "input_type": "uint8", "output_type": "uint8"}],
+    ids=str,
+)
+def test_an_image_classifier(task, tmp_path, options):
+    # None is black or white, so calibration sees less than the range of pixels.
+    (tmp_path / "photos").mkdir()
+    for name, colour in COLOURS.items():
+        Image.new("RGB", (20, 30), colour).save(tmp_path / f"photos/{name}.png")
+    options = SCALING | options | ({"calibration": tmp_path / "photos"} if options else {})
+    classifier = task("Image Classifier", lambda x: tf.nn.softmax(channel_means(x)), **options)
+    for name, colour in COLOURS.items():
+        best = classifier.classify(picture(colour)).classifications[0].categories[0]
+        assert best.category_name == name
+        assert best.score == pytest.approx(softmax(scaled(colour)).max(), abs=0.01)
+
+
+def test_an_image_embedder(task):
+    embedder = task("Image Embedder", channel_means, labels=None, **SCALING)
+    (found,) = embedder.embed(picture(COLOURS["red"])).embeddings
+    np.testing.assert_allclose(found.embedding, scaled(COLOURS["red"]), atol=1e-4)
+
+
+@pytest.mark.parametrize("ending", [tf.nn.softmax, tf.identity], ids=["softmax", "logits"])
+def test_an_image_segmenter(task, ending):
+    settings = {"output_category_mask": True}
+    segmenter = task("Image Segmenter", lambda x: ending(2 * x), settings=settings, **SCALING)
+    result = segmenter.segment(picture(*COLOURS.values()))
+    assert segmenter.labels == list(COLOURS)
+    assert result.category_mask.numpy_view()[32, [10, 48, 85]].ravel().tolist() == [0, 1, 2]
+    confidence = result.confidence_masks[0].numpy_view()[32, 10].item()
+    assert confidence == pytest.approx(softmax(2 * scaled(COLOURS["red"]))[0], abs=1e-3)
+
+
+def suppressed(image):
+    """A box on the upper left and one on the lower right, each of the class of its colour."""
+    boxes = tf.constant([[[[0, 0, 0.5, 0.25]], [[0.25, 0.5, 1, 1]]]])
+    scores = tf.stack([image[:, 8, 2], image[:, 8, 13]], 1) / 2 + 0.5
+    # More classes than a loop over them is unrolled for by default.
+    scores = tf.pad(scores, [(0, 0), (0, 0), (0, 17)])
+    return tf.image.combined_non_max_suppression(boxes, scores, 2, 5, score_threshold=0.5)
+
+
+def as_the_object_detection_api(image):
+    boxes, scores, classes, count = suppressed(image)
+    return {
+        "detection_boxes": boxes,
+        "detection_classes": classes + 1,
+        "detection_scores": scores,
+        "num_detections": tf.cast(count, tf.float32),
+        "raw_detection_boxes": boxes * 2,
+    }
+
+
+DETECTED = [*COLOURS, *(f"unused {number}" for number in "abcdefghijklmnopq")]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [suppressed, lambda x: tuple(suppressed(x)), as_the_object_detection_api],
+    ids=["named", "unnamed", "api"],
+)
+def test_an_object_detector(task, function):
+    detector = task("Object Detector", function, labels=DETECTED, **SCALING)
+    found = {
+        x.categories[0].category_name: (*vars(x.bounding_box).values(), x.categories[0].score)
+        for x in detector.detect(picture(COLOURS["red"], COLOURS["blue"])).detections
+    }
+    assert found.keys() == {"red", "blue"}
+    assert found["red"] == pytest.approx((0, 0, 24, 32, 220 / 255), abs=1e-3)
+    assert found["blue"] == pytest.approx((48, 16, 48, 48, 240 / 255), abs=1e-3)
+
+
+@pytest.mark.parametrize("labels", [DETECTED[1:], [*DETECTED, "one more"]], ids=["few", "many"])
+def test_a_detector_is_refused_a_wrong_count_of_labels(task, labels):
+    with pytest.raises(ConverterError, match="the model gives the classes 0 to 19"):
+        task("Object Detector", suppressed, labels=labels, **SCALING)
+
+
+def test_an_audio_classifier(task):
+    def pitch(wave):
+        power = tf.reduce_mean(tf.abs(tf.signal.stft(wave, 256, 256)), 1)
+        return tf.nn.softmax(tf.gather(power, [16, 64], axis=1))
+
+    spec = tf.TensorSpec([None, 2048], name="wave")
+    classifier = task(
+        "Audio Classifier", pitch, spec=spec, labels=["low", "high"], sample_rate=8000
+    )
+    for name, hertz in (("low", 500), ("high", 2000)):
+        tone = np.sin(2 * np.pi * hertz * np.arange(4096) / 16000).astype(np.float32)
+        clip = mp.tasks.components.containers.AudioData.create_from_array(tone, 16000)
+        best = classifier.classify(clip)[0].classifications[0].categories[0]
+        assert (best.category_name, round(best.score, 2)) == (name, 1)
