@@ -14,7 +14,7 @@ from typing import NamedTuple
 from converter.compose.layout import pad
 from converter.ir import Dim, Node, Program, Sym, Value
 from converter.ir.dims import is_broadcast_of, is_size
-from converter.ir.types import STRING
+from converter.ir.types import F32, STRING
 from converter.rewrite.builder import Builder, Size
 from converter.targets.repairs.layouts import LAYOUTS
 from converter.targets.size_sources import SizeSources
@@ -37,15 +37,15 @@ class _Guard(NamedTuple):
     filler: float | None = None
 
 
-def guard_empty_axes(program: Program) -> None:
-    sources = SizeSources(program)
+def guard_empty_axes(program: Program, *, is_quantized: bool) -> None:
+    sources, guards = SizeSources(program), _GUARDS | (_QUANTIZED_GUARDS if is_quantized else {})
     for node in list(program.nodes):
         types = [x.type for x in (*node.operands, *node.outputs)]
         if any(type.dims is None or type.dtype == STRING or type.quantization for type in types):
             continue
         b = Builder.at(program, node)
-        if node.op in _GUARDS:
-            _pad_and_trim(b, node, _GUARDS[node.op](node, sources))
+        if node.op in guards:
+            _pad_and_trim(b, node, guards[node.op](node, sources))
         elif node.op in _NEEDS_SLICES and _NEEDS_SLICES[node.op](node, sources):
             slices = LAYOUTS[node.op](b, node)
             assert isinstance(slices, Value | list)
@@ -160,6 +160,21 @@ def _reverse_sequence(node: Node, sources: SizeSources) -> _Guard:
     return _Guard([_Axis(0, batch, batch), _Axis(1, 0, None)])
 
 
+def _quantized_reduction(node: Node, sources: SizeSources) -> _Guard:
+    """LiteRT leaves a sum of nothing unwritten, and XNNPACK corrupts memory after an empty call."""
+    x, axes = node.operands
+    if x.dtype != F32 or not (axes.constant and x.rank):
+        return _Guard()
+    reduced = {axis % x.rank for axis in axes.ints()}
+    kept = [axis for axis in range(x.rank) if axis not in reduced]
+    sides = [
+        _Axis(0, axis, axis if node.options["keep_dims"] else place)
+        for place, axis in enumerate(kept)
+        if x.shape[axis] in sources.by_data
+    ]
+    return _Guard(sides + [_Axis(0, axis, None) for axis in reduced if node.op == "SUM"])
+
+
 def _by_data(
     node: Node, sources: SizeSources, axes: Iterable[int], operand: int = 0
 ) -> Iterator[_Axis]:
@@ -193,5 +208,6 @@ _GUARDS: dict[str, Callable[[Node, SizeSources], _Guard]] = {
     **dict.fromkeys(["AVERAGE_POOL_2D", "MAX_POOL_2D"], _windowed),
     **dict.fromkeys(["CONV_2D", "CONV_3D", "DEPTHWISE_CONV_2D"], _windowed),
 }
+_QUANTIZED_GUARDS = dict.fromkeys(["MEAN", "SUM"], _quantized_reduction)
 # Where one of these holds, strided slices take the op's place.
 _NEEDS_SLICES = {"REVERSE_V2": _reverses_empty_rows, "UNPACK": _unpacks_nothing}

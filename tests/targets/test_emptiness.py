@@ -5,9 +5,14 @@ import pytest
 
 from converter.ir import Sym
 from converter.ir.types import I32
+from converter.options import Options
 from converter.rewrite.control import while_loop
+from tests.differential.isolation import run_isolated
+from tests.differential.runtimes import on_builtin_kernels, on_xnnpack
 from tests.support.conformed import check, ops_of
+from tests.support.pipeline import built
 from tests.support.single_ops import Sketch
+from tests.support.small_programs import file_of
 
 WINDOW = {"stride_h": 1, "stride_w": 1}
 POOL = {"filter_height": 2, "filter_width": 2, **WINDOW}
@@ -85,3 +90,18 @@ def test_a_network_with_self_attention_pays_for_no_guard():
     x = b.move_axis(b.CONV_2D(x, b.draw((3, 1, 1, 3)), b.draw((3,)), **WINDOW), 1, 2)
     weights = b.SOFTMAX(b.BATCH_MATMUL(x, x, adj_y=True), beta=1e-5)
     assert len(ops_of(check(b, b.BATCH_MATMUL(weights, x), tolerance=1e-2))) == 5
+
+
+def test_quantized_reductions_of_what_was_found(tmp_path):
+    b = Sketch()
+    rows = b.TANH(found_rows(b, (1, 1, 1)))
+    program = b.finish([b.SUM(rows, [0]), b.MEAN(rows, [1, 3])])
+    masks, x = np.array([(0, 0, 0), (0, 1, 0), (0, 0, 0), (1, 1, 1)], bool), b.samples[1]
+    calls = [{"x0": mask, "x1": x} for mask in masks]
+    options = Options(quantize="int8", calibration={"serving_default": lambda: calls})
+    (path := tmp_path / "model.tflite").write_bytes(file_of(built(program, options).program))
+    runtimes = {"XNNPACK": on_xnnpack, "builtin kernels": on_builtin_kernels}
+    for results in run_isolated(runtimes, path, calls).values():
+        for mask, result in zip(masks, results, strict=True):
+            np.testing.assert_allclose(result["y0"], np.tanh(x[mask]).sum(0), atol=0.1)
+            np.testing.assert_allclose(result["y1"], np.tanh(x[mask]).mean((1, 3)), atol=0.1)
