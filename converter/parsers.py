@@ -22,7 +22,7 @@ Samples: TypeAlias = "Path | Callable[[], Iterable[Any]] | SampleSet"
 Parser: TypeAlias = Callable[[Any], Any]
 
 _MOST_ELEMENTS = 2**31 - 1
-_LEAST_HERTZ, _MOST_HERTZ = 100, 768_000
+LEAST_HERTZ, _MOST_HERTZ = 100, 768_000
 
 
 def parse_values(given: Mapping[str, Any], parsers: Mapping[str, Parser]) -> dict[str, Any]:
@@ -129,8 +129,8 @@ def positive_numbers(value: Any) -> tuple[float, ...]:
 
 
 def sample_rate(value: Any) -> int:
-    if not _LEAST_HERTZ <= (rate := size(value)) <= _MOST_HERTZ:
-        raise ValueError(f"give it in Hz, from {_LEAST_HERTZ} to {_MOST_HERTZ}")
+    if not LEAST_HERTZ <= (rate := size(value)) <= _MOST_HERTZ:
+        raise ValueError(f"give it in Hz, from {LEAST_HERTZ} to {_MOST_HERTZ}")
     return rate
 
 

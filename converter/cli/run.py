@@ -14,6 +14,7 @@ from converter.cli.output import Output, with_output
 from converter.cli.params import GroupedHelp, conversion_flags
 from converter.errors import located
 from converter.files import check_outputs
+from converter.frontends.source import Call
 from converter.ir import Array
 from converter.ir.types import STRING, dtype_name
 from converter.options import BUNDLED, RUNTIMES, parse_options
@@ -29,6 +30,7 @@ from converter.tflite.task_metadata import task_of
 from converter.tflite.text import with_strings
 from converter.validation.calls import types_of
 from converter.validation.classes import Predictions
+from converter.validation.loops import ending_calls
 from converter.validation.structure import refuse_damage
 
 _PATH = click.Path(path_type=Path, readable=False)
@@ -87,7 +89,9 @@ def run(
             types = types_of(signature.inputs, signature.graph.inputs)
             batches = read_batches(samples, types, as_given=True)
         else:
-            batches = map(Batch, random_calls(signature)[:1])
+            made_up = [Call(signature.key, random_calls(signature)[0])]
+            ending = ending_calls(engine.file.program, [signature], made_up)
+            batches = (Batch(call.inputs) for call in ending)
         for batch in batches:
             results.append(with_strings(signature.outputs, engine.run(key, batch.inputs)))
             predictions.add(batch, results[-1])

@@ -38,6 +38,9 @@ def _pixels(file: Path, width: int, height: int, mode: str) -> Array:
     """Upright, and stretched to the size, as Keras and MediaPipe do."""
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(file, formats=_FORMATS) as stored:
+            # A JPEG decodes much faster at a fraction of its size.
+            least = 2 * max(width, height) if min(width, height) > 0 else _LONGEST_SIDE
+            stored.draft(None, (least, least))
             image = ImageOps.exif_transpose(stored) or stored
             if image.mode.startswith("I"):
                 image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))

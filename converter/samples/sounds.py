@@ -13,6 +13,7 @@ import soxr
 from converter.errors import ConverterError
 from converter.ir import Array, Type
 from converter.ir.types import I16
+from converter.parsers import LEAST_HERTZ
 from converter.samples.preprocessing import SampleSet, sole_input
 
 
@@ -53,6 +54,8 @@ def _wave(file: Path, samples: SampleSet) -> Array:
         raise ConverterError(
             "it is damaged, or not a sound in a known format", "Remove it, or save it as WAV."
         ) from None
+    if rate < LEAST_HERTZ:
+        raise ConverterError(f"it is damaged: its rate is {rate} Hz", "Remove it.")
     wanted = samples.preprocessing.sample_rate
     if not wanted:
         samples.warn(

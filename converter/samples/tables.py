@@ -21,6 +21,7 @@ from converter.samples.preprocessing import SampleSet
 
 # Columns that stand beside the features.
 _ASIDE = re.compile(r"|unnamed_0|id|index|label|labels|target|class|y")
+_SUMMARY = re.compile(r"(grand_)?totals?|sum|average")
 _TRUTHS = {"true": 1, "false": 0}
 _PROBED_LINES = 50
 
@@ -37,7 +38,11 @@ def read(file: Path, inputs: Mapping[str, Type], samples: SampleSet) -> Iterator
     # pandas numbers the columns that have no names.
     has_header = 2 * words >= len(names) or names == ["", *map(str, range(len(names) - 1))]
     columns = _columns(names if has_header else ["?"] * len(names), inputs)
+    is_first_aside = not any(0 in each for each in columns.values())
     for line, cells in rows if has_header else itertools.chain([first], rows):
+        if is_first_aside and _SUMMARY.fullmatch(_plain(cells[0])):
+            samples.warn(f"{file}: line {line} is left out, as it sums up the others")
+            continue
         try:
             if any(cells[len(names) :]) or len(cells) <= max(map(max, columns.values())):
                 raise ConverterError(f"it has {len(cells)} cells, not {len(names)}", "Repair it.")

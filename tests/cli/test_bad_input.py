@@ -13,7 +13,9 @@ import converter
 from converter.cli.main import execute
 from converter.errors import ConverterError
 from converter.ir.types import F32, I32
-from converter.samples import random_calls
+from converter.rewrite.control import while_loop
+from converter.samples import generated, random_calls
+from converter.validation import loops
 from tests.support.models import save, saved_model
 from tests.support.small_programs import dense, edited, file_of, program_of
 
@@ -68,6 +70,18 @@ def test_a_file_that_disagrees_with_itself_is_not_run(out, capsys):
     out.write_bytes(edited(file_of(dense()), subgraphs_0_operators_0_inputs=[0]))
     assert execute(["run", str(out)]) == 1
     assert "damaged" in capsys.readouterr().err
+
+
+def test_a_loop_that_made_up_inputs_never_end_is_stopped(out, capsys, monkeypatch):
+    monkeypatch.setattr(generated, "_MOST_STEPS", 50)
+    monkeypatch.setattr(loops, "MOST_OPS", 50)
+
+    def body(b, x):
+        return while_loop(b, lambda b, x: b.EQUAL(x, x), lambda b, x: [b.SIN(x)], [x])
+
+    out.write_bytes(file_of(program_of(body, x=(F32, []))))
+    assert execute(["run", str(out)]) == 1
+    assert "a loop has not ended" in capsys.readouterr().err
 
 
 def test_inputs_are_not_enlarged_without_end_for_a_model_that_takes_none():

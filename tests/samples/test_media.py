@@ -118,6 +118,7 @@ def test_a_short_sound_is_padded_and_integers_get_pcm(tmp_path):
         "a,b,c\r\n1.5,2,3\r\n\r\n4,5,-600\r\n,,\r\n",
         "Größe;b;c\n1,5;2;3\n4;5;-600\n",
         "My table\n\nid,a,b,c,Label\n7, 1.5, 2, 3,cat\n8,4,5,-600,\n",
+        "id,a,b,c\n7,1.5,2,3\n8,4,5,-600\nTotal,5.5,7,-597\n",
         ",0,1,2\n0,1.5,2,3\n1,4,5,-600\n",
         'x_2,x_0,note,x_1\n3,1.5,"so, so",2\n-600,4,,5\n',
         "a\tb\tc\n1.5\t2\t3\n4\t5\t-600\n",
