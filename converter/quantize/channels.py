@@ -89,7 +89,7 @@ class Covariance:
     def __init__(self, channels: int, most_rows: int) -> None:
         edges = np.linspace(0, channels, -(-channels // _WIDEST_GROUP) + 1).astype(int)
         self.groups = [slice(start, stop) for start, stop in itertools.pairwise(edges.tolist())]
-        self.rows = 0
+        self.rows = self._summed = 0
         self._channels, self._most_rows = channels, most_rows
         # Sums are taken around the first rows' mean, or a large one would cancel their digits.
         self._origin: Array = np.zeros(channels, F32)
@@ -101,19 +101,20 @@ class Covariance:
         if array.size and self.rows < self._most_rows:
             rows = array.reshape(-1, self._channels)
             self._pending.append(thinned(rows, self._most_rows // _FEWEST_CALLS).copy())
+            self.rows += len(self._pending[-1])
         # A product of a few rows takes as long as one of many.
-        if sum(map(len, self._pending)) >= _MOST_COUNTED:
+        if self.rows - self._summed >= _MOST_COUNTED:
             self._flush()
 
     def _flush(self) -> None:
         if not self._pending:
             return
         rows, self._pending = np.concatenate(self._pending), []
-        if not self.rows:
+        if not self._summed:
             self._origin = rows.mean(axis=0)
             self._products = [np.zeros((each.stop - each.start,) * 2, F32) for each in self.groups]
         rows -= self._origin
-        self.rows += len(rows)
+        self._summed = self.rows
         self._sum += rows.sum(axis=0)
         for group, products in zip(self.groups, self._products, strict=True):
             products += rows[:, group].T.copy() @ rows[:, group]

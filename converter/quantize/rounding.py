@@ -56,6 +56,11 @@ class Rounder:
             self._means(each) is not None for each in weights.layers_of(layer.weights)
         ) or bool(self._telling_inputs(layer.weights))
 
+    def can_compensate(self, node: Node) -> bool:
+        """Whether the samples gave the layer enough rows to correlate its channels."""
+        covariance = self._calibration.covariance_of(node.operands[1]) if self.knows(node) else None
+        return covariance is not None and covariance.rows >= covariance.groups[0].stop // 2
+
     def rounded(
         self,
         node: Node,

@@ -25,6 +25,7 @@ _FEWEST_WEIGHTS = 256
 _LARGE = 1024
 # Without XNNPACK, a dense layer with fewer units has no kernel for blocks.
 _FEWEST_BLOCKED_UNITS = 4
+_LEAST_LONG_DEPTH = 384
 _HALF = np.finfo(F16)
 
 
@@ -146,11 +147,17 @@ class WeightForms:
         has_blocks = node.op == "GATHER" or data.shape[0] >= _FEWEST_BLOCKED_UNITS
         is_even = not (self._per_tensor or data.shape[-1] % weights.BLOCK_SIZE)
         if is_matrix and has_blocks and is_even:
-            blocks = Grid(4, block_size=weights.BLOCK_SIZE)
+            blocks = Grid(4, block_size=self._block_size(node, data.shape[-1]))
             yield self._on_grid(node, WEIGHTS_INT4, blocks, is_hybrid=True)
         axis = self.axes(node)[0]
         if axis is not None or node.op != "GATHER":
             yield self._on_grid(node, WEIGHTS_INT4, Grid(4, axis))
+
+    def _block_size(self, node: Node, depth: int) -> int:
+        """Longer blocks save size and time, and compensation makes up for their coarser steps."""
+        is_long = depth >= _LEAST_LONG_DEPTH and not depth % (2 * weights.BLOCK_SIZE)
+        is_compensated = self.rounder and self.rounder.can_compensate(node)
+        return weights.BLOCK_SIZE * (2 if is_long and is_compensated else 1)
 
 
 def _fits_half(data: Array) -> Array:
