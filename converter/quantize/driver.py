@@ -54,7 +54,7 @@ def quantize(
     calibration = _calibrate(program, options, asked, progress)
     planner, calls = Planner(program, target, options, calibration, asked), calibration.calls
     note = None
-    with progress("rounding weights", None) as advance:
+    with progress("quantizing", None) as advance:
         if protects and calls:
             asked, note = protection.with_samples(planner, asked, advance)
         recipe, plan = asked, planner.plan(asked, advance)
@@ -68,13 +68,15 @@ def quantize(
         for names, each in accuracies.items()
     ]
     worst = min((output.sqnr_db for output in outputs), default=math.inf)
-    note = note or protection.int16_advice(planner, recipe, worst)
     poor = [output for output in outputs if output.sqnr_db < _POOR_DB]
+    with progress("explaining the error", None) as advance:
+        note = note or protection.int16_advice(planner, recipe, worst, advance)
+        layers = _layers(planner, plan) if calls and (poor or options.report) else []
     report = QuantizationReport(
         mode=recipe.mode,
         float_ops=_float_ops(plan),
         outputs=outputs,
-        layers=_layers(planner, plan) if calls and (poor or options.report) else [],
+        layers=layers,
         measured_calls=len(calls),
         raised=len(recipe.overrides) - len(asked.overrides),
         recipe=recipe.to_toml(),

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from converter.ir import Graph, Node, Program, Value
-from converter.ir.types import F32
+from converter.ir.types import F32, I32, I64
 from converter.ir.walk import reachable
 from converter.ops import SPECS, Quant, Trait, is_op
 from converter.quantize.stored_integers import comes_from_bytes
@@ -15,8 +15,9 @@ from converter.quantize.weights import holds_ids, stored_weights
 _OUTGROWS = "it works on a variable that accumulates, and would outgrow any range"
 _DECIDES = "rounding could change an index, a whole number or a comparison"
 _IDS = "its table holds whole numbers, which may be ids"
+_RETURNS_IDS = "it passes on whole numbers, which may be ids"
 # For these reasons, a node's constants stay as they are in every mode.
-OF_DECISIONS = (_DECIDES, _IDS)
+OF_DECISIONS = (_DECIDES, _IDS, _RETURNS_IDS)
 # Shorter rows are thresholds, anchors and the like.
 _NARROWEST_EMBEDDING = 8
 
@@ -43,6 +44,7 @@ def exact_nodes(program: Program) -> dict[Node, str]:
         found |= dict.fromkeys(_formulas(graph), "it is part of a formula that needs float")
         found |= dict.fromkeys(_spectra(graph), "a spectrum spans more than integers resolve")
         found |= _feeders(graph)
+        found |= dict.fromkeys(_returning_ids(graph), _RETURNS_IDS)
     found |= dict.fromkeys(_fed_by_totals(program), _OUTGROWS)
     for loop in program.nodes:
         if loop.op == "WHILE":
@@ -105,6 +107,34 @@ def _feeders(graph: Graph) -> dict[Node, str]:
             if is_bookkeeping and (not _is_learned(node) or _holds_ids(node)):
                 found[node] = next(filter(None, reasons))
     return found
+
+
+def _returning_ids(graph: Graph) -> Iterator[Node]:
+    """What moves or offsets whole numbers on their way to an output, such as a box's class."""
+    carriers: set[Value] = set()
+    for node in graph.nodes:
+        if _yields_ids(node, carriers):
+            carriers.update(value for value in node.outputs if value.dtype == F32)
+    leading = {graph.end}
+    for node in reversed(graph.nodes):
+        if any(x in carriers and not leading.isdisjoint(x.users) for x in node.outputs):
+            leading.add(node)
+            yield node
+
+
+def _yields_ids(node: Node, carriers: set[Value]) -> bool:
+    if node.op == "CAST":
+        return node.operands[0].dtype in (I32, I64)
+    if is_op(node, Trait.MOVES_DATA) or node.op in ("SELECT", "SELECT_V2"):
+        data = [x for x in SPECS[node.op].data_operands(node) if x.dtype == F32]
+        stored = (x.constant for x in data if x.constant and not comes_from_bytes(x.constant))
+        lists_ids = node.op != "GATHER" and any(x.size > 1 and holds_ids(x.load()) for x in stored)
+        return (
+            lists_ids or not carriers.isdisjoint(data) or (node.op == "GATHER" and _holds_ids(node))
+        )
+    if node.op not in ("ADD", "SUB", "MUL") or carriers.isdisjoint(node.operands):
+        return False
+    return all(x in carriers or (x.constant and holds_ids(x.array())) for x in node.operands)
 
 
 def _is_learned(node: Node) -> bool:

@@ -38,7 +38,7 @@ def term_count(node: Node) -> int:
         return int(node.options["filter_width"] * node.options["filter_height"])
     if node.op in ("SUM", "MEAN"):
         return _count(_reduced(*node.operands))
-    if node.op == "BATCH_MATMUL" and _holds_shares(x) and not node.options["adj_x"]:
+    if node.op == "BATCH_MATMUL" and holds_shares(x) and not node.options["adj_x"]:
         # Shares add up to one, which rounding can at most double.
         return 2
     if node.op in ("BATCH_MATMUL", "L2_NORMALIZATION", "SOFTMAX"):
@@ -58,7 +58,8 @@ def _reduced(x: Value, axes: Value) -> Sequence[int | Sym] | None:
     return [x.shape[axis] for axis in {axis % x.rank for axis in axes.ints()}]
 
 
-def _holds_shares(x: Value) -> bool:
+def holds_shares(x: Value) -> bool:
+    """Whether its rows come from a softmax."""
     while x.producer and is_op(x.producer, Trait.RESHAPES):
         source = x.producer.operands[0]
         if (source.type.dims or ())[-1:] != (x.type.dims or (0,))[-1:]:

@@ -25,6 +25,7 @@ from converter.quantize.modes import (
     WEIGHTS_INT4,
     WEIGHTS_INT8,
 )
+from converter.quantize.overflow import holds_shares
 from converter.quantize.planning import Planner
 from converter.quantize.products import is_product
 from converter.quantize.recipe import Override, Recipe, layer_of
@@ -40,7 +41,7 @@ _LEAST_GAIN_DB = 3
 # A few calls settle a figure that is this far from the one that matters.
 _FEW_CALLS, _CLEAR_DB = 3, 8
 # The share of the multiply-adds that an int8 model keeps in static int8.
-_LEAST_INTEGER_SHARE = 0.9
+_LEAST_INTEGER_SHARE = 0.91
 # An int4 model gives layers 8 bits until it reaches this, or these many bits for each weight.
 _INT4_DB = 14
 _BIT_BUDGETS = (4.7, 5.1, 5.8, 6.8)
@@ -75,7 +76,7 @@ def with_samples(planner: Planner, recipe: Recipe, advance: Advance) -> Protecte
     return Protected(recipe)
 
 
-def int16_advice(planner: Planner, recipe: Recipe, sqnr: float) -> str | None:
+def int16_advice(planner: Planner, recipe: Recipe, sqnr: float, advance: Advance) -> str | None:
     """For a file that must stay in integers, and is poor in 8 bits."""
     if not (
         recipe.mode == INT8 and needs_integers(planner.target, planner.options) and sqnr < _FAIR_DB
@@ -86,7 +87,7 @@ def int16_advice(planner: Planner, recipe: Recipe, sqnr: float) -> str | None:
     wider = recipe._replace(mode=INT16X8)
     options = dataclasses.replace(planner.options, input_type=FLOAT32, output_type=FLOAT32)
     other = Planner(planner.program, planner.target, options, planner.calibration, wider)
-    better = _measured(other, other.plan(wider), sqnr + _LEAST_GAIN_DB)
+    better = _measured(other, other.plan(wider, advance), sqnr + _LEAST_GAIN_DB, advance)
     is_better = better >= sqnr + _LEAST_GAIN_DB
     return (
         f"--quantize int16x8 is all integers too, and gives about {better:.0f} dB"
@@ -104,24 +105,23 @@ def _tied_heads(program: Program) -> list[Node]:
     return [node for node in layers if any(map(is_table, node.operands[1].users))]
 
 
-def _sqnr(planner: Planner, plan: Plan, calls: Sequence[Example]) -> float:
-    found = trial_accuracy(planner, plan, calls).values()
-    return min((each.sqnr_db for each in found), default=EXACT_DB)
-
-
-def _measured(planner: Planner, plan: Plan, threshold: float) -> float:
+def _measured(planner: Planner, plan: Plan, threshold: float, advance: Advance) -> float:
     """The worst output's SQNR, only as exactly as it takes to compare it with the threshold."""
+
+    def sqnr(calls: Sequence[Example]) -> float:
+        found = trial_accuracy(planner, plan, calls, advance).values()
+        return min((each.sqnr_db for each in found), default=EXACT_DB)
+
     calls = planner.calibration.calls
     few = calls[: _FEW_CALLS * len(planner.program.signatures)]
-    rough = _sqnr(planner, plan, few)
-    is_clear = len(few) == len(calls) or abs(rough - threshold) > _CLEAR_DB
-    return rough if is_clear else _sqnr(planner, plan, calls)
+    rough = sqnr(few)
+    return rough if len(few) == len(calls) or abs(rough - threshold) > _CLEAR_DB else sqnr(calls)
 
 
 def _around_outliers(planner: Planner, recipe: Recipe, advance: Advance) -> Protected:
     if has_trained_ranges(planner.program) or not any(map(is_product, planner.program.nodes)):
         return Protected(recipe)
-    plain = _measured(planner, planner.plan(recipe, advance), _FAIR_DB)
+    plain = _measured(planner, planner.plan(recipe, advance), _FAIR_DB, advance)
     if plain >= _FAIR_DB:
         return Protected(recipe)
     overrides = [Override(INT8_PRODUCTS, reason=_WIDE), *_attention(planner.program)]
@@ -129,7 +129,7 @@ def _around_outliers(planner: Planner, recipe: Recipe, advance: Advance) -> Prot
     plan, needed = planner.plan(wider, advance), plain + _LEAST_GAIN_DB
     integer = (node for node, treatment in plan.treatments.items() if treatment.scales)
     share = _cost(integer) / max(_cost(planner.program.nodes), 1)
-    if not share or _measured(planner, plan, needed) < needed:
+    if not share or _measured(planner, plan, needed, advance) < needed:
         return Protected(recipe)
     return Protected(
         wider,
@@ -148,7 +148,7 @@ def _attention(program: Program) -> list[Override]:
     Those that read a softmax come last, since most of its shares are smaller than one step.
     """
     products = [node for node in program.nodes if node.op == "BATCH_MATMUL"]
-    first = [x for x in products if (x.operands[0].producer or x).op != "SOFTMAX"]
+    first = [node for node in products if not holds_shares(node.operands[0])]
     layers, total = _cost(filter(is_product, program.nodes)), _cost(program.nodes)
     enough = (x for x in ([], first) if layers + _cost(x) >= _LEAST_INTEGER_SHARE * total)
     return _only(next(enough, products), INT8, _WIDE)
@@ -162,7 +162,7 @@ def _with_fragile_tensors_wider(planner: Planner, recipe: Recipe, advance: Advan
         *_only(_tied_heads(program), DYNAMIC, "a head that shares an embedding needs 8 bits"),
     )
     plan = planner.plan(recipe, advance)
-    first = sqnr = _measured(planner, plan, _INT4_DB)
+    first = sqnr = _measured(planner, plan, _INT4_DB, advance)
     if first >= _INT4_DB:
         return Protected(recipe)
     ranked, bits = _by_noise_for_size(planner, plan)
@@ -171,7 +171,7 @@ def _with_fragile_tensors_wider(planner: Planner, recipe: Recipe, advance: Advan
         count = sum(each <= budget for each in bits)
         if count > raised and sqnr < _INT4_DB:
             trial = recipe.preceded(*_only(ranked[:count], DYNAMIC, "4 bits lose too much in it"))
-            better = _measured(planner, planner.plan(trial, advance), _INT4_DB)
+            better = _measured(planner, planner.plan(trial, advance), _INT4_DB, advance)
             if better > sqnr + 0.5:
                 result, raised, sqnr = trial, count, better
     note = f"4 bits gave {first:.1f} dB, so the {raised} layers that lose most have 8"

@@ -19,6 +19,17 @@ def test_ids_in_a_table_stay_whole(mode, dtype):
     np.testing.assert_array_equal(run_real(result.model, b.samples)["y0"], ids[3:5])
 
 
+@pytest.mark.parametrize("mode", ["int8", "int16x8", "float16"])
+@pytest.mark.parametrize("is_stored", [True, False])
+def test_ids_reach_an_output_whole_beside_scores(mode, is_stored):
+    b = Net()
+    scores, ids = two_layers(b), b.random.permutation(100_000)[:640].reshape(640, 1)
+    places = b.given(np.arange(64, dtype=I32)[:, None])
+    picked = b.GATHER_ND(ids.astype(F32) if is_stored else ids.astype(I32), places)
+    result = b.quantized(b.concat([b.ADD(b.cast(picked, F32), 1.0), scores], 1), mode)
+    np.testing.assert_array_equal(run_real(result.model, b.samples)["y0"][:, :1], ids[:64] + 1)
+
+
 @pytest.mark.parametrize("mode", QUANTIZE_MODES)
 @pytest.mark.parametrize("is_looked_up", [True, False])
 def test_thresholds_are_not_rounded(mode, is_looked_up):

@@ -67,6 +67,25 @@ def test_an_integer_file_stays_so_and_is_pointed_to_int16(options):
     assert "int16x8" in result.report.notes[0]
 
 
+def test_attention_is_int8_too_where_it_is_much_of_the_work():
+    b = Net()
+    spikes = np.zeros(32, F32)
+    spikes[[3, 7]] = 900, -900
+    gains = np.where(spikes, 0.1, 225).astype(F32)
+    x = _normalized(b, b.ADD(b.input(12, 32), spikes), gains)
+    queries, keys, values = (b.dense(x, 32, name) for name in ("queries", "keys", "values"))
+    b.source = "scores"
+    shares = b.SOFTMAX(b.BATCH_MATMUL(queries, keys, adj_y=True), beta=0.2)
+    b.source = "mixing"
+    calls = [[b.normal(12, 32)] for _ in range(24)]
+    result = b.quantized(b.dense(b.BATCH_MATMUL(shares, values), 96), samples=calls)
+    assert {x.source: x.out.dtype for x in result.nodes("BATCH_MATMUL")} == {
+        "scores": I8,
+        "mixing": F32,
+    }
+    assert result.sqnr() > 24
+
+
 def test_keep_float_outranks_the_plan_for_outliers():
     result = _quantized(keep_float=("up0",))
     assert [x.source for x in result.nodes("FULLY_CONNECTED") if x.out.dtype == F32] == ["up0"]
