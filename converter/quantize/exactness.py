@@ -43,6 +43,7 @@ def exact_nodes(program: Program) -> dict[Node, str]:
     for graph in program.graphs:
         found |= dict.fromkeys(_formulas(graph), "it is part of a formula that needs float")
         found |= dict.fromkeys(_spectra(graph), "a spectrum spans more than integers resolve")
+        found |= dict.fromkeys(_likelihoods(graph), "integers hold no small probabilities")
         found |= _feeders(graph)
         found |= dict.fromkeys(_returning_ids(graph), _RETURNS_IDS)
     found |= dict.fromkeys(_fed_by_totals(program), _OUTGROWS)
@@ -85,6 +86,19 @@ def _spectra(graph: Graph) -> Iterator[Node]:
 
 def _transforms(node: Node) -> bool:
     return any(origin.op in ("RFFT2D", "COMPLEX_ABS") for origin in node.origins)
+
+
+def _likelihoods(graph: Graph) -> Iterator[Node]:
+    """From a softmax to the logarithm of its result, as ahead of a CTC decoder."""
+    paths: dict[Node | None, list[Node]] = {}
+    for node in graph.nodes:
+        before = next((paths[x.producer] for x in node.operands if x.producer in paths), None)
+        if node.op == "SOFTMAX":
+            paths[node] = [node]
+        elif before and node.op == "LOG":
+            yield from (*before, node)
+        elif before and is_op(node, Trait.ELEMENTWISE | Trait.MOVES_DATA):
+            paths[node] = [*before, node]
 
 
 def _feeders(graph: Graph) -> dict[Node, str]:

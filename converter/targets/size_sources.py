@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from converter.ir import Dim, Graph, Node, Program, Sym, Value
 from converter.ir.dims import is_broadcast_of, is_size
-from converter.ops import SPECS, Trait, has_trait
+from converter.ops import SPECS, Trait, has_trait, is_op
 
 # The ops that may find nothing.
 _SEARCHES = {"NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5", "UNIQUE", "WHERE"}
@@ -36,13 +36,12 @@ class SizeSources:
             elif node.op == "IF":
                 self._visit_condition(node)
             follows = not self.by_data.isdisjoint(_dims(node.operands))
-            spec = SPECS.get(node.op)
-            is_sized_by_data = node.op in _SEARCHES or not self._data.isdisjoint(
-                set(node.operands) - set(spec.data_operands(node) if spec else ())
-            )
+            is_sized_by_data = node.op in _SEARCHES or not self._data.isdisjoint(_sizing(node))
             for dim in _dims(node.outputs):
                 self._judge(dim, follows or is_sized_by_data)
-            reads_data = not (self._data.isdisjoint(node.operands) or (spec and spec.contents))
+            reads_data = not (
+                self._data.isdisjoint(node.operands) or is_op(node, Trait.READS_NO_DATA)
+            )
             if follows or reads_data or has_trait(node, Trait.IMPURE) or node.subgraphs:
                 self._data.update(node.outputs)
             if _applies_weights(node) or not self.learned.isdisjoint(node.operands):
@@ -79,6 +78,12 @@ class SizeSources:
         if is_by_data and isinstance(dim, Sym) and dim not in self._judged:
             self.by_data.add(dim)
         self._judged.add(dim)
+
+
+def _sizing(node: Node) -> set[Value]:
+    """The operands whose elements may decide the sizes of the results."""
+    has_data = node.op in SPECS and node.op != "RANGE"
+    return set(node.operands) - set(SPECS[node.op].data_operands(node) if has_data else ())
 
 
 def _dims(values: Iterable[Value]) -> list[Dim]:

@@ -94,3 +94,10 @@ def test_what_is_quantized_already_stays_as_it_is(first, mode):
     options = Options(quantize=mode, calibration={None: lambda: [b.samples]}, no_optimize=True)
     again = file_of(built(once.program, options).program)
     np.testing.assert_array_equal(run_real(again, b.samples)["y0"], expected)
+
+
+def test_the_logarithm_of_a_probability_is_taken_in_float():
+    b = Net()
+    probabilities = b.SOFTMAX(b.MUL(b.dense(b.input(64, 32), 40), 3), beta=1.0)
+    result = b.quantized(b.emit_all("TOPK_V2", b.LOG(b.ADD(probabilities, 1e-7)), 40)[1])
+    assert "small probabilities" in result.reasons["LOG"]

@@ -7,6 +7,7 @@ from converter.ir import Sym
 from converter.ir.types import I32
 from converter.options import Options
 from converter.rewrite.control import while_loop
+from converter.targets.size_sources import SizeSources
 from tests.differential.isolation import run_isolated
 from tests.differential.runtimes import on_builtin_kernels, on_xnnpack
 from tests.support.conformed import check, ops_of
@@ -105,3 +106,10 @@ def test_quantized_reductions_of_what_was_found(tmp_path):
         for mask, result in zip(masks, results, strict=True):
             np.testing.assert_allclose(result["y0"], np.tanh(x[mask]).sum(0), atol=0.1)
             np.testing.assert_allclose(result["y1"], np.tanh(x[mask]).mean((1, 3)), atol=0.1)
+
+
+def test_a_count_that_is_computed_from_data_may_be_zero():
+    b = Sketch()
+    count = b.SUM(b.cast(b.given(np.zeros(3, bool)), I32), [0])
+    rows = b.GATHER(b.x((3, 3, 2, 2)), b.iota(count))
+    assert rows.shape[0] in SizeSources(b.finish(rows)).by_data

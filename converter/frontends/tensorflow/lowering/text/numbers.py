@@ -64,7 +64,9 @@ def format_(b: Scope, *scalars: Value, template: str, placeholder: str) -> Value
     )
 
 
-@lowers("StringToNumber", limits="Decimal only. A float is at most as precise as a normal float32.")
+@lowers(
+    "StringToNumber", limits="Decimal only. A float is a normal float32, and one step off at most."
+)
 def to_number(b: Scope, x: Value, *, out_type: DType) -> Value:
     return shaped_like(b, parsed(b, taken(b, x), out_type), x)
 
