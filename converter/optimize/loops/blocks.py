@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from converter.compose.layout import pad
+from converter.compose.sizes import as_size
 from converter.ir import Graph, Node, Sym, Type, Value
 from converter.ir.dims import static_size
 from converter.ir.types import BOOL, I32
@@ -10,7 +11,7 @@ from converter.ops import has_effect
 from converter.optimize.loops.editing import Carried, OpenLoop
 from converter.optimize.loops.hoisting import sequence_of
 from converter.optimize.loops.state import is_zero, row_write
-from converter.rewrite.builder import Builder
+from converter.rewrite.builder import Builder, Size
 from converter.rewrite.control import close_loop
 
 # Each step copies a block, and each block the buffer. This is the fastest at 2,000 steps.
@@ -25,20 +26,25 @@ def collect_in_blocks(loop: OpenLoop) -> bool:
     if counter is None or counter.initial.dtype != I32 or any(map(has_effect, loop.test.nodes)):
         return False
     writes = {part: write for part in loop.state if (write := _collects(loop, part, counter))}
-    if not any(_is_large(part.in_step.type) for part in writes):
+    large = next((part for part in writes if _is_large(part.in_step.type)), None)
+    if large is None:
         return False
     b = loop.outside
-    initial = [_with_spare_block(b, p.initial) if p in writes else p.initial for p in loop.state]
+    # A short loop, as over a small batch of images, must not pay for rows that it lacks.
+    size = as_size(b, b.MINIMUM(b.ADD(b.dim(large.initial, 0), 1), _BLOCK_ROWS))
+    initial = [
+        _with_spare_block(b, p.initial, size) if p in writes else p.initial for p in loop.state
+    ]
     types = [x.type if p in writes else _held(p) for p, x in zip(loop.state, initial, strict=True)]
     test, step = (Graph(x, [*map(Value, types), Value(Type(BOOL, ()))]) for x in ("cond", "body"))
     test.outputs = test.inputs[-1:]
-    step.outputs = _run_block(b.inside(step), loop, counter, writes, step.inputs[:-1])
+    step.outputs = _run_block(b.inside(step), loop, counter, writes, step.inputs[:-1], size)
     types = [
         x.type if p in writes else p.final.type for p, x in zip(loop.state, initial, strict=True)
     ]
     results = close_loop(b, test, step, [*initial, b.const(True)], [*types, Type(BOOL, ())])
     for part, result in zip(loop.state, results, strict=False):
-        final = b.slice(result, 0, None, -_BLOCK_ROWS) if part in writes else result
+        final = b.slice(result, 0, None, as_size(b, b.NEG(size))) if part in writes else result
         final.type = part.final.type
         b.graph.replace_uses(part.final, final)
     b.graph.remove(loop.node)
@@ -59,9 +65,9 @@ def _is_large(buffer: Type) -> bool:
     return (isinstance(rows, Sym) or rows >= _LEAST_ROWS) and least >= _LEAST_ROW_ELEMENTS
 
 
-def _with_spare_block(b: Builder, buffer: Value) -> Value:
+def _with_spare_block(b: Builder, buffer: Value, size: Size) -> Value:
     """So that the last block, which may start at the end, lies inside."""
-    return pad(b, buffer, [(0, _BLOCK_ROWS), *[(0, 0)] * (buffer.rank - 1)])
+    return pad(b, buffer, [(0, size), *[(0, 0)] * (buffer.rank - 1)])
 
 
 def _held(part: Carried) -> Type:
@@ -74,12 +80,17 @@ def _held(part: Carried) -> Type:
 
 
 def _run_block(
-    b: Builder, loop: OpenLoop, counter: Carried, writes: dict[Carried, Node], state: list[Value]
+    b: Builder,
+    loop: OpenLoop,
+    counter: Carried,
+    writes: dict[Carried, Node],
+    state: list[Value],
+    size: Size,
 ) -> list[Value]:
     """The state after up to one block of steps, and whether there may be more."""
     held = dict(zip(loop.state, state, strict=True))
     first = held[counter]
-    end = b.ADD(first, _BLOCK_ROWS)
+    end = b.ADD(first, size)
     initial = dict(held)
     inner = b.inside(loop.step)
     inner.before = next(iter(loop.step))
@@ -93,7 +104,7 @@ def _run_block(
         ):
             loop.step.set_inputs(node, [b.slice(rows, 0, first, end), row])
     for part, write in writes.items():
-        initial[part] = _block_of(b, held[part], first)
+        initial[part] = _block_of(b, held[part], first, size)
         for value in (part.in_test, part.in_step, write.out):
             value.type = initial[part].type
         loop.step.set_input(write, 2, _at_row(inner, write.out, row))
@@ -107,9 +118,9 @@ def _run_block(
     return [*after.values(), b.EQUAL(after[counter], end)]
 
 
-def _block_of(b: Builder, rows: Value, first: Value) -> Value:
-    sizes, type = [_BLOCK_ROWS, *[-1] * (rows.rank - 1)], rows.type
-    out = type.with_shape((_BLOCK_ROWS, *rows.shape[1:]))
+def _block_of(b: Builder, rows: Value, first: Value, size: Size) -> Value:
+    sizes = b.vector([size, *[-1] * (rows.rank - 1)])
+    out = rows.type.with_shape((size if isinstance(size, int) else Sym(), *rows.shape[1:]))
     return b.SLICE(rows, _at_row(b, rows, first), sizes, out=out)
 
 
