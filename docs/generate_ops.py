@@ -26,7 +26,7 @@ cannot convert is refused with the node's name, the cause and a remedy.
 | float16, bfloat16 | Computed in float32. A `Cast` to either type rounds as TensorFlow does. |
 | int64 | Exact where LiteRT's kernels allow, and otherwise computed in int32, with a warning. |
 | Strings | Need [`--text-as-bytes`](text.md), but for lookups, `Equal`, `GatherV2` and the like. |
-| NaN | LiteRT's kernels do not all pass NaN on. With XNNPACK, `Exp` of NaN is 0. |
+| NaN | LiteRT's kernels do not all pass it on. See [their faults](targets.md#faults-that-remain). |
 | Invalid operands | Where TensorFlow raises an error at run time, the model may return a value. |
 
 ## Ops with limits of their own

@@ -65,6 +65,27 @@ def special(d, op):
     return call(op, d.floats([50], -7, d.choice(3, 60), special=(pole, 1, 2, -3, 1e-6)))
 
 
+@cases("Igamma Igammac")
+def incomplete_gamma(d, op):
+    most, shape, d.floor = d.choice(2, 40), d.shape((0, 2), high=7), 0.1
+    x = d.floats(shape, 0, most, special=[0, -1, 1e-6, 300])
+    return call(op, d.floats(d.broadcastable(shape), 0.05, most, special=[1, 3]), x)
+
+
+@case
+def incomplete_beta(d):
+    most, shape, d.floor = d.choice(2, 30), d.shape((0, 2), high=7), 0.3
+    parameters = (d.floats(d.choice(shape, []), 0.05, most, special=[1, 3]) for _ in range(2))
+    return call("Betainc", *parameters, d.floats(shape, 0, 1, special=[0, 1, 2, 1e-6]))
+
+
+@cases("Zeta Polygamma")
+def zeta(d, op):
+    d.floor = 1e-3
+    first = d.floats([20], 1.1, 12) if op == "Zeta" else tf.floor(d.floats([20], 0, 6))
+    return call(op, first, d.floats([20], 0.1, d.choice(1.2, 50)))
+
+
 @case
 def lgamma_at_extremes(d):
     d.floor = 0.5

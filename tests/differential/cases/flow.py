@@ -4,7 +4,7 @@ import contextlib
 
 import numpy as np
 
-from tests.differential.draw import case, cases, raw, tf
+from tests.differential.draw import call, case, cases, raw, tf
 
 
 @contextlib.contextmanager
@@ -364,3 +364,11 @@ def scan_over_nothing(d):
     x = d.floats([0, 3], constant=False, dynamic=True)
     x.set_shape([None, 3])
     return tf.function(lambda: tf.scan(lambda total, row: tf.tanh(total + row), x, tf.zeros([3])))()
+
+
+@case
+def function_that_a_server_batches(d):
+    x, offset = d.floats([2, 3], constant=False), d.floats([3], constant=False)
+    function = tf.function(lambda rows: tf.tanh(rows + offset)).get_concrete_function(x)
+    sizes = {"num_batch_threads": 1, "max_batch_size": 8, "batch_timeout_micros": 1}
+    return call("BatchFunction", [x], function.captured_inputs, function, **sizes, Tout=[x.dtype])

@@ -133,6 +133,8 @@ def seeded_steps(d, name):
 @case
 def seeded_branch(d):
     """LiteRT prepares a branch on each call. These are TensorFlow's very numbers."""
+    # The judge keeps the order of the calls only for a model with a variable.
+    tf.Variable(0)
     d.calls, is_taken = 3, d.tensor(True, constant=False)
     draws = (_SEEDED[name] for name in ("uniform", "normal", "classes"))
     return [tf.cond(is_taken, draw, lambda: tf.zeros([3])) for draw in draws]

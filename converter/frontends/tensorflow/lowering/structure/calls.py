@@ -11,7 +11,8 @@ DETECTION = "TFLite_Detection_PostProcess"
 
 def callee(model: SavedModel, node: TfNode) -> Function | None:
     """The function that a node calls outright."""
-    if node.op in CALL_OPS:
+    # TensorFlow Serving joins the calls of several clients at a BatchFunction.
+    if node.op in (*CALL_OPS, "BatchFunction"):
         return model.function(node.attrs["f"].name)
     if not node.is_tensorflow_op and node.op in model.function_names:
         return model.function(node.op)

@@ -77,7 +77,8 @@ def least_squares(b: Builder, x: Value, right: Value, regularizer: Value, *, fas
 
 lowers(
     "MatrixSquareRoot",
-    limits=f"{_REAL} A negative eigenvalue gives arbitrary numbers rather than NaN.",
+    limits=f"{_REAL} A negative eigenvalue gives arbitrary numbers rather than NaN. "
+    "The root of a singular matrix has two or three right digits.",
 )(linalg.square_root)
 
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
-from converter.compose import bitwise, elementary, special
+from converter.compose import bitwise, distributions, elementary, special
 from converter.frontends.tensorflow.lowering.registry import lowers, lowers_to
 from converter.ir import Value
 
@@ -29,8 +30,15 @@ _REAL_FUNCTIONS: dict[str, Callable[..., Value]] = {
     "Erfinv": special.erfinv,
     "Lgamma": special.lgamma,
     "Ndtri": special.ndtri,
+    "Betainc": distributions.incomplete_beta,
+    "Igamma": partial(distributions.incomplete_gamma, is_upper=False),
+    "Igammac": partial(distributions.incomplete_gamma, is_upper=True),
+    "Polygamma": distributions.polygamma,
+    "Zeta": distributions.zeta,
 }
 _LIMITS = {
+    **dict.fromkeys(["Betainc", "Igamma", "Igammac"], " The error grows with the parameters."),
+    **dict.fromkeys(["Polygamma", "Zeta"], " Of a second operand that is not positive, it is NaN."),
     "Digamma": " Of 0 it is NaN, where TensorFlow 2.22 gives an infinity.",
     "Erfinv": " Outside [-1, 1] the result is NaN.",
     "Ndtri": " Outside [0, 1] the result is NaN.",
