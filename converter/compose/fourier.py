@@ -83,6 +83,28 @@ def _in_two_steps(b: Builder, x: Value, length: int) -> Parts:
     return z.map(lambda part: b.reshape(part, [*b.dims(x)[:-1], len(bins)]))
 
 
+def _factor(length: int) -> int | None:
+    """The divisor next below the root, if that leaves two lengths that matrices can take."""
+    first = next(n for n in range(math.isqrt(length), 0, -1) if length % n == 0)
+    return first if first > 1 and length // first <= _LONGEST_MATRIX else None
+
+
+def _by_factors(b: Builder, z: Parts, length: int, count: int, first: int) -> Parts:
+    """Cooley and Tukey's split, for any signal and any length that `first` divides."""
+    second, rows = length // first, -(-count // first)
+
+    def swapped(z: Parts) -> Parts:
+        return z.map(lambda part: b.transpose(part, [0, 2, 1]))
+
+    leading = b.dims(z.re)[:-1]
+    z = swapped(z.map(lambda x: b.reshape(_fit(b, x, length), [-1, first, second])))
+    angles = np.outer(np.arange(second), np.arange(first)) * (-2 * np.pi / length)
+    twiddles = Parts(*(b.const(wave(angles), F32) for wave in (np.cos, np.sin)))
+    z = swapped(_by_matrix(b, z, first, first, first).times(b, twiddles))
+    z = swapped(_by_matrix(b, z, second, rows, second))
+    return z.map(lambda x: b.slice(b.reshape(x, [*leading, rows * first]), -1, 0, count))
+
+
 def spectrum_by_products(b: Builder, x: Value, rows: int, length: int) -> Parts:
     """What LiteRT's kernel gives for two powers of two, from small dense layers."""
     if length > _LONGEST_SINGLE_STEP:
@@ -111,9 +133,15 @@ def _by_chirps(b: Builder, z: Parts, length: Size, count: Size) -> Parts:
     is_enough = b.GREATER_EQUAL(powers, b.MUL(length, 2))
     longer = as_size(b, b.REDUCE_MIN(b.where(is_enough, powers, 2**30), [0]))
     steps = b.iota(longer)
+
+    def transform(z: Parts, count: Size) -> Parts:
+        if isinstance(longer, int) and isinstance(count, int) and (first := _factor(longer)):
+            return _by_factors(b, z, longer, count, first)
+        return _by_kernel(b, z, longer).map(lambda x: b.slice(x, -1, 0, count))
+
     response = _by_kernel(b, chirp(b.MINIMUM(steps, b.SUB(longer, steps))).conjugate(b), longer)
-    spectrum = _by_kernel(b, z.times(b, chirp(b.iota(b.dim(z.re, -1)))), longer).times(b, response)
-    convolved = _by_kernel(b, spectrum.conjugate(b), longer).map(lambda x: b.slice(x, -1, 0, count))
+    spectrum = transform(z.times(b, chirp(b.iota(b.dim(z.re, -1)))), longer).times(b, response)
+    convolved = transform(spectrum.conjugate(b), count)
     unscaled = chirp(b.iota(count)).map(lambda x: b.DIV(x, as_float(b, longer)))
     return convolved.conjugate(b).times(b, unscaled)
 
@@ -123,9 +151,12 @@ def _transform(b: Builder, z: Parts, length: Size, count: Size) -> Parts:
     if _is_power_of_two(length):
         return _by_kernel(b, z, length).map(lambda x: b.slice(x, -1, 0, count))
     given = as_size(b, b.MINIMUM(b.dim(z.re, -1), length))
-    if isinstance(length, int) and isinstance(count, int) and length <= _LONGEST_MATRIX:
-        given = given if isinstance(given, int) else length
-        return _by_matrix(b, z.map(lambda x: _fit(b, x, given)), length, count, given)
+    if isinstance(length, int) and isinstance(count, int):
+        if length <= _LONGEST_MATRIX:
+            given = given if isinstance(given, int) else length
+            return _by_matrix(b, z.map(lambda x: _fit(b, x, given)), length, count, given)
+        if first := _factor(length):
+            return _by_factors(b, z, length, count, first)
     return _by_chirps(b, z.map(lambda x: b.slice(x, -1, 0, given)), length, count)
 
 

@@ -1,0 +1,132 @@
+"""Time the ops that are composed from several builtins, on LiteRT against TensorFlow's kernels.
+
+Give names to time only those.
+"""
+
+from __future__ import annotations
+
+import sys
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from ai_edge_litert.interpreter import Interpreter
+
+import converter
+from benchmarks.measure import race
+
+_RANDOM = np.random.default_rng(0)
+_SECONDS = 1
+
+
+def _floats(*shape: int) -> Any:
+    return _RANDOM.standard_normal(shape, np.float32)
+
+
+def _boxes(count: int, largest: float) -> Any:
+    corners = _RANDOM.uniform(0, 1 - largest, (count, 2))
+    sides = _RANDOM.uniform(largest / 4, largest, (count, 2))
+    return np.hstack([corners, corners + sides]).astype(np.float32)
+
+
+def _ids(limit: int, *shape: int) -> Any:
+    return _RANDOM.integers(limit, size=shape, dtype=np.int32)
+
+
+def _crops(size: int) -> Callable[..., Any]:
+    return lambda x, boxes: tf.image.crop_and_resize(x, boxes, [0] * boxes.shape[0], [size, size])
+
+
+def _soft_suppression(boxes: Any, scores: Any) -> Any:
+    return tf.image.non_max_suppression_with_scores(boxes, scores, 100, 1.0, 0.05, 0.5)[1]
+
+
+def _rotated(x: Any, matrix: Any) -> Any:
+    return tf.raw_ops.ImageProjectiveTransformV2(
+        images=x, transforms=matrix, output_shape=x.shape[1:3], interpolation="BILINEAR"
+    )
+
+
+def _magnitudes(x: Any) -> Any:
+    return tf.abs(tf.signal.rfft(x))
+
+
+_PHOTO, _SCORES = _floats(1, 480, 640, 3), _RANDOM.random(2000, np.float32)
+_POSITIVE = np.eye(32, dtype=np.float32) * 40 + (root := _floats(16, 32, 32)) @ root.mT
+# Each is a function, and its arguments.
+_CASES: dict[str, tuple[Any, ...]] = {
+    "100 crops of a feature map": (_crops(14), _floats(1, 64, 64, 256), _boxes(100, 0.4)),
+    "20 crops of a photo": (_crops(112), _PHOTO, _boxes(20, 0.4)),
+    "Rotating a photo": (_rotated, _PHOTO, np.float32([[0.9, -0.3, 90, 0.3, 0.9, -60, 0, 0]])),
+    "Bicubic resize": (partial(tf.image.resize, size=[224, 224], method="bicubic"), _PHOTO),
+    "Area resize": (partial(tf.image.resize, size=[224, 224], method="area"), _PHOTO),
+    "Antialiased resize": (partial(tf.image.resize, size=[224, 224], antialias=True), _PHOTO),
+    "RGB to HSV": (tf.image.rgb_to_hsv, np.abs(_PHOTO)),
+    "Dilation": (
+        lambda x: tf.nn.dilation2d(x, np.zeros((3, 3, 3)), [1] * 4, "SAME", "NHWC", [1] * 4),
+        _PHOTO,
+    ),
+    "Hard suppression": (
+        partial(tf.image.non_max_suppression, max_output_size=100),
+        _boxes(2000, 0.2),
+        _SCORES,
+    ),
+    "Soft suppression": (_soft_suppression, _boxes(2000, 0.2), _SCORES),
+    "FFT of 400": (_magnitudes, _floats(100, 400)),
+    "FFT of 2,205": (_magnitudes, _floats(32, 2205)),
+    "FFT of 16,000": (_magnitudes, _floats(4, 16000)),
+    "FFT of 2,003, a prime": (_magnitudes, _floats(32, 2003)),
+    "Inverse FFT of 1,024": (lambda x: tf.signal.irfft(tf.complex(x, x)), _floats(100, 513)),
+    "3-D max pool": (lambda x: tf.nn.max_pool3d(x, 2, 2, "VALID"), _floats(1, 16, 56, 56, 32)),
+    "Cumulative product": (partial(tf.math.cumprod, axis=1), _floats(64, 1024)),
+    "Sorted search": (tf.searchsorted, np.sort(_floats(8, 4096)), _floats(8, 4096)),
+    "Counting": (partial(tf.math.bincount, minlength=256, maxlength=256), _ids(256, 100_000)),
+    "Segment mean": (
+        partial(tf.math.unsorted_segment_mean, num_segments=500),
+        _floats(10_000, 64),
+        _ids(500, 10_000),
+    ),
+    "Scatter update": (
+        tf.tensor_scatter_nd_update,
+        _floats(5000, 64),
+        _RANDOM.permutation(5000)[:1000, None].astype(np.int32),
+        _floats(1000, 64),
+    ),
+    "Cholesky": (tf.linalg.cholesky, _POSITIVE),
+    "Matrix inverse": (tf.linalg.inv, _POSITIVE),
+    "Softplus": (tf.nn.softplus, _floats(256, 1024)),
+    "Erf": (tf.math.erf, _floats(256, 1024)),
+    "Log gamma": (tf.math.lgamma, _floats(256, 1024)),
+}
+
+
+def _calls(folder: Path, function: Callable[..., Any], *arrays: Any) -> dict[str, Any]:
+    feed = {f"x{at}": array for at, array in enumerate(arrays)}
+    specs = [tf.TensorSpec(x.shape, x.dtype, name) for name, x in feed.items()]
+    traced = tf.function(lambda *x: function(*x), autograph=False).get_concrete_function(*specs)
+    tf.saved_model.save(tf.Module(), str(folder), traced)
+    converter.convert(folder, folder / "model.tflite")
+    interpreter = Interpreter(model_content=(folder / "model.tflite").read_bytes(), num_threads=1)
+    return {
+        "ours": partial(interpreter.get_signature_runner(), **feed),
+        "theirs": partial(traced, *map(tf.constant, arrays)),
+    }
+
+
+def main() -> None:
+    tf.config.threading.set_intra_op_parallelism_threads(1)
+    tf.config.threading.set_inter_op_parallelism_threads(1)
+    print("| Op | LiteRT, ms | TensorFlow, ms | Ratio |\n| --- | --- | --- | --- |")
+    for name, case in _CASES.items():
+        if any(word in name for word in sys.argv[1:] or [name]):
+            with tempfile.TemporaryDirectory() as scratch:
+                ours, theirs = race(_calls(Path(scratch), *case), _SECONDS).values()
+            print(f"| {name} | {ours:.2f} | {theirs:.2f} | {ours / theirs:.1f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
