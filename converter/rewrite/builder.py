@@ -63,6 +63,8 @@ class Builder(Emitter):
         return self.stack([self.cast(self.const(size, I32), I32) for size in sizes])
 
     def reshape(self, x: Value, sizes: Sequence[Size] | Value) -> Value:
+        if not isinstance(sizes, Value) and tuple(sizes) == x.type.dims:
+            return x
         target = self.vector(sizes)
         result = self.RESHAPE(x, target)
         if result.type == x.type:

@@ -15,7 +15,10 @@ import numpy as np
 
 CASES = {}
 # Ops that no case can draw, each with the test file that covers it.
-TESTED_ELSEWHERE = {"XlaCallModule": "tests/end_to_end/test_models.py"}
+TESTED_ELSEWHERE = {
+    "XlaSharding": "tests/stablehlo/test_source.py",
+    "XlaCallModule": "tests/end_to_end/test_models.py",
+}
 # What each of these twists mixes into floats that may have any value.
 EDGES = {
     "zeros": (0.0, -0.0),

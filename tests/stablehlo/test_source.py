@@ -9,7 +9,7 @@ import pytest
 from ai_edge_litert.interpreter import Interpreter as LiteRT
 
 import converter
-from tests.support.models import ROOT, saved_model
+from tests.support.models import ROOT, node, saved_model, write_graph
 
 
 def call(path, **inputs):
@@ -91,6 +91,12 @@ def test_jax_is_not_given_an_unknown_custom_call(file_of, out):
 def test_tensorflow_is_the_reference_of_a_saved_model(name, out):
     converter.convert(saved_model(name), out)
     assert converter.validate(out, saved_model(name), against="tensorflow").verdict == "passed"
+
+
+def test_a_sharding_annotation_around_a_module_changes_nothing(tmp_path, out):
+    model = write_graph(tmp_path, node("split", "XlaSharding", "x"), node("y", "Neg", "split"))
+    converter.convert(model, out)
+    assert call(out, x=np.array([1, -2], np.float32))["y"].tolist() == [-1, 2]
 
 
 def test_other_models_import_none_of_this(out):

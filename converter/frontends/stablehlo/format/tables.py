@@ -214,4 +214,7 @@ class Dense(NamedTuple):
         sizes = self.type.static_sizes
         if len(sizes) > 2 or max(sizes, default=0) > limits.MAX_RANK:
             raise damaged(f"a list of sizes or axes has the shape {list(sizes)}")
-        return np.broadcast_to(self.data.load(), sizes).tolist()
+        numbers = np.broadcast_to(self.data.load(), sizes)
+        if np.any((numbers <= -(2**31)) | (numbers >= 2**31)):
+            raise damaged("a size, stride or axis is more than int32 holds")
+        return numbers.tolist()

@@ -27,9 +27,10 @@ from converter.frontends.stablehlo.lowering.edges import (
 from converter.frontends.stablehlo.lowering.narrow import narrowed
 from converter.frontends.stablehlo.lowering.refusal import unknown_op
 from converter.frontends.stablehlo.lowering.registry import LOWERINGS, Lowering, Takes
-from converter.ir import Sym, Value
+from converter.ir import Graph, Sym, Value
+from converter.ir.dims import normalize_axis
 from converter.options import Options
-from converter.rewrite.builder import Builder
+from converter.rewrite.builder import Builder, Size
 
 # Lowers a call of the function, outside the module, that has this number.
 Host = Callable[[Builder, int, list[Value]], Sequence[Value]]
@@ -45,6 +46,7 @@ _IN_SCALAR_BODIES = (
     "broadcast_in_dim",
     "reshape",
 )
+_ON_SIZES = ("constant", "reshape", "concatenate", "broadcast_in_dim")
 
 
 class Budget:
@@ -76,6 +78,9 @@ class Scope(Builder):
         # For each counter of a loop around the present op: it is at least 0, and below this.
         self.stops: dict[Value, Value] = {}
         self._edges: dict[Slot, Edge] = {}
+        # By graph. JAX spells out a shape anew for each broadcast, which makes most of its ops.
+        self._dims: dict[tuple[Graph, Sym], Size] = {}
+        self._repeated: dict[object, Sequence[Edge]] = {}
         self._depth = 0
         # The name of the call around the present op.
         self._prefix = ""
@@ -113,6 +118,14 @@ class Scope(Builder):
         """What a value that was defined before the present op stands for."""
         return self._edges.get(slot)
 
+    def dim(self, x: Value, axis: int) -> Size:
+        size = x.shape[normalize_axis(axis, x.rank)]
+        if isinstance(size, int):
+            return size
+        if (self.graph, size) not in self._dims:
+            self._dims[self.graph, size] = super().dim(x, axis)
+        return self._dims[self.graph, size]
+
     def _copy(self) -> Self:
         return copy.copy(self)
 
@@ -122,7 +135,13 @@ class Scope(Builder):
         self._line = location.line or outer._line
         name = op.kind
         try:
-            return self._lower(op, name, [self._edges[slot] for slot in op.operands])
+            operands = [self._edges[slot] for slot in op.operands]
+            if name not in _ON_SIZES or self.is_mapping or not all(map(_is_size, operands)):
+                return self._lower(op, name, operands)
+            key = self.graph, name, op.attributes.identity, op.results[0].type, *operands
+            if key not in self._repeated:
+                self._repeated[key] = self._lower(op, name, operands)
+            return self._repeated[key]
         except ConverterError as error:
             if self._line and not error.op:
                 error.cause += f", at {self._line}"
@@ -202,6 +221,10 @@ class Scope(Builder):
         if isinstance(edge, Spread):
             return Spread(edge.compact, sizes)
         return self.reshape(whole(self, edge), sizes)
+
+
+def _is_size(edge: Edge) -> bool:
+    return isinstance(edge, Value) and edge.dtype.kind == "i" and edge.type.dims in ((), (1,))
 
 
 def _is_empty(slot: Slot) -> bool:
