@@ -13,7 +13,7 @@ from converter.errors import UsageError
 from converter.parsers import Choice, Parser, Samples, file_path, flag, parse_values, switch
 
 # Each is a module of `targets`.
-TARGETS = ("cpu", "gpu", "micro")
+TARGETS = ("cpu", "gpu", "micro", "web")
 # What can run a flatbuffer. Each is an engine of `runtime/engines.py`.
 BUNDLED, LITERT = "bundled", "litert"
 RUNTIMES = (BUNDLED, LITERT, "gpu", "micro")

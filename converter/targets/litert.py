@@ -31,7 +31,10 @@ def drop_idle_cast(b: Builder, node: Node, x: Value) -> Rewrite:
     return x if x.dtype == node.out.dtype else None
 
 
-@rule(Op(("BROADCAST_TO", "FILL", "PAD", "PADV2", "REVERSE_V2", "STRIDED_SLICE", "TRANSPOSE")))
+@rule(
+    Op(("BROADCAST_TO", "FILL", "PAD", "PADV2", "REVERSE_V2", "STRIDED_SLICE", "TRANSPOSE")),
+    Op("TILE"),
+)
 def leave_scalar_alone(b: Builder, node: Node) -> Rewrite:
     """These kernels assume an axis."""
     x = SPECS[node.op].data_operands(node)[0]

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 
-from converter.ir import Node
+from converter.ir import Node, Value
+from converter.ir.types import I8, I16
 from converter.ops import SPECS, Trait
 from converter.ops.versions import OLD_RANK, rank_of
 from converter.rewrite.builder import Builder
-from converter.rewrite.patterns import Rewrite, Rule, rule
+from converter.rewrite.patterns import Op, Rewrite, Rule, rule
 from converter.targets.repairs.formulas import Spelling
 from converter.targets.repairs.missing_kernels import ANY_OP, spell, unfuse
 from converter.targets.repairs.ranks import flat_gather, rerank
@@ -18,6 +19,13 @@ from converter.tflite.versions import release_text, runtime_for, version_of
 
 # The first release that casts to float16.
 _HALF_CASTS = (2, 12)
+# Kernels that gained a quantized type, or got it right, without a new version to say so. Each has
+# the oldest release on which it was seen to work.
+_UNANNOUNCED = {
+    ("SUM", I8): (2, 14),
+    **{(op, I16): (2, 21) for op in ("GELU", "SUM", "TILE")},
+}
+_WIDENING = (2, 21)
 
 
 def as_released(target: Target, release: tuple[int, ...]) -> Target:
@@ -25,18 +33,28 @@ def as_released(target: Target, release: tuple[int, ...]) -> Target:
         target,
         has_float16=target.has_float16 and release >= _HALF_CASTS,
         rules=[*target.rules, *_rules(release)],
+        final_rules=[*target.final_rules, *[widen_through_float] * (release < _WIDENING)],
         limits=[Limit(lambda node: refusal(node, release), "--runtime-version"), *target.limits],
     )
 
 
 def refusal(node: Node, release: tuple[int, ...]) -> str | None:
     """Why that release would not load the node. One without a patch number is the first."""
+    quantized = (x.dtype for x in node.outputs if x.type.quantization)
+    if any(release < _UNANNOUNCED.get((node.op, dtype), ()) for dtype in quantized):
+        return f"runtime {release_text(release)} cannot compute {node.op} in {node.out.dtype}"
     version = version_of(node)
     needed = runtime_for(node.op, version)
     if needed <= (*release, 0, 0):
         return None
     first, wanted = release_text(needed), release_text(release)
     return f"version {version} of {node.op} needs runtime {first}, which is newer than {wanted}"
+
+
+@rule(Op("QUANTIZE", "x"))
+def widen_through_float(b: Builder, node: Node, x: Value) -> Rewrite:
+    is_widened = (x.dtype, node.out.dtype) == (I8, I16)
+    return b.QUANTIZE(b.DEQUANTIZE(x), out=node.out.type) if is_widened else None
 
 
 def _rules(release: tuple[int, ...]) -> list[Rule]:

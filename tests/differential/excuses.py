@@ -1,7 +1,7 @@
 """The faults of the runtimes that a file need not avoid: the table of them in docs/targets.md.
 
-A wrong answer is excused only if the file is right on the bundled interpreter, and one of its ops
-there meets the very values that a row is about.
+A wrong answer is excused only if one of the file's ops, on the bundled interpreter, meets the very
+values that a row is about. The file must be right there, unless the row holds for it too.
 """
 
 from collections.abc import Callable
@@ -11,8 +11,9 @@ import numpy as np
 
 from converter.runtime.engines import open_engine
 
-_KERNELS = {"builtin kernels", "Micro"}
-_XNNPACK = {"XNNPACK", "CompiledModel"}
+_KERNELS = {"builtin kernels", "Micro", "old release"}
+_XNNPACK = {"XNNPACK", "CompiledModel", "old release", "LiteRT.js"}
+_ALL = {*_KERNELS, *_XNNPACK, "bundled"}
 
 
 class Excuse(NamedTuple):
@@ -29,16 +30,18 @@ EXCUSES = [
         "AVERAGE_POOL_2D MAX_POOL_2D REDUCE_MAX REDUCE_MIN POW ADD_N",
         lambda x, y: np.isinf(y).any(),
     ),
+    Excuse(_KERNELS, "QUANTIZE", lambda x, y: not (abs(x) < 1e6).all()),
     Excuse(_XNNPACK, "LOGISTIC", lambda x, y: (abs(x) > 4e26).any()),
     Excuse(_XNNPACK, "SIN COS", lambda x, y: (abs(x) > 1e8).any()),
     Excuse(_XNNPACK, "EXP AVERAGE_POOL_2D", lambda x, y: np.isnan(x).any()),
     Excuse(
-        _KERNELS | _XNNPACK,
-        "MAXIMUM MINIMUM REDUCE_MAX REDUCE_MIN MAX_POOL_2D ARG_MAX ARG_MIN TOPK_V2",
+        _ALL,
+        "MAXIMUM MINIMUM REDUCE_MAX REDUCE_MIN MAX_POOL_2D ARG_MAX ARG_MIN TOPK_V2 FAKE_QUANT "
+        "RELU RELU6 RELU_N1_TO_1 RELU_0_TO_1 UNSORTED_SEGMENT_MAX UNSORTED_SEGMENT_MIN",
         lambda x, y: np.isnan(x).any(),
     ),
-    Excuse(_KERNELS | _XNNPACK, "RESIZE_BILINEAR", lambda x, y: not np.isfinite(x).all()),
-    Excuse(_KERNELS | _XNNPACK, "CAST", lambda x, y: not (y.size or (abs(x) < 2**31).all())),
+    Excuse(_ALL, "RESIZE_BILINEAR", lambda x, y: not np.isfinite(x).all()),
+    Excuse(_ALL, "CAST", lambda x, y: not (y.size or (abs(x) < 2**31).all())),
 ]
 # Where an input is empty, these may also fail on an empty operand.
 _FAIL_ON_EMPTY_INPUTS = {
@@ -49,9 +52,11 @@ _FAIL_ON_EMPTY_INPUTS = {
 
 def unexcused(faults, path, calls):
     """Those of a file's faults, by runtime, that no row accounts for."""
-    if not faults or "bundled" in faults:
+    if not faults or not faults.get("bundled", "call").startswith(("call", "noise")):
         return faults
     excused, may_fail = _excused_runtimes(path, calls)
+    if "bundled" in faults and "bundled" not in excused:
+        return faults
     # XNNPACK hands the ops that it does not take to the builtin kernels.
     if "builtin kernels" in excused:
         excused |= {name for name in _XNNPACK if faults.get(name) == faults.get("builtin kernels")}

@@ -146,7 +146,16 @@ def _fitted(model, options):
     calls, answers = ([each[at] for at in kept] for each in (model.calls, model.answers))
     if options["target"] == "micro":
         calls, answers = ([_without_int64(x) for x in each] for each in (calls, answers))
+    if options["target"] == "web":
+        calls, answers = ([_for_the_web(x) for x in each] for each in (calls, answers))
     return model._replace(calls=calls, answers=answers)
+
+
+def _for_the_web(arrays):
+    types = {"b": np.uint8, "f": np.float32, "i": np.int32, "u": np.int32}
+    arrays = {key: np.asarray(x) for key, x in arrays.items()}
+    odd = {key: x for key, x in arrays.items() if x.dtype != np.uint8 and x.dtype.kind in types}
+    return arrays | {key: x.astype(types[x.dtype.kind]) for key, x in odd.items()}
 
 
 def _as_bytes(arrays):

@@ -35,7 +35,7 @@ def on_compiled_model(path, calls):
 
 def takes_buffers(path, calls):
     """CompiledModel's are made ahead of a call, so it takes only outputs whose shapes are fixed."""
-    inputs, outputs = _ports(path)
+    inputs, outputs = ports_of(path)
     return (
         all(
             np.dtype(x["dtype"]).name in _BUFFER_TYPES
@@ -47,7 +47,7 @@ def takes_buffers(path, calls):
 
 
 def run_compiled(model, path, calls):
-    inputs, outputs = _ports(path)
+    inputs, outputs = ports_of(path)
     (key,) = model.get_signature_list()
 
     def run(**arrays):
@@ -64,14 +64,14 @@ def run_compiled(model, path, calls):
             for name, port in outputs.items()
         }
 
-    return _in_real_numbers(run, inputs, outputs, calls)
+    return in_real_numbers(run, inputs, outputs, calls)
 
 
 def on_micro(arena_size, path, calls):
     from tflite_micro.python.tflite_micro import runtime
 
     interpreter = runtime.Interpreter.from_file(str(path), arena_size=arena_size)
-    inputs, outputs = _ports(path)
+    inputs, outputs = ports_of(path)
     by_position = converter.Interpreter(model_path=str(path))
     given = [port["index"] for port in by_position.get_input_details()]
     taken = [port["index"] for port in by_position.get_output_details()]
@@ -85,7 +85,7 @@ def on_micro(arena_size, path, calls):
             for name, port in outputs.items()
         }
 
-    return _in_real_numbers(run, inputs, outputs, calls)
+    return in_real_numbers(run, inputs, outputs, calls)
 
 
 _EVERYWHERE = {
@@ -108,7 +108,7 @@ def _without_xnnpack(path):
     return Interpreter(model_path=str(path), experimental_op_resolver_type=resolver)
 
 
-def _ports(path):
+def ports_of(path):
     runner = _without_xnnpack(path).get_signature_runner()
     return runner.get_input_details(), runner.get_output_details()
 
@@ -127,7 +127,7 @@ def _on_interpreter(interpreter, calls):
         # The model ran, but the binding cannot return a tensor that was resized to be empty.
         return {key: _output(interpreter, x) for key, x in runner.get_output_details().items()}
 
-    return _in_real_numbers(run, runner.get_input_details(), runner.get_output_details(), calls)
+    return in_real_numbers(run, runner.get_input_details(), runner.get_output_details(), calls)
 
 
 def _output(interpreter, port):
@@ -136,7 +136,7 @@ def _output(interpreter, port):
     return np.empty(port["shape"], object if port["dtype"] is np.bytes_ else port["dtype"])
 
 
-def _in_real_numbers(run, inputs, outputs, calls):
+def in_real_numbers(run, inputs, outputs, calls):
     results = (run(**{key: _stored(x, inputs[key]) for key, x in call.items()}) for call in calls)
     return [{key: _real(x, outputs[key]) for key, x in result.items()} for result in results]
 

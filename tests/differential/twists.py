@@ -1,5 +1,7 @@
 """The ways to bend any case: in its values, in its shapes, and in how it is converted."""
 
+import os
+
 from tests.differential.draw import EDGES
 
 # These two groups act in `Draw` and in the judge.
@@ -20,7 +22,8 @@ OPTIONS = {
     "kept-float": {"keep_float": "*"},
     "micro": {"target": "micro"},
     "gpu": {"target": "gpu"},
-    "old": {"runtime_version": "2.8"},
+    "web": {"target": "web"},
+    "old": {"runtime_version": os.environ.get("SWEEP_OLD_RELEASE", "2.8")},
     "unroll": {"rnn": "unroll"},
     "bytes": {"text_as_bytes": True},
     "unoptimized": {"no_optimize": True},

@@ -31,6 +31,8 @@ def _parse():
     add("--replay", nargs="+", type=Trial.parse, metavar="TRIAL", help="run these instead")
     add("--shrink", type=int, metavar="RUNS", help="spent on each finding: 60, or 0 in a replay")
     add("--gpu", action="store_true", help="also run on LiteRT's GPU accelerator")
+    add("--old", metavar="PYTHON", help="also run on the tflite-runtime of this Python")
+    add("--web", metavar="FOLDER", help="also run on the LiteRT.js that npm installed here")
     add("--jobs", type=int, default=1)
     add("--keep", type=Path, help="a folder for the models of findings")
     add("--verbose", action="store_true", help="also list the trials that are no findings")
@@ -65,7 +67,7 @@ def main():
     # As in the test suite, the answers come from TensorFlow's own kernels.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    os.environ[optional.GPU] = "1" * arguments.gpu
+    optional.switch_on(arguments.gpu, arguments.old, arguments.web)
     runs = (0 if arguments.replay else 60) if arguments.shrink is None else arguments.shrink
 
     def examine(trial):

@@ -1,5 +1,7 @@
 """Which case and which twists a seed stands for."""
 
+import hashlib
+import math
 import random
 
 from tests.differential.draw import CASES
@@ -10,15 +12,27 @@ from tests.differential.twists import MODES, SHAPES, VALUES
 _OPEN_ENDED = {"network": 90, "mixed_graph": 120, "graph_with_flow": 50, "pointwise_graph": 40}
 _OPEN_ENDED |= {"trained_with_ranges": 50, "integer_graph": 30}
 _BY_FAMILY = {"graphs": 8, "exactness": 3, "text": 2}
+# Like optimizers and gradients, these spread an infinity in a way that is not defined.
+_ADDING_IN_ANY_ORDER = {"layers_images", "layers_numeric", "layers_windows"}
 _INTEGER_IO = {"int8": ["int8-io", "uint8-io"], "int16x8": ["int16-io"]}
 
 
 def plan(seed, names, allowed):
     """A trial of one of these cases, with some of the allowed twists."""
     # Each case draws a lot of its own, so that a new one leaves most seeds as they were.
-    name = min(names, key=lambda name: random.Random(f"{seed} {name}").expovariate(_weight(name)))
+    name = min(names, key=lambda name: -math.log(_lot(seed, name)) / _weight(name))
     twists = _twists(random.Random(seed), CASES[name].family)
+    if CASES[name].family in _ADDING_IN_ANY_ORDER or "Apply" in name or "Grad" in name:
+        allowed = set(allowed) - {"infinite", "nan", "huge"}
+    if "FFT" in name:
+        # Of an empty signal, TensorFlow returns whatever its memory held.
+        allowed = set(allowed) - {"empty", "emptied"}
     return Trial(name, seed, tuple(twist for twist in twists if twist in allowed))
+
+
+def _lot(seed, name):
+    """Uniform between 0 and 1."""
+    return (int.from_bytes(hashlib.md5(f"{seed} {name}".encode()).digest()[:6]) + 1) / 2**48
 
 
 def _weight(name):
@@ -29,7 +43,7 @@ def _twists(rng, family):
     def maybe(probability, options):
         return [rng.choice(options)] if rng.random() < probability else []
 
-    target = maybe(0.3, ["micro", "micro", "gpu", "old"])
+    target = maybe(0.3, ["micro", "micro", "gpu", "gpu", "old", "old", "web"])
     modes = MODES[:2] if target == ["micro"] else MODES[:2] + MODES
     if mode := maybe(0.55 if family == "graphs" else 0.15, modes):
         twists = (

@@ -41,6 +41,8 @@ GRAPHS = {
     "constant with a batch": lambda b: b.ADD(b.x((2, 5, 3)), b.draw((2, 5, 3))),
     "batch stretched to a constant": lambda b: b.SUB(b.x((1, 2, 3, 4)), b.draw((2, 2, 3, 4))),
     "integers times constant": lambda b: b.MUL(ints(b, 1, 4), b.draw((4,), I32)),
+    "constant minus integers": lambda b: b.SUB(b.draw((1, 4), I32), ints(b, 3, 4)),
+    "large integer": lambda b: b.ADD(ints(b, 2, 3), 2**30 + 1),
     "stretching factor ahead of a layer": lambda b: dense(b, b.MUL(b.x((2, 3, 1)), b.draw((5,)))),
     "output that a layer reads": read_twice,
     "running sum": lambda b: b.CUMSUM(b.x(), 0, exclusive=True, reverse=True),

@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 
 from converter import ConverterError
+from converter.ir.types import F32, I8
 from converter.tflite.versions import oldest_runtime
 from tests.support.conformed import check, conformed, ops_of
+from tests.support.quantized import Net
 from tests.support.single_ops import OPS, Sketch
 
 
@@ -53,3 +55,14 @@ def test_the_op_that_prevents_it_is_named():
     message = r"the_node \(CUMSUM\): version 1 of CUMSUM needs runtime 2.4.0, .* newer than 2.3"
     with pytest.raises(ConverterError, match=message):
         conformed(b.finish(b.CUMSUM(b.x(), 0)), runtime_version=(2, 3))
+
+
+def test_int16_kernels_that_came_without_a_version_are_avoided():
+    """tflite-runtime 2.14 loads each of them, and then fails."""
+    b = Net()
+    rows = b.GATHER(b.normal(300, 16), b.given([3, 7, 250]))
+    y = b.SUM(b.TILE(b.GELU(b.dense(rows, 64)), [1, 2]), [1])
+    result = b.quantized(y, "int16x8", runtime_version=(2, 14), all_integer=True)
+    assert {each.out.dtype for op in ("SUM", "TILE", "GELU") for each in result.nodes(op)} == {F32}
+    assert all(node.operands[0].dtype != I8 for node in result.nodes("QUANTIZE"))
+    assert result.sqnr() > 30

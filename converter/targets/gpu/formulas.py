@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 
 import numpy as np
@@ -10,6 +11,7 @@ from converter.compose.layout import pad_axis
 from converter.compose.sizes import axis_of
 from converter.ir import Node, Value
 from converter.ir.types import F32, I32
+from converter.ops import SPECS
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import Rewrite
 from converter.targets.gpu.searches import first_position
@@ -86,6 +88,16 @@ def _local_response(b: Builder, node: Node) -> Value:
     return b.MUL(x, b.POW(totals, -options["beta"]))
 
 
+def _split(b: Builder, node: Node) -> Rewrite:
+    """The kernel takes only floats."""
+    (x,), axis = SPECS[node.op].data_operands(node), node.operands[-1 if "V" in node.op else 0]
+    if x.dtype == F32 or not axis.constant:
+        return None
+    along = axis_of(axis, x.rank)
+    ends = itertools.accumulate((part.type.sizes or ())[along] for part in node.outputs)
+    return [b.slice(x, along, *bounds) for bounds in itertools.pairwise([0, *ends])]
+
+
 FORMULAS: dict[str, Spelling] = {
     "ARG_MAX": _position_of_extreme,
     "ARG_MIN": _position_of_extreme,
@@ -95,4 +107,6 @@ FORMULAS: dict[str, Spelling] = {
     "LOCAL_RESPONSE_NORMALIZATION": _local_response,
     "MEAN": _integer_mean,
     "POW": _power,
+    "SPLIT": _split,
+    "SPLIT_V": _split,
 }

@@ -12,7 +12,7 @@ from converter.ir.types import BOOL, F32, I32, I64
 from converter.ops import SPECS, Trait
 from converter.ops.versions import rank_of
 from converter.rewrite.builder import Builder
-from converter.rewrite.patterns import Op, Rewrite, rule
+from converter.rewrite.patterns import Const, Op, Rewrite, rule, scalar_of
 from converter.targets.gpu import masks
 from converter.targets.gpu.formulas import FORMULAS
 from converter.targets.gpu.searches import SEARCHES
@@ -93,6 +93,30 @@ def _is_read_right(x: Value, rank: int) -> bool:
     return bool(x.constant) and (x.rank == 0 or (x.rank == 1 < rank and x.dtype == F32))
 
 
+@rule(Op(Trait.ELEMENTWISE, Const("first"), "second", activated=True))
+def compute_first_operand(b: Builder, node: Node, first: Value, second: Value) -> Rewrite:
+    """The accelerator swaps the operands where the first is a constant tensor of integers."""
+    is_ordered = len(node.inputs) == 2 and not SPECS[node.op].has(Trait.COMMUTATIVE)
+    if not (is_ordered and first.dtype == I32 and first.rank and node.op in OPS and _may_run(node)):
+        return None
+    return b.like(node, b.ADD(b.MUL(second, 0), first), second)
+
+
+@rule(Op(Trait.ELEMENTWISE, activated=True))
+def compute_large_integer(b: Builder, node: Node) -> Rewrite:
+    """A single constant passes through float32, which holds 24 of its bits."""
+    if len(node.inputs) != 2 or node.op not in OPS or not _may_run(node):
+        return None
+    for at, x in enumerate(node.operands):
+        number = int(scalar_of(x) or 0) if x.dtype == I32 else 0
+        if int(np.float32(number)) != number:
+            operands = node.operands
+            zeros = b.MUL(operands[1 - at], 0)
+            operands[at] = b.ADD(b.ADD(zeros, number & ~255), number & 255)
+            return b.like(node, *operands)
+    return None
+
+
 @rule(Op("CAST", Op("CAST", "x")))
 def skip_int64(b: Builder, node: Node, x: Value) -> Rewrite:
     """Lets positions reach their readers as int32."""
@@ -108,8 +132,11 @@ def gather_by_int32(b: Builder, node: Node, x: Value, indices: Value) -> Rewrite
 def _reshape(b: Builder, node: Node) -> Rewrite:
     """The shape of a scalar is an empty tensor, which LiteRT does not take for a constant."""
     x = node.operands[0]
-    is_scalar = x.rank > node.out.rank == 0 and x.rank <= MOST_AXES and x.dtype in (F32, I32)
-    return b.SUM(x, list(range(x.rank))) if is_scalar else None
+    if node.out.rank or x.dtype not in (F32, I32, BOOL):
+        return None
+    if x.dtype == BOOL:
+        return b.GREATER(b.SUM(b.cast(b.reshape(x, [1]), F32), [0]), 0.5)
+    return b.SUM(b.reshape(x, [1]), [0])
 
 
 def _strided_slice(b: Builder, node: Node) -> Rewrite:
@@ -189,4 +216,12 @@ _REPAIRS: dict[str, Spelling] = {
 
 _OWN_SPELLINGS = FORMULAS | SEARCHES
 
-RULES = [*masks.RULES, skip_int64, gather_by_int32, fit_accelerator, broadcast_safely]
+RULES = [
+    *masks.RULES,
+    skip_int64,
+    gather_by_int32,
+    fit_accelerator,
+    compute_first_operand,
+    compute_large_integer,
+    broadcast_safely,
+]

@@ -36,7 +36,11 @@ def _by_segment(b: Builder, kind: str, x: Value, ids: Value, count: int) -> Valu
     is_member = b.EQUAL(b.reshape(ids, [1, -1, 1]), b.reshape(b.iota(count), [-1, 1, 1]))
     result = b.emit(_REDUCTIONS[kind], b.where(is_member, rows, neutral), [1])
     # A full segment, too, starts from that element.
-    return b.emit(f"{kind}IMUM", result, neutral) if kind in ("MAX", "MIN") else result
+    return (
+        b.emit(f"{kind}IMUM", result, neutral)
+        if kind in ("MAX", "MIN") and x.dtype.kind == "f"
+        else result
+    )
 
 
 def _segments(b: Builder, node: Node) -> Rewrite:

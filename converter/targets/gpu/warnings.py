@@ -42,7 +42,7 @@ def _is_dynamic(node: Node) -> bool:
     inner = (each for graph in node.subgraphs for each in graph.nodes)
     if not is_static(node) or has_computed_sizes(node) or any(map(_is_dynamic, inner)):
         return True
-    if node.op == "READ_VARIABLE":
+    if node.op in ("READ_VARIABLE", "RESHAPE"):
         return not node.out.rank
     if node.op == "MULTINOMIAL":
         return not node.operands[0].constant
