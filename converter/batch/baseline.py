@@ -14,6 +14,8 @@ from converter.report.text import size_text
 
 # Above this, errors are float32's rounding, which differs from one machine to the next.
 _ROUNDING_DB = 80.0
+# How much better a model may look on the very samples that calibrated it.
+_FLATTERY_DB = 6.0
 
 
 class Margins(NamedTuple):
@@ -30,6 +32,8 @@ class Facts(NamedTuple):
     size_bytes: int
     # By what measured it.
     sqnr_db: dict[str, float | None]
+    # Whether the quantizer measured on samples that it kept out of calibration.
+    is_held_out: bool
 
     @classmethod
     def of(cls, report: dict[str, Any]) -> Facts:
@@ -39,7 +43,9 @@ class Facts(NamedTuple):
             for side in ("inputs", "outputs")
         }
         sqnr = {part: worst_sqnr(report, part) for part in ("validation", "quantization")}
-        return cls(ports, set(map(str, report["custom_ops"])), int(report["size_bytes"]), sqnr)
+        is_held_out = bool((report.get("quantization") or {}).get("is_held_out"))
+        custom_ops = set(map(str, report["custom_ops"]))
+        return cls(ports, custom_ops, int(report["size_bytes"]), sqnr, is_held_out)
 
 
 def _described(tensor: Mapping[str, Any]) -> str:
@@ -88,5 +94,7 @@ def regressions(before: Facts, result: Result, margins: Margins) -> Iterator[str
         )
     for part, was in before.sqnr_db.items():
         sqnr = now.sqnr_db[part]
-        if was is not None and sqnr is not None and sqnr < min(was, _ROUNDING_DB) - margins.sqnr_db:
+        is_stricter = part == "quantization" and now.is_held_out and not before.is_held_out
+        margin = margins.sqnr_db + _FLATTERY_DB * is_stricter
+        if was is not None and sqnr is not None and sqnr < min(was, _ROUNDING_DB) - margin:
             yield f"its error grew: the SQNR in {part} fell from {was:.1f} to {sqnr:.1f} dB"
