@@ -4,12 +4,9 @@ An input's first byte picks a model of testdata/. Each further record is one edi
 nodes, since changing the file's bytes at random would seldom get past the parser.
 """
 
-import contextlib
 import functools
 import shutil
 import struct
-import tempfile
-import warnings
 from pathlib import Path
 
 from google.protobuf import text_format
@@ -19,6 +16,7 @@ from converter.frontends.tensorflow.format.folder import find_graph_file, read_m
 from converter.frontends.tensorflow.format.protos import message_class
 from converter.frontends.tensorflow.lowering.registry import all_lowerings
 from fuzz import harness
+from fuzz.harness import pick
 
 MODELS = sorted((Path(__file__).parents[1] / "testdata").glob("*/saved_model"))
 # The kind of edit, the node, and two numbers that the edit uses as it likes.
@@ -34,19 +32,15 @@ _ATTRIBUTES = [
 ]
 
 
-def _pick(options, number):
-    return options[number % len(options)]
-
-
 def _rename_op(node, nodes, first, second):
-    node.op = _pick(_OPS, first)
+    node.op = pick(_OPS, first)
 
 
 def _rewire(node, nodes, first, second):
     """Read what another node reads. One time in a few, that is one input more."""
-    if sources := _pick(nodes, first).input:
+    if sources := pick(nodes, first).input:
         at = second % (len(node.input) + 1)
-        node.input[at : at + 1] = [_pick(sources, second)]
+        node.input[at : at + 1] = [pick(sources, second)]
 
 
 def _drop_input(node, nodes, first, second):
@@ -54,17 +48,17 @@ def _drop_input(node, nodes, first, second):
 
 
 def _wait_for(node, nodes, first, second):
-    node.input.append(f"^{_pick(nodes, first).name}")
+    node.input.append(f"^{pick(nodes, first).name}")
 
 
 def _set_attribute(node, nodes, first, second):
-    value = node.attr[_pick(sorted(node.attr) or ["T"], first)]
+    value = node.attr[pick(sorted(node.attr) or ["T"], first)]
     value.Clear()
-    text_format.Parse(_pick(_ATTRIBUTES, second), value)
+    text_format.Parse(pick(_ATTRIBUTES, second), value)
 
 
 def _borrow_attributes(node, nodes, first, second):
-    other = _pick(nodes, first)
+    other = pick(nodes, first)
     for name in sorted(set(node.attr) & set(other.attr))[second % 2 :] if other is not node else ():
         node.attr[name].CopyFrom(other.attr[name])
 
@@ -74,7 +68,7 @@ def _set_constant(node, nodes, first, second):
     if "value" in node.attr:
         tensor = node.attr["value"].tensor
         tensor.ClearField("tensor_content")
-        tensor.int_val[:] = [_pick(_NUMBERS, number) for number in (first, second)][: 1 + first % 2]
+        tensor.int_val[:] = [pick(_NUMBERS, number) for number in (first, second)][: 1 + first % 2]
 
 
 _EDITS = [_rename_op, _rewire, _drop_input, _wait_for]
@@ -95,7 +89,7 @@ def _edited(model, records):
     bodies = [graph.graph_def.node, *(function.node_def for function in functions)]
     places = [(node, nodes) for nodes in map(list, bodies) for node in nodes]
     for kind, place, *numbers in EDIT.iter_unpack(records[: len(records) // EDIT.size * EDIT.size]):
-        _pick(_EDITS, kind)(*_pick(places, place), *numbers)
+        pick(_EDITS, kind)(*pick(places, place), *numbers)
     library[:] = [function.SerializeToString() for function in functions]
     return saved.SerializeToString()
 
@@ -105,14 +99,11 @@ def seeds():
 
 
 def check(data):
-    model = _pick(MODELS, data[0] if data else 0)
-    with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
-        folder = Path(scratch)
-        (folder / "saved_model.pb").write_bytes(_edited(model, data[1:]))
+    model = pick(MODELS, data[0] if data else 0)
+    with harness.refusable_file(_edited(model, data[1:]), "saved_model.pb") as path:
         for part in filter(Path.is_dir, model.iterdir()):
-            shutil.copytree(part, folder / part.name)
-        with contextlib.suppress(converter.ConverterError):
-            converter.convert(folder, folder / "model.tflite")
+            shutil.copytree(part, path.parent / part.name)
+        converter.convert(path.parent, path.with_name("model.tflite"))
 
 
 if __name__ == "__main__":

@@ -4,13 +4,32 @@ DIR holds the corpus, and what follows it goes to libFuzzer. Any exception but a
 a bug, and so is a hang or a runaway allocation.
 """
 
+import contextlib
 import gc
 import inspect
 import sys
-from collections.abc import Callable, Iterable
+import tempfile
+import warnings
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
+from converter.errors import ConverterError
+
 _LIMITS = ("-timeout=10", "-rss_limit_mb=2048")
+
+
+@contextlib.contextmanager
+def refusable_file(data: bytes, name: str) -> Iterator[Path]:
+    """The input as a file in a folder of its own, for a block that may refuse it."""
+    with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
+        path = Path(scratch, name)
+        path.write_bytes(data)
+        with contextlib.suppress(ConverterError):
+            yield path
+
+
+def pick(options, number):
+    return options[number % len(options)]
 
 
 def run(check: Callable[[bytes], None], seeds: Iterable[bytes]) -> None:
@@ -24,6 +43,8 @@ def run(check: Callable[[bytes], None], seeds: Iterable[bytes]) -> None:
     corpus.mkdir(parents=True, exist_ok=True)
     for number, seed in enumerate(seeds):
         (corpus / f"seed-{number}").write_bytes(seed)
+        # This imports what is imported late, so that it is instrumented too.
+        check(seed)
     # Instrumenting the libraries too would take longer than a short run.
     for function in filter(inspect.isfunction, gc.get_objects()):
         if function.__globals__.get("__name__", "").startswith("converter."):
