@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from converter.errors import UsageError
-from converter.options import FLAGS, parse_options
+from converter.options import FLAGS, Options, parse_options
 from converter.parsers import file_path, parse_values
 
 if TYPE_CHECKING:
@@ -63,11 +63,13 @@ def validate(
 def inspect(
     path: str | PathLike[str], **options: Any
 ) -> FlatbufferDescription | SavedModelDescription:
-    """Describe a model of any kind. The options are `tags`, and `html` for a page."""
+    """Describe a model of any kind. The options are the command's flags, such as `target`."""
     from converter.report.inspection import describe
 
-    parsed = parse_values(_effective(options), {"html": file_path, "tags": FLAGS["tags"].parse})
-    return describe(_path(path), **parsed)
+    known = {name: each.parse for name, each in FLAGS.items() if each.decides_conversion}
+    parsed = parse_values(_effective(options), {"html": file_path, **known})
+    html = parsed.pop("html", None)
+    return describe(_path(path), Options(**parsed) if parsed else None, html)
 
 
 def _effective(options: dict[str, Any]) -> dict[str, Any]:

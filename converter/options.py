@@ -46,6 +46,11 @@ class Flag(NamedTuple):
     # It has no effect without this other option.
     needs: str | None = None
 
+    @property
+    def decides_conversion(self) -> bool:
+        """Whether it bears on whether a model converts in float, so `inspect` takes it too."""
+        return self.selects or self.group == _WHERE
+
 
 def _option(*flag: Any, default: Any = None, **facts: Any) -> Any:
     return field(default_factory=lambda: default, metadata={"flag": Flag(*flag, **facts)})

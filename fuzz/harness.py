@@ -7,6 +7,7 @@ a bug, and so is a hang or a runaway allocation.
 import contextlib
 import gc
 import inspect
+import random
 import sys
 import tempfile
 import warnings
@@ -32,6 +33,17 @@ def pick(options, number):
     return options[number % len(options)]
 
 
+def mutated(seed: bytes, draw: random.Random) -> bytes:
+    data = bytearray(seed)
+    for _ in range(draw.randint(1, 3)):
+        at, other = (draw.randrange(len(data) or 1) for _ in range(2))
+        small, any_byte = bytes([draw.randrange(8)]), draw.randbytes(1)
+        copied = data[other : other + draw.randint(1, 8)]
+        # Most formats have offsets, which only an edit in place leaves valid.
+        data[at : at + 1] = draw.choice([small, small, any_byte, copied[:1], copied, b""])
+    return bytes(data)
+
+
 def run(check: Callable[[bytes], None], seeds: Iterable[bytes]) -> None:
     # Tests import the harnesses, and need no atheris for that.
     import atheris
@@ -49,5 +61,9 @@ def run(check: Callable[[bytes], None], seeds: Iterable[bytes]) -> None:
     for function in filter(inspect.isfunction, gc.get_objects()):
         if function.__globals__.get("__name__", "").startswith("converter."):
             atheris.instrument_func(function)
-    atheris.Setup([program, *_LIMITS, *arguments], check)
+
+    def mutator(data: bytes, most: int, seed: int) -> bytes:
+        return mutated(data, random.Random(seed))[:most] if seed % 2 else atheris.Mutate(data, most)
+
+    atheris.Setup([program, *_LIMITS, *arguments], check, custom_mutator=mutator)
     atheris.Fuzz()

@@ -3,11 +3,6 @@
 An input is a whole export.
 """
 
-import contextlib
-import tempfile
-import warnings
-from pathlib import Path
-
 import converter
 from fuzz import harness
 from tests.stablehlo.exports import trial, trial_names
@@ -18,11 +13,8 @@ def seeds():
 
 
 def check(data):
-    with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
-        path = Path(scratch, "model.jax")
-        path.write_bytes(data)
-        with contextlib.suppress(converter.ConverterError):
-            converter.convert(path, path.with_suffix(".tflite"))
+    with harness.refusable_file(data, "model.jax") as path:
+        converter.convert(path, path.with_suffix(".tflite"))
 
 
 if __name__ == "__main__":

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import Any
 
 import click
 
 from converter import api
 from converter.cli.output import Output, with_output
+from converter.cli.params import GroupedHelp, conversion_flags
 
 
-@click.command()
+@click.command(cls=GroupedHelp)
 @click.argument("path", type=click.Path(path_type=Path, readable=False))
 @click.option("--html", type=click.Path(path_type=Path), metavar="FILE", help="Also write a page.")
-@click.option("--tags", metavar="A,B", help="The SavedModel's meta graph to describe.")
+@conversion_flags(lambda flag: flag.decides_conversion)
 @with_output
-def inspect(output: Output, path: Path, html: Path | None, tags: str | None) -> None:
-    """Describe a model of any kind."""
-    description = api.inspect(path, html=html, tags=tags)
+def inspect(output: Output, path: Path, **flags: Any) -> None:
+    """Describe a model of any kind, and tell whether it converts with the given flags."""
+    description = api.inspect(path, **flags)
     output.result(description.to_json(), description.lines())

@@ -12,9 +12,9 @@ from converter.frontends.source import Source
 from converter.options import Options
 
 
-def source_for(path: Path, options: Options) -> Source:
+def source_for(path: Path, options: Options, *, or_first: bool = False) -> Source:
     """The model as the options want to see it."""
-    source = open_source(path, options.tags)
+    source = open_source(path, options.tags, or_first=or_first)
     if options.state:
         from converter.frontends.stateful import StatefulSource
 

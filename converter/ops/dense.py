@@ -64,10 +64,11 @@ def define_layer(name: str, infer: Callable[..., Type], load: Load, **facts: Any
 
 
 def cost_by_input(node: Node) -> int:
-    """Of an op that applies each of its stored weights once to each position of its input."""
-    stored = (least_sizes(value) for value in node.operands if value.constant)
-    positions = math.prod(least_sizes(node.operands[SPECS[node.op].input])[:-1])
-    return positions * sum(math.prod(sizes) for sizes in stored if len(sizes) > 1)
+    """Of an op that applies each of its weights once to each position of its input."""
+    x = node.operands[SPECS[node.op].input]
+    weights = (least_sizes(each) for each in node.operands if not (each is x or each.is_variable))
+    positions = math.prod(least_sizes(x)[:-1])
+    return positions * sum(math.prod(sizes) for sizes in weights if len(sizes) > 1)
 
 
 def states_bias_type(node: Node) -> bool:

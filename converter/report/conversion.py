@@ -43,6 +43,27 @@ class ClassAccuracy:
         )
 
 
+@dataclasses.dataclass(frozen=True)
+class Advice:
+    """A change of options, and what a conversion with it gave."""
+
+    summary: str
+    flags: str
+    command: str
+    # Of the worst output.
+    sqnr_db: float
+    gain_db: float
+    helps: bool
+    size_bytes: int
+    # Of the multiply-adds.
+    integer_share: float
+    # A cost that no figure shows.
+    caveat: str
+
+    def __str__(self) -> str:
+        return f"{self.flags} gives {self.sqnr_db:.1f} dB in {size_text(self.size_bytes)}"
+
+
 @dataclasses.dataclass
 class ConversionReport(Report):
     """The fields are the keys of `convert --json`."""
@@ -62,6 +83,8 @@ class ConversionReport(Report):
     validation: ValidationReport | None = None
     task: TaskMetadata | None = None
     accuracy: ClassAccuracy | None = None
+    # Tried only for --report.
+    advice: list[Advice] = dataclasses.field(default_factory=list)
     ok: bool = True
 
     def lines(self) -> Iterator[str]:
@@ -72,6 +95,7 @@ class ConversionReport(Report):
         for part in (self.quantization, self.validation):
             yield from part.lines() if part else ()
         yield from (str(part) for part in (self.accuracy, self.task) if part)
+        yield from (f"advice: {each}" for each in self.advice if each.helps)
         if self.arena:
             yield f"arena: {self.arena}"
         yield (

@@ -8,12 +8,21 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from converter.ir import Graph, Node, Program, Value
+from converter.options import Options
+from converter.report.graphs import GraphSummary, graphs_of
 from converter.report.layers import OpSummary, layers_of
+from converter.report.state import StateSummary, state_of
 from converter.report.summary import SignatureSummary, custom_ops, signatures_of
-from converter.report.text import Report, count_text, size_text, table
+from converter.report.text import size_text, table, work_text
+from converter.report.verdict import Verdict
+from converter.report.work import Workload
+from converter.targets import target_of
 from converter.tflite.reader import ModelFile, read
 from converter.tflite.task_metadata import TaskMetadata, task_of
 from converter.tflite.versions import newest_needed, release_text, version_of
+
+# It is described as `min_runtime_version`.
+_VERSION_ENTRY = "min_runtime_version"
 
 
 @dataclass(frozen=True)
@@ -41,13 +50,7 @@ class QuantizedTensor:
 
 
 @dataclass(frozen=True)
-class GraphSummary:
-    name: str
-    inputs: list[str]
-
-
-@dataclass(frozen=True)
-class FlatbufferDescription(Report):
+class FlatbufferDescription(Verdict):
     """The fields are the keys of `convert inspect --json`."""
 
     path: str
@@ -62,11 +65,21 @@ class FlatbufferDescription(Report):
     task: TaskMetadata | None
     # Their sizes in bytes, by name.
     packed_files: dict[str, int]
+    state: list[StateSummary]
+    # The size in bytes of each entry.
+    metadata: dict[str, int]
+    # Of one call of the signature that takes most.
+    multiply_adds: int
+    is_lower_bound: bool
+    # Of the multiply-adds.
+    integer_share: float
+    # Whether the layers say which of them are left to the CPU.
+    has_accelerator: bool
     kind: str = "flatbuffer"
     ok: bool = True
 
     def lines(self) -> Iterator[str]:
-        work = count_text(sum(layer.multiply_adds for layer in self.layers))
+        work = work_text(self.multiply_adds, self.is_lower_bound)
         yield (
             f"{self.path}: {len(self.layers)} ops, {size_text(self.size_bytes)}, "
             f"{work} multiply-adds, runtime {self.min_runtime_version} or later"
@@ -75,6 +88,8 @@ class FlatbufferDescription(Report):
             yield from signature.lines()
         yield from [str(self.task)] if self.task else []
         yield from table("packed files", ([x, size_text(n)] for x, n in self.packed_files.items()))
+        yield from table("state", ([x.name, x.type] for x in self.state))
+        yield from table("metadata", ([x, size_text(n)] for x, n in self.metadata.items()))
         yield from table("ops", ([op.op, f"version {op.version}", op.count] for op in self.ops))
         heavy = (x.row for x in self.layers if x.multiply_adds or x.weight_bytes >= 1000)
         yield from table("layers with weights or work (subgraph.op, weights, multiply-adds)", heavy)
@@ -83,32 +98,39 @@ class FlatbufferDescription(Report):
         yield from table(
             "quantized tensors", ([x.type, x.scaling, x.name] for x in self.quantized_tensors)
         )
+        left = ([*x.row[:2], x.left_to_cpu["reason"]] for x in self.layers if x.left_to_cpu)
+        yield from table("ops of this file that stay on the CPU", left)
+        yield from super().lines()
 
 
-def describe_file(path: Path) -> FlatbufferDescription:
+def describe_file(path: Path, options: Options) -> FlatbufferDescription:
     file = read(path)
     versions = {node: node.version for graph in file.graphs for node in graph.nodes}
-    return _describe(str(path), file.size, file, file.graphs, versions)
+    return _describe(str(path), file.size, file, file.graphs, versions, options)
 
 
-def describe_program(program: Program, path: str, size: int) -> FlatbufferDescription:
+def describe_program(
+    program: Program, path: str, size: int, options: Options
+) -> FlatbufferDescription:
     """Of a program in memory, whose layers still have the full names of their source nodes."""
     versions = {node: version_of(node) for node in program.nodes}
-    return _describe(path, size, program, program.graphs, versions)
+    return _describe(path, size, program, program.graphs, versions, options)
 
 
 def _describe(
-    path: str, size: int, model: Program | ModelFile, graphs: list[Graph], versions: dict[Node, int]
+    path: str,
+    size: int,
+    model: Program | ModelFile,
+    graphs: list[Graph],
+    versions: dict[Node, int],
+    options: Options,
 ) -> FlatbufferDescription:
     program = model.program if isinstance(model, ModelFile) else model
-    layers = layers_of(graphs, versions)
+    work, placement = Workload(graphs), target_of(options).left_to_cpu
+    layers = list(layers_of(graphs, versions, work, placement(program) if placement else {}))
+    most = max(work.of_graph[signature.graph] for signature in program.signatures)
     counts = Counter((layer.op, layer.version) for layer in layers)
     runtime = newest_needed((node.op, version) for node, version in versions.items())
-    keys = {
-        value: port.key
-        for signature in program.signatures
-        for port, value in zip(signature.inputs, signature.graph.inputs, strict=True)
-    }
     values = dict.fromkeys(value for node in versions for value in (*node.operands, *node.outputs))
     return FlatbufferDescription(
         path=path,
@@ -117,14 +139,19 @@ def _describe(
         signatures=signatures_of(program),
         ops=[OpCount(*key, count) for key, count in sorted(counts.items())],
         custom_ops=custom_ops(versions),
-        graphs=[
-            GraphSummary(graph.name, [f"{keys.get(x, 'input')}: {x.type}" for x in graph.inputs])
-            for graph in graphs
-        ],
+        graphs=list(graphs_of(program, graphs, work)),
         layers=layers,
         quantized_tensors=[tensor for value in values if (tensor := _quantized(value))],
         task=task_of(model),
         packed_files={name: len(data) for name, data in model.packed_files.items()},
+        state=state_of(program),
+        metadata={
+            name: len(data) for name, data in model.metadata.items() if name != _VERSION_ENTRY
+        },
+        multiply_adds=most.multiply_adds,
+        is_lower_bound=most.is_lower_bound,
+        integer_share=work.integer_share,
+        has_accelerator=bool(placement),
     )
 
 

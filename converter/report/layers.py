@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,15 +12,17 @@ from converter.errors import ConverterError
 from converter.ir import Graph, Node, Value
 from converter.ir.graph import CUSTOM
 from converter.ir.types import STRING
-from converter.ops import SPECS
 from converter.ops.inference import least_sizes
+from converter.report.graphs import Place, callees, places_in
 from converter.report.text import count_text, size_text
+from converter.report.work import Workload
+from converter.targets.target import Obstacle
 from converter.tflite.custom_options import attributes
 
 
 @dataclass(frozen=True)
 class OpSummary:
-    """Sizes and work are those of one run, with every dynamic dimension as 1."""
+    """Sizes and work are those of one call, with every dynamic dimension as 1."""
 
     graph: int
     index: int
@@ -30,10 +33,16 @@ class OpSummary:
     outputs: list[str]
     # The layers of the same graph whose results it reads. Input N of the graph is -1 - N.
     reads: list[int]
+    # Where each input comes from. None for a constant.
+    sources: list[Place | None]
+    # The numbers of its subgraphs, by their roles.
+    calls: dict[str, int]
     # A constant that several layers use counts for the first.
     weight_bytes: int
     multiply_adds: int
     attributes: dict[str, Any]
+    # The reason and the remedy, where the target's accelerator does not take it.
+    left_to_cpu: dict[str, str] | None
 
     @property
     def row(self) -> list[str]:
@@ -41,33 +50,51 @@ class OpSummary:
         return [f"{self.graph}.{self.index}", self.op, *amounts, self.name]
 
 
-def layers_of(graphs: list[Graph], versions: Mapping[Node, int]) -> list[OpSummary]:
+def layers_of(
+    graphs: list[Graph],
+    versions: Mapping[Node, int],
+    work: Workload,
+    left_to_cpu: Mapping[Node, Obstacle],
+) -> Iterator[OpSummary]:
     numbers = {graph: number for number, graph in enumerate(graphs)}
-    counted: set[object] = set()
-    layers = []
+    weight_bytes = _weight_bytes(graphs)
     for graph in graphs:
-        origins = {value: -1 - position for position, value in enumerate(graph.inputs)}
-        for index, node in enumerate(graph.nodes):
-            weights = {x.constant.key: x for x in node.operands if x.constant}
-            new_bytes = sum(_stored_bytes(weights[key]) for key in weights.keys() - counted)
-            layers.append(
-                OpSummary(
-                    graph=numbers[graph],
-                    index=index,
-                    op=node.options.get("custom_code", node.op),
-                    version=versions[node],
-                    name=node.source,
-                    inputs=[_operand_text(value) for value in node.inputs],
-                    outputs=[_operand_text(value) for value in node.outputs],
-                    reads=list(dict.fromkeys(origins[x] for x in node.operands if x in origins)),
-                    weight_bytes=new_bytes,
-                    multiply_adds=_multiply_adds(node),
-                    attributes=_attributes(node, numbers),
-                )
+        places = places_in(graph)
+        for index, node in enumerate(graph):
+            sources = [places.get(value) if value else None for value in node.inputs]
+            obstacle = left_to_cpu.get(node)
+            yield OpSummary(
+                graph=numbers[graph],
+                index=index,
+                op=node.options.get("custom_code", node.op),
+                version=versions[node],
+                name=node.source,
+                inputs=[_operand_text(value) for value in node.inputs],
+                outputs=[_operand_text(value) for value in node.outputs],
+                reads=list(dict.fromkeys(place[0] for place in sources if place)),
+                sources=sources,
+                calls={role: numbers[callee] for role, callee in callees(node).items()},
+                weight_bytes=weight_bytes[node],
+                multiply_adds=work.of_node(node),
+                attributes=_attributes(node, numbers),
+                left_to_cpu=obstacle._asdict() if obstacle else None,
             )
-            counted.update(weights)
-            origins.update(dict.fromkeys(node.outputs, index))
-    return layers
+
+
+def _weight_bytes(graphs: list[Graph]) -> Counter[Node]:
+    """Ops that only unpack weights, as DEQUANTIZE does, hand them on to the layer they feed."""
+    found: Counter[Node] = Counter()
+    counted: set[object] = set()
+    unpacked: set[Value] = set()
+    for node in (node for graph in graphs for node in graph):
+        weights = {x.constant.key: x for x in node.operands if x.constant}
+        found[node] += sum(_stored_bytes(weights[key]) for key in weights.keys() - counted)
+        counted.update(weights)
+        for value in unpacked.intersection(node.operands):
+            found[node] += found.pop(value.producer, 0) if value.producer else 0
+        if node.operands and all(x.constant or x in unpacked for x in node.operands):
+            unpacked.update(() if node.subgraphs else node.outputs)
+    return found
 
 
 def _operand_text(value: Value | None) -> str:
@@ -79,15 +106,6 @@ def _stored_bytes(value: Value) -> int:
         return sum(map(len, value.array().flat))
     bits = value.type.quantization and value.type.quantization.bits
     return math.ceil(math.prod(least_sizes(value)) * (bits or 8 * value.dtype.itemsize) / 8)
-
-
-def _multiply_adds(node: Node) -> int:
-    cost = SPECS[node.op].cost if node.op in SPECS else None
-    try:
-        return cost(node) if cost else 0
-    except IndexError:
-        # A damaged file lacks an operand, and is described all the same.
-        return 0
 
 
 def _attributes(node: Node, numbers: Mapping[Graph, int]) -> dict[str, Any]:

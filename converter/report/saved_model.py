@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from converter.errors import ConverterError, located
-from converter.frontends import open_source
+from converter.frontends.source import Source
 from converter.frontends.tensorflow.format import Endpoint, SavedModel
 from converter.frontends.tensorflow.lowering.entries import positioned
 from converter.frontends.tensorflow.lowering.structure.inlining import Inliner
 from converter.frontends.tensorflow.source import TensorFlowSource
 from converter.ir import Program, Type
 from converter.ir.types import dtype_name
-from converter.options import Options
-from converter.pipeline import build
 from converter.report.summary import SignatureSummary, TensorSummary, signatures_of
-from converter.report.text import Report, table
+from converter.report.text import table
+from converter.report.verdict import Verdict
 
 
 @dataclass(frozen=True)
@@ -28,16 +26,13 @@ class VariableSummary:
 
 
 @dataclass(frozen=True)
-class SavedModelDescription(Report):
+class SavedModelDescription(Verdict):
     """The fields are the keys of `convert inspect --json`. Most are of the meta graph `tags`."""
 
     path: str
     kind: str
     title: str
     signatures: list[SignatureSummary]
-    converts: bool
-    # Why not, as `convert` would say it.
-    refusal: str | None
     # The rest is known of TensorFlow's graphs.
     tensorflow_version: str = ""
     all_tags: list[list[str]] = field(default_factory=list)
@@ -61,8 +56,7 @@ class SavedModelDescription(Report):
         yield from table("variables", ([each.name, each.type] for each in self.variables))
         yield from table("assets", ([name] for name in self.assets))
         yield from table("ops", self.ops.items())
-        yield f"converts: {'yes' if self.converts else 'no'}"
-        yield from (f"  {line}" for line in (self.refusal or "").splitlines())
+        yield from super().lines()
 
     def traces(self) -> Iterator[tuple[str, str]]:
         for name, traces in self.exported_names.items():
@@ -70,27 +64,14 @@ class SavedModelDescription(Report):
                 yield f"{name}@{number}" if len(traces) > 1 else name, trace
 
 
-def describe_saved_model(
-    path: Path, tags: Sequence[str] | None
-) -> tuple[SavedModelDescription, Program | None]:
-    """Also the program that it converts to, if it does."""
-    with located(model=str(path)):
-        source = open_source(path, tags, or_first=True)
-        try:
-            program, refusal = build(source, Options()).program, None
-        except ConverterError as error:
-            program, refusal = None, str(error)
-        description = SavedModelDescription(
-            path=str(path),
-            kind=source.kind,
-            title=f"a {source.noun}",
-            converts=program is not None,
-            refusal=refusal,
-            signatures=signatures_of(program) if program else [],
-        )
-        if isinstance(source, TensorFlowSource):
-            description = _with_graph(description, source.model)
-    return description, program
+def describe_source(
+    path: Path, source: Source, converted: Program | None = None
+) -> SavedModelDescription:
+    signatures = signatures_of(converted) if converted else []
+    description = SavedModelDescription(str(path), source.kind, f"a {source.noun}", signatures)
+    if isinstance(source, TensorFlowSource):
+        return _with_graph(description, source.model)
+    return description
 
 
 def _with_graph(description: SavedModelDescription, model: SavedModel) -> SavedModelDescription:

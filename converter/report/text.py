@@ -21,14 +21,23 @@ class Report:
 
 
 def size_text(count: float) -> str:
-    return f"{count:.0f} bytes" if count < 1000 else f"{count_text(count)}B"
+    return counted(round(count), "byte") if count < 1000 else f"{count_text(count)}B"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def count_text(count: float) -> str:
     for power, prefix in ((12, "T"), (9, "G"), (6, "M"), (3, "k")):
-        if count >= 10**power:
+        # What would be rounded to 1000.0 takes the next prefix.
+        if count >= 10**power * 0.99995:
             return f"{count / 10**power:.1f} {prefix}"
     return f"{count:.0f}"
+
+
+def work_text(multiply_adds: int, is_lower_bound: bool) -> str:
+    return f"{'at least ' * is_lower_bound}{count_text(multiply_adds)}"
 
 
 def table(title: str, rows: Iterable[Sequence[object]]) -> Iterator[str]:

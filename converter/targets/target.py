@@ -21,6 +21,13 @@ class Limit(NamedTuple):
     flag: str = "--target"
 
 
+class Obstacle(NamedTuple):
+    """Why an accelerator leaves an op to the CPU, and what a user can do about it."""
+
+    reason: str
+    remedy: str
+
+
 @dataclasses.dataclass(frozen=True)
 class Target:
     """LiteRT's limits hold for every target, so that any file also runs there."""
@@ -48,6 +55,8 @@ class Target:
     objections: Sequence[Refusal] = ()
     # Refuses a finished program, or warns of it, for what no single node shows.
     check: Callable[[Program], None] = lambda program: None
+    # Where there is an accelerator: the nodes of a finished program that it does not take.
+    left_to_cpu: Callable[[Program], dict[Node, Obstacle]] | None = None
 
     def settled(self, options: Options) -> Options:
         """The options with this target's defaults, so that no front end need know the target."""

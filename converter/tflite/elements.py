@@ -74,7 +74,11 @@ def unpack_strings(data: bytes, count: int) -> Array:
 
 def as_strings(array: Array) -> Array:
     """An array of bytes objects, from one of text or bytes in any of NumPy's forms."""
-    items = [item.encode() if isinstance(item, str) else item for item in array.ravel().tolist()]
+    try:
+        items = [x.encode() if isinstance(x, str) else x for x in array.ravel().tolist()]
+    # NumPy stores any number as a character, and raises SystemError for one beyond Unicode.
+    except (UnicodeError, SystemError):
+        raise ConverterError("it holds text that is not valid Unicode") from None
     if others := [item for item in items if not isinstance(item, bytes)]:
         raise ConverterError(f"it holds a {type(others[0]).__name__} where strings are expected")
     return np.array(items, types.STRING).reshape(array.shape)

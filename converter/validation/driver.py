@@ -43,7 +43,7 @@ def run_validation(
 def validate_draft(
     draft: Path, out: str, model: Source, options: Options, progress: Progress = silent
 ) -> ValidationReport:
-    """Check the file that a conversion is about to put in place, and raise unless it is ok."""
+    """Check the file that a conversion is about to put in place."""
     floor = sqnr_floor(read(draft).program)
     if floor and options.min_sqnr is not None:
         floor = min(floor, options.min_sqnr)
@@ -60,7 +60,6 @@ def validate_draft(
     report.model = out
     if not report.ok:
         report.notes.append("No file was written. To get it unchecked, leave out --validate.")
-        raise report.error()
     return report
 
 

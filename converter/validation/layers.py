@@ -10,7 +10,8 @@ from __future__ import annotations
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -58,19 +59,34 @@ class LayerComparison:
         self._positions = {node: at for at, node in enumerate(self._signature.graph.nodes)}
 
     def layers(self) -> list[LayerResult]:
-        """Noise that later ops recover from is a rewritten step, which only kept its name."""
+        """Without the steps that a rewrite made, which only kept the name of some other tensor."""
+        results: dict[Value, LayerResult] = {}
         found = []
         best_later: dict[Value, float] = defaultdict(lambda: -math.inf)
         for value, tensor in reversed(self._actual.items()):
             best = best_later[value]
-            layer = self._result(value)
+            layer = results[value] = self._result_with_moves(value, results)
             if layer.sqnr_db is not None and tensor.elements.dtype.kind == "f":
-                if best < 2 * max(layer.sqnr_db, 0) + _RECOVERY_DB:
+                is_recovered = best >= 2 * max(layer.sqnr_db, 0) + _RECOVERY_DB
+                if not (is_recovered or self._is_unfinished(value, results)):
                     found.append(layer)
                 best = max(best, layer.sqnr_db)
             for operand in _operands(value):
                 best_later[operand] = max(best_later[operand], best)
         return found[::-1]
+
+    def _result_with_moves(self, value: Value, later: Mapping[Value, LayerResult]) -> LayerResult:
+        """A tensor is as good as a rearranged copy, which may bear the name of a fused bias."""
+        own = self._result(value)
+        copies = (later.get(user.out) for user in value.users if _only_moves(user))
+        best = max((own, *filter(None, copies)), key=_quality)
+        return replace(own, max_error=best.max_error, sqnr_db=best.sqnr_db)
+
+    def _is_unfinished(self, value: Value, results: Mapping[Value, LayerResult]) -> bool:
+        """Whether a further step of the same source node comes nearer to that node's result."""
+        layer = results[value]
+        following = filter(None, (results.get(x) for user in value.users for x in user.outputs))
+        return any(x.name == layer.name and _quality(x) > _quality(layer) for x in following)
 
     def first_divergence(self, output: str, bound: Bound) -> LayerResult | None:
         """The earliest op from which only unsound tensors lead to the output."""
@@ -125,6 +141,14 @@ class LayerComparison:
 
 def _operands(value: Value) -> list[Value]:
     return value.producer.operands if value.producer else []
+
+
+def _quality(layer: LayerResult) -> float:
+    return -math.inf if layer.sqnr_db is None else layer.sqnr_db
+
+
+def _only_moves(node: Node) -> bool:
+    return node.op in ("TRANSPOSE", "DEQUANTIZE") or has_trait(node, Trait.RESHAPES)
 
 
 def _is_recurrent(value: Value) -> bool:

@@ -2,12 +2,16 @@
 
 import json
 
+import numpy as np
 import pytest
 
 import converter
 from converter.cli.main import execute
-from converter.ir import Constant
+from converter.ir import Constant, Type
+from converter.ir.types import F32, I32
+from converter.report.text import size_text
 from tests.support.models import calls, node, saved_model, write_graph
+from tests.support.small_programs import WEIGHTS, dense, graph_of, program_of
 
 
 def test_a_saved_model(capsys):
@@ -42,6 +46,81 @@ def test_bytes_and_work_by_layer(out):
         ("CONV_2D", 4 * (72 * 16 + 16), 7 * 7 * 72 * 16),
         ("FULLY_CONNECTED", 4 * (16 * 5 + 5), 16 * 5),
     ]
+
+
+@pytest.mark.parametrize("mode", [None, "float16"])
+def test_work_is_that_of_one_call(mode, out):
+    converter.convert(saved_model("convnet"), out, quantize=mode)
+    description = converter.inspect(out)
+    assert description.to_json()["multiply_adds"] == 115_352
+    assert "115.4 k multiply-adds" in str(description)
+
+
+def test_signatures_do_not_add_up(stored):
+    program = program_of(
+        lambda b, x: b.FULLY_CONNECTED(x, WEIGHTS, None), key="b", into=dense(), x=(F32, [3, 64])
+    )
+    description = converter.inspect(stored(program))
+    assert [x.multiply_adds for x in description.graphs] == [WEIGHTS.size, 3 * WEIGHTS.size]
+    assert description.multiply_adds == 3 * WEIGHTS.size
+
+
+@pytest.mark.parametrize("rnn", ["loop", "fused"])
+def test_a_recurrent_layer_counts_for_each_step(rnn, out):
+    converter.convert(saved_model("lstm"), out, rnn=rnn, batch_size=1)
+    description = converter.inspect(out)
+    assert description.multiply_adds == 6 * (4 + 8) * 4 * 8 + 8 * 3
+    assert description.multiply_adds == sum(x.multiply_adds for x in description.layers)
+
+
+@pytest.mark.parametrize(
+    ("start", "test", "step", "rounds"),
+    [
+        (0, lambda b, i, n: b.LESS(i, 7), 2, 4),
+        (1, lambda b, i, n: b.GREATER_EQUAL(np.int32(5), i), 1, 5),
+        (9, lambda b, i, n: b.LOGICAL_AND(b.GREATER(i, 0), b.GREATER(i, 6)), -1, 3),
+        (3, lambda b, i, n: b.LESS(i, 2), 1, 0),
+        (0, lambda b, i, n: b.LOGICAL_AND(b.LESS(i, 99), b.LESS(i, n)), 1, None),
+    ],
+)
+def test_a_loop_counts_for_each_round_that_is_known(start, test, step, rounds, stored):
+    square = np.ones((4, 4), F32)
+
+    def body(b, x, n):
+        types = [Type(I32, ()), n.type, x.type]
+        graphs = {
+            "cond_subgraph_index": lambda b, i, n, x: test(b, i, n),
+            "body_subgraph_index": lambda b, i, n, x: [
+                *(b.ADD(i, step), n),
+                b.FULLY_CONNECTED(x, square, None),
+            ],
+        }
+        graphs = {role: graph_of(b.program, each, *types) for role, each in graphs.items()}
+        return b.emit_all("WHILE", np.int32(start), n, x, out=types, **graphs)[2]
+
+    description = converter.inspect(stored(program_of(body, x=(F32, [1, 4]), n=(I32, []))))
+    expected = "at least 16" if rounds is None else 16 * rounds
+    assert f", {expected} multiply-adds" in str(description)
+
+
+@pytest.mark.parametrize("is_flatbuffer", [False, True])
+def test_whether_it_converts_for_a_target(is_flatbuffer, tmp_path, out, capsys):
+    model = write_graph(tmp_path, node("y", "Unique", "x"))
+    if is_flatbuffer:
+        model = converter.convert(model, out).out
+    assert converter.inspect(model, target="cpu").converts
+    assert execute(["inspect", str(model), "--target", "micro"]) == 0
+    assert "converts for micro: no\n  node y" in capsys.readouterr().out
+    assert "will refuse" in converter.inspect(model, target="gpu").warnings[0]
+
+
+def test_the_arena_is_that_of_a_conversion(out):
+    arena = converter.inspect(saved_model("mlp"), target="micro").arena
+    assert arena == converter.convert(saved_model("mlp"), out, target="micro").arena
+
+
+def test_sizes_read_well():
+    assert [*map(size_text, (1, 2, 1000, 999_990))] == ["1 byte", "2 bytes", "1.0 kB", "1.0 MB"]
 
 
 def test_quantization_and_versions_without_loading_weights(out, monkeypatch):

@@ -1,74 +1,128 @@
-"""The HTML page, as a browser shows it."""
+"""What the page says of a conversion, as a browser shows it."""
 
-import html
-import json
-import os
 import re
-import shutil
-import subprocess
 
+import numpy as np
 import pytest
 
 import converter
-from tests.support.models import calls, node, saved_model, write_graph
-
-CHROMIUM = shutil.which("chromium")
-FLAGS = """--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking
-    --disable-component-update --disable-sync --window-size=1300,900 --dump-dom"""
-HOSTILE = "</script><img/src=x/onerror=window.ran=1>"
-PROBE = """<script>
-const visible = () => [...document.querySelectorAll("tr[data-box]")].filter((row) => !row.hidden);
-const box = document.getElementById("op-0-900");
-visible()[900].click();
-const inner = box.getBoundingClientRect();
-const outer = document.getElementById("graph").getBoundingClientRect();
-const seen = { details: document.getElementById("details").textContent };
-seen.isInView = outer.top < inner.top && inner.bottom < outer.bottom;
-document.querySelector("#layers th").click();
-seen.firstAfterSort = visible()[0].cells[0].textContent;
-const filter = document.getElementById("filter");
-filter.value = "onerror";
-filter.dispatchEvent(new Event("input"));
-seen.filtered = visible().map((row) => row.cells[4].textContent);
-seen.boxes = document.querySelectorAll("svg .op").length;
-seen.injected = document.images.length;
-document.body.innerHTML = "<output></output>";
-document.body.firstChild.textContent = JSON.stringify(seen);
-</script>"""
+from converter.errors import ConverterError
+from converter.ir.types import F32
+from tests.support.models import calls, node, save, saved_model, write_graph
+from tests.support.small_programs import program_of
 
 
-@pytest.mark.skipif(not CHROMIUM, reason="chromium is not on PATH")
-def test_a_thousand_ops_can_be_found_and_names_stay_text(tmp_path, out):
-    names = ["x", HOSTILE, *(f"n{at}" for at in range(1, 999)), "y"]
-    model = write_graph(
-        tmp_path, *(node(name, "Sin", names[at]) for at, name in enumerate(names[1:]))
+def section(browser, title):
+    return next(x.text for x in browser.all("section") if x.text.startswith(title))
+
+
+def test_it_loads_nothing(browser, show, page):
+    show(saved_model("mlp"))
+    assert browser.execute_script("return performance.getEntriesByType('resource')") == []
+    assert not browser.all("[src], link, [href]:not([href^='#'])")
+    assert page.read_text().count("Permission is hereby granted") == 2
+
+
+@pytest.mark.parametrize("kind", ["refused", "missing"])
+def test_a_failure_replaces_the_page_of_a_success(kind, browser, show, tmp_path, page, out):
+    show(saved_model("mlp"))
+    model, before = tmp_path / "net", out.read_bytes()
+    if kind == "refused":
+        write_graph(model, node("y", "MatrixLogarithm", "x"))
+    with pytest.raises(ConverterError) as failure:
+        show(model)
+    browser.open(page)
+    assert failure.value.cause in browser.one(".failure").text
+    assert ("Node\ny\nOp\nMatrixLogarithm" in browser.one(".failure").text) == (kind == "refused")
+    assert not browser.all("#drawing") and out.read_bytes() == before
+
+
+def test_the_page_of_a_failure_never_replaces_an_input(tmp_path, out):
+    model = tmp_path / "damaged.keras"
+    model.write_bytes(b"PK\3\4 and no more")
+    with pytest.raises(ConverterError):
+        converter.convert(model, out, report=model)
+    assert model.read_bytes() == b"PK\3\4 and no more"
+
+
+def test_a_failed_validation_shows_its_outputs(browser, show, stored, tmp_path, page, out):
+    recording = tmp_path / "sines.npz"
+    converter.convert(sine := stored(program_of(lambda b, x: b.SIN(x), x=(F32, [9]))), out)
+    converter.validate(out, sine, record=recording)
+    with pytest.raises(ConverterError, match="validation failed"):
+        cosine = stored(program_of(lambda b, x: b.COS(x), x=(F32, [9])))
+        show(cosine, validate=True, against=recording)
+    browser.open(page)
+    assert "output serving_default/y0 failed" in browser.one(".failure").text
+    assert re.search(r"y0\s+failed", section(browser, "Validation failed"))
+    assert "COS" in browser.texts(".box .title")
+
+
+@pytest.mark.tensorflow
+def test_the_gpu_and_tensorflow_reach_the_page(browser, show, tmp_path):
+    import tensorflow as tf
+
+    def classify(x):
+        return {"classes": tf.argmax(x, 1, name="or"), "scores": tf.nn.softmax(x)}
+
+    save(tmp_path / "net", classify, tf.TensorSpec([2, 5]))
+    (warning,) = show(tmp_path / "net", target="gpu", validate=True).warnings
+    assert warning in browser.texts(".warning")
+    assert warning.startswith('CAST stays on the CPU at "or", since')
+    assert "on litert, against TensorFlow" in section(browser, "Validation passed")
+    assert re.search(r"scores\s+passed.*100.0%", section(browser, "Validation"), re.DOTALL)
+    assert "Use float32 or int32 there" in section(browser, "Ops left on the CPU")
+    assert browser.texts(".on-cpu .title") == ["CAST"]
+    assert browser.texts("#layers span:has(mark)") == ["CAST CPU"]
+    browser.one("[data-label=Where] a").click()
+    assert "does not take it on int64. Use float32" in browser.one("#details").text
+
+
+def test_the_arena_and_the_state(browser, show, stored):
+    program = program_of(
+        lambda b, total, x: [b.ADD(total, x), b.SIN(total)], total=(F32, [2]), x=(F32, [2])
     )
-    page = tmp_path / "page.html"
-    converter.convert(model, out, report=page)
-    page.write_text(page.read_text() + PROBE)
-    flags = [*FLAGS.split(), f"--user-data-dir={tmp_path / 'profile'}"]
-    flags += ["--no-sandbox"] * (os.geteuid() == 0)
-    shown = subprocess.run(
-        [CHROMIUM, *flags, page.as_uri()], capture_output=True, text=True, timeout=120
-    )
-    seen = json.loads(html.unescape(re.search("<output>(.*)</output>", shown.stdout)[1]))
-    assert seen.pop("details").startswith("SIN (version 1)  n900")
-    assert seen == {
-        "isInView": True,
-        "firstAfterSort": "0.999",
-        "filtered": [HOSTILE],
-        "boxes": 1000,
-        "injected": 0,
-    }
+    report = show(stored(program), state="total=y0", target="micro")
+    assert f"{report.arena.size_bytes:,} bytes\narena" in browser.one(".tiles").text
+    assert re.search(r"state/total\s+float32\[2\]\s+serving_default", section(browser, "State"))
 
 
-def test_a_conversions_page_has_its_errors_by_layer_and_loads_nothing(tmp_path, out):
+def test_task_metadata(browser, show, stored, tmp_path):
+    (labels := tmp_path / "labels.txt").write_text("red\n<b>green\nblue")
+    model = stored(program_of(lambda b, x: b.MEAN(x, [1, 2]), x=(F32, [1, 8, 8, 3])))
+    show(model, task="image-classifier", labels=labels, mean=127.5, std=127.5)
+    shown = section(browser, "Task metadata")
+    assert all(x in shown for x in ("image-classifier", "127.5", "3: red, <b>green, blue"))
+
+
+def test_the_layer_that_loses_most_comes_first_and_leads_to_its_op(browser, show):
     samples = [inputs for _, inputs, _ in calls("convnet")]
-    checks = {"validate": True, "against": "unoptimized", "report": tmp_path / "page.html"}
-    converter.convert(
-        saved_model("convnet"), out, quantize="int8", calibration=lambda: samples, **checks
+    report = show(saved_model("convnet"), quantize="int8", calibration=lambda: samples)
+    worst = min(report.quantization.layers, key=lambda layer: layer.sqnr_db)
+    assert "Measured on litert" in section(browser, "Accuracy in int8")
+    assert "Top class agrees" in section(browser, "Accuracy in int8")
+    browser.find_element("xpath", "//section[h2='Layers that lose most']//a").click()
+    assert browser.one("#details p").text == worst.name
+    assert browser.texts("#advice .command code") == [x.command for x in report.advice if x.helps]
+
+
+def test_a_fused_result_is_not_compared_with_the_tensor_before_its_bias(stored, page, out):
+    draw = np.random.default_rng(0)
+    weights, bias = draw.normal(size=(8, 1, 3, 4)).astype(F32), draw.normal(size=8).astype(F32)
+
+    def body(b, x):
+        rows = b.CONV_2D(x, weights, np.zeros(8, F32), padding="SAME", stride_h=1, stride_w=1)
+        return b.TANH(b.MUL(b.ADD(b.reshape(rows, [1, 16, 8]), bias), b.MEAN(x, [1, 2, 3])))
+
+    samples = [draw.normal(size=(1, 1, 16, 4)).astype(F32) + 0.2 for _ in range(8)]
+    report = converter.convert(
+        stored(program_of(body, x=(F32, [1, 1, 16, 4]))),
+        out,
+        quantize="int8",
+        calibration=lambda: samples,
+        validate=True,
+        report=page,
     )
-    page = checks["report"].read_text()
-    for title in ("Validation", "Error by layer", "Quantization error of each layer alone"):
-        assert f"<h2>{title}" in page
-    assert not re.search(r"\b(src|href)=|url\(|https?:", page)
+    assert "ADD" not in report.ops
+    figures = {layer.op: layer.sqnr_db for layer in report.validation.layers}
+    assert figures["CONV_2D"] == figures["RESHAPE"] > 30

@@ -56,7 +56,9 @@ def test_what_stays_on_the_cpu_is_named():
     b = Sketch()
     program = check(b, b.ADD(b.ARG_MAX(b.x(), 1, output_type=I64), 1), target="gpu")
     assert program.warnings == [
-        f"{op} stays on the CPU, since the GPU delegate does not take it on int64: the_node."
+        f'{op} stays on the CPU at "the_node", since the GPU delegate does not take it on int64. '
+        "Use float32 or int32 there in the model, or cut it off with --input-tensor or "
+        "--output-tensor and compute it in the app."
         for op in ("CAST", "ADD")
     ]
 

@@ -113,7 +113,7 @@ def _drop_densify(file: ModelFile, program: Program) -> None:
     """The reader has made sparse weights dense already."""
     for graph in file.graphs:
         for node in graph.nodes:
-            if node.op == "DENSIFY" and node.operands[0].constant:
+            if node.op == "DENSIFY" and node.outputs and any(x.constant for x in node.operands[:1]):
                 graph.replace_uses(node.out, node.operands[0])
                 graph.remove(node)
                 program.warn("sparse weights are stored dense, so the file grows")

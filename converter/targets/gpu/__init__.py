@@ -7,7 +7,7 @@ from converter.targets.gpu import half_precision
 from converter.targets.gpu.copies import separate_readers
 from converter.targets.gpu.rules import RULES
 from converter.targets.gpu.support import loss_to_cpu
-from converter.targets.gpu.warnings import check, warn_of_overflow
+from converter.targets.gpu.warnings import check, left_to_cpu, warn_of_overflow
 from converter.targets.litert import round_arithmetically
 from converter.targets.real_parts import avoid_complex_numbers
 from converter.targets.target import Target
@@ -32,4 +32,5 @@ TARGET = Target(
     finish=separate_readers,
     objections=[loss_to_cpu],
     check=check,
+    left_to_cpu=left_to_cpu,
 )

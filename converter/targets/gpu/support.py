@@ -6,6 +6,7 @@ from converter.ir import DType, Node, Value
 from converter.ir.types import BOOL, F16, F32, I8, I16, I32, U8, U16, U32, dtype_name
 from converter.ops import SPECS, Trait
 from converter.ops.versions import rank_of
+from converter.targets.target import Obstacle
 from converter.tflite.versions import version_of
 
 MOST_AXES = 4
@@ -45,6 +46,8 @@ _VERSIONS = {
 }
 # These also take a constant for each of their data operands.
 _JOINING = ("CONCATENATION", "GATHER", "PACK", "SELECT", "SELECT_V2", "EMBEDDING_LOOKUP")
+_STATE = ("CALL_ONCE", "VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE")
+_CUT = "cut it off with --input-tensor or --output-tensor and compute it in the app."
 
 
 def is_static(node: Node) -> bool:
@@ -56,24 +59,49 @@ def is_within_reach(node: Node) -> bool:
     return is_static(node) and rank_of(node) <= MOST_AXES
 
 
-def obstacle(node: Node) -> str | None:
+def obstacle(node: Node) -> Obstacle | None:
     """Why the node stays on the CPU."""
-    return refusal(node) or _unfit_operands(node)
+    if found := refusal(node):
+        return found
+    reason = _unfit_operands(node)
+    return Obstacle(reason, f"Change that in the model, or {_CUT}") if reason else None
 
 
-def refusal(node: Node) -> str | None:
+def refusal(node: Node) -> Obstacle | None:
     """Why there is no kernel for the node, wherever its operands come from."""
     if node.op not in OPS:
-        return "the GPU delegate has no such op"
+        return Obstacle("the GPU delegate has no such op", f"{_instead(node)}, or {_CUT}")
     if rank_of(node) > MOST_AXES:
-        return f"the GPU delegate takes {MOST_AXES} axes at most"
+        return Obstacle(
+            f"the GPU delegate takes {MOST_AXES} axes at most",
+            f"Merge some of its axes in the model, or {_CUT}",
+        )
+    is_quantized = any(x.type.quantization for x in (*node.operands, *node.outputs))
+    requantize = "Quantize to float16, or leave it out with --keep-float."
     if (dtype := refused_dtype(node)) is not None:
-        return f"the GPU delegate does not take it on {dtype_name(dtype)}"
+        taken = " or ".join(dtype_name(x) for x in (F32, I32) if x in OPS[node.op]) or "bool"
+        return Obstacle(
+            f"the GPU delegate does not take it on {dtype_name(dtype)}",
+            requantize if is_quantized else f"Use {taken} there in the model, or {_CUT}",
+        )
     if any(x.type.quantization and x.type.quantization.bits == 4 for x in node.operands):
-        return "the GPU delegate does not take 4-bit weights"
+        return Obstacle("the GPU delegate does not take 4-bit weights", requantize)
     if version_of(node) > _VERSIONS.get(node.op, version_of(node)):
-        return f"the GPU delegate takes it only up to version {_VERSIONS[node.op]}"
+        return Obstacle(
+            f"the GPU delegate takes it only up to version {_VERSIONS[node.op]}",
+            requantize if is_quantized else f"Give it plain float32 operands, or {_CUT}",
+        )
     return None
+
+
+def _instead(node: Node) -> str:
+    if node.op == "WHILE":
+        return "Give the loop a fixed number of steps, so that it is unrolled"
+    if node.op == "IF":
+        return "Compute both branches and select between their results"
+    if node.op in _STATE:
+        return "Pass the state as an input and an output"
+    return "Compute it with other ops in the model"
 
 
 def refused_dtype(node: Node) -> DType | None:
@@ -87,7 +115,8 @@ def _takes(op: str, value: Value) -> bool:
 
 def loss_to_cpu(node: Node) -> str | None:
     """Why a quantized node would stay on the CPU, where the float op that it stands for may not."""
-    return refusal(node) if node.op in OPS else None
+    found = refusal(node) if node.op in OPS else None
+    return found.reason if found else None
 
 
 def _unfit_operands(node: Node) -> str | None:

@@ -14,23 +14,42 @@ from converter.parsers import Samples
 from converter.targets.gpu.half_precision import LARGEST, is_floored
 from converter.targets.gpu.support import is_static, obstacle
 from converter.targets.repairs.kernels import has_computed_sizes
+from converter.targets.target import Obstacle
+
+_DYNAMIC = Obstacle(
+    "its shape depends on the data, so the GPU delegate refuses the whole signature",
+    "Cut the graph ahead of it with --output-tensor.",
+)
 
 
-def check(program: Program) -> None:
-    sources: defaultdict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+def left_to_cpu(program: Program) -> dict[Node, Obstacle]:
+    """Up to the first node of each signature that makes the delegate refuse it."""
+    found = {}
     for signature in program.signatures:
         for node in signature.graph.nodes:
             if _is_dynamic(node):
-                program.warn(
-                    f"the GPU delegate will refuse signature {signature.key}, since the shape of "
-                    f"{_name(node)} ({node.op}) depends on the data. "
-                    "Cut the graph ahead of it with --output-tensor."
-                )
+                found[node] = _DYNAMIC
                 break
-            if reason := obstacle(node):
-                sources[node.op, reason][_name(node)] = None
-    for (op, reason), names in sources.items():
-        program.warn(f"{op} stays on the CPU, since {reason}: {listing(names, 4)}.")
+            if why := obstacle(node):
+                found[node] = why
+    return found
+
+
+def check(program: Program) -> None:
+    keys = {signature.graph: signature.key for signature in program.signatures}
+    sources: defaultdict[tuple[str, Obstacle], dict[str, None]] = defaultdict(dict)
+    for node, why in left_to_cpu(program).items():
+        if why is _DYNAMIC and node.graph:
+            program.warn(
+                f"the GPU delegate will refuse signature {keys[node.graph]}, since the shape of "
+                f"{_name(node)} ({node.op}) depends on the data. {why.remedy}"
+            )
+        else:
+            sources[node.op, why][f'"{_name(node)}"'] = None
+    for (op, why), names in sources.items():
+        program.warn(
+            f"{op} stays on the CPU at {listing(names, 4)}, since {why.reason}. {why.remedy}"
+        )
 
 
 def _name(node: Node) -> str:
