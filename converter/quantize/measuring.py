@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -33,6 +34,8 @@ from converter.tflite.writer import write
 
 # By the keys of the signature and the output.
 Accuracies: TypeAlias = dict[tuple[str, str], Accuracy]
+# Runs more calls, and returns the figures for all that it has run.
+Measure: TypeAlias = Callable[[Sequence[Example]], Accuracies]
 
 # A layer is tried on this many of the calls that reach it, or until it has yielded enough.
 _MOST_TRIALS = 4
@@ -41,19 +44,16 @@ _ENOUGH_ELEMENTS = 2**14
 _ORDINARY_SHARE = 0.99
 
 
-def trial_accuracy(
-    planner: Planner, plan: Plan, calls: Sequence[Example], advance: Advance = lambda: None
-) -> Accuracies:
+@contextmanager
+def trial(planner: Planner, plan: Plan, advance: Advance) -> Iterator[Measure]:
     """For decisions, on the bundled interpreter, so that no file depends on what is installed."""
     with _planned(planner, plan) as quantized:
         executor = Executor(quantized)
-        return _compare(
-            planner.program,
-            quantized,
-            calls,
-            lambda x, arrays: executor.run(x.graph, arrays),
-            advance,
-        )
+
+        def run(signature: Signature, arrays: list[Array]) -> list[Array]:
+            return executor.run(signature.graph, arrays)
+
+        yield functools.partial(_compare, {}, planner.program, quantized, run, advance)
 
 
 def file_accuracy(planner: Planner, plan: Plan, progress: Progress) -> tuple[Accuracies, str]:
@@ -65,7 +65,8 @@ def file_accuracy(planner: Planner, plan: Plan, progress: Progress) -> tuple[Acc
                 return _native_accuracy(planner, plan, runtime, advance), runtime
             except ConverterError as error:
                 planner.program.warn(f"the file could not be measured on {runtime}: {error.cause}")
-        return trial_accuracy(planner, plan, calls, advance), BUNDLED
+        with trial(planner, plan, advance) as measure:
+            return measure(calls), BUNDLED
 
 
 def _native_accuracy(planner: Planner, plan: Plan, runtime: str, advance: Advance) -> Accuracies:
@@ -81,7 +82,7 @@ def _native_accuracy(planner: Planner, plan: Plan, runtime: str, advance: Advanc
                 answers = engine.run(signature.key, dict(zip(keys, arrays, strict=True)))
                 return [answers[port.key] for port in signature.outputs]
 
-            return _compare(planner.program, quantized, planner.calibration.calls, run, advance)
+            return _compare({}, planner.program, quantized, run, advance, planner.calibration.calls)
 
 
 @contextmanager
@@ -96,13 +97,13 @@ def _planned(planner: Planner, plan: Plan) -> Iterator[Program]:
 
 
 def _compare(
+    found: Accuracies,
     original: Program,
     quantized: Program,
-    calls: Sequence[Example],
     run: Callable[[Signature, list[Array]], list[Array]],
     advance: Advance,
+    calls: Sequence[Example],
 ) -> Accuracies:
-    found: Accuracies = {}
     for call in calls:
         key, graph, _, ports = signature = quantized.signatures[call.signature]
         try:

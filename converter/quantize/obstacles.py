@@ -30,6 +30,8 @@ def kernel_obstacle(node: Node, dtype: DType) -> str | None:
         return "its bias is computed at run time"
     if layer and dtype != I8 and not layer.weights.type.is_static:
         return "its weights have a size that is only known at run time"
+    if overflow.may_sum_nothing(node):
+        return "the integer kernel does not give 0 where a dynamic axis is empty"
     return LONG_SUM if overflow.sum_overflows(node, dtype) else None
 
 

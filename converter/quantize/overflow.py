@@ -46,6 +46,13 @@ def term_count(node: Node) -> int:
     return 1
 
 
+def may_sum_nothing(node: Node) -> bool:
+    if node.op != "SUM":
+        return False
+    dims = _reduced(*node.operands)
+    return dims is None or any(isinstance(dim, Sym) for dim in dims)
+
+
 def _count(dims: Sequence[int | Sym] | None) -> int:
     known = math.prod(dim for dim in dims or () if isinstance(dim, int))
     is_static = dims is not None and all(isinstance(dim, int) for dim in dims)

@@ -7,15 +7,14 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from converter.ir import Node, Program
 from converter.ops import SPECS
 from converter.progress import Advance
-from converter.quantize.calibration import Example
 from converter.quantize.integer_planning import needs_integers
-from converter.quantize.measuring import layer_errors, trial_accuracy
+from converter.quantize.measuring import layer_errors, trial
 from converter.quantize.modes import (
     DYNAMIC,
     FLOAT32,
@@ -107,15 +106,13 @@ def _tied_heads(program: Program) -> list[Node]:
 
 def _measured(planner: Planner, plan: Plan, threshold: float, advance: Advance) -> float:
     """The worst output's SQNR, only as exactly as it takes to compare it with the threshold."""
-
-    def sqnr(calls: Sequence[Example]) -> float:
-        found = trial_accuracy(planner, plan, calls, advance).values()
-        return min((each.sqnr_db for each in found), default=EXACT_DB)
-
-    calls = planner.calibration.calls
-    few = calls[: _FEW_CALLS * len(planner.program.signatures)]
-    rough = sqnr(few)
-    return rough if len(few) == len(calls) or abs(rough - threshold) > _CLEAR_DB else sqnr(calls)
+    calls, few = planner.calibration.calls, _FEW_CALLS * len(planner.program.signatures)
+    with trial(planner, plan, advance) as measure:
+        for some in (calls[:few], calls[few:]):
+            sqnr = min((each.sqnr_db for each in measure(some).values()), default=EXACT_DB)
+            if abs(sqnr - threshold) > _CLEAR_DB:
+                break
+    return sqnr
 
 
 def _around_outliers(planner: Planner, recipe: Recipe, advance: Advance) -> Protected:

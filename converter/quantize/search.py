@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import bisect
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from converter.errors import ConverterError
 from converter.ir import Origin
 from converter.progress import Advance
-from converter.quantize.measuring import layer_errors, trial_accuracy
+from converter.quantize.measuring import layer_errors, trial
 from converter.quantize.modes import DYNAMIC, FLOAT16, FLOAT32, INT16X8, MORE_PRECISE, WEIGHTS_INT8
 from converter.quantize.planning import Planner
 from converter.quantize.rearranging import only_rearranges
@@ -41,20 +41,19 @@ class _Step(NamedTuple):
 def search(planner: Planner, recipe: Recipe, target: float, advance: Advance) -> Recipe:
     """Takes the steps that remove most error until they suffice, then undoes those not needed."""
 
-    calls = planner.calibration.calls
-    # A few values for each call say little, and those that calibrated can only lower the figure.
-    sets = [calls, calls + seen] if (seen := planner.calibration.seen_calls) else [calls]
+    calibration = planner.calibration
 
     @functools.cache
     def sqnr(steps: tuple[_Step, ...]) -> float:
         """What new inputs can be counted on to give, or any figure below the target."""
-        advance()
-        plan, least = planner.plan(_with(recipe, steps)), EXACT_DB
-        for each in sets:
-            found = trial_accuracy(planner, plan, each).values()
-            least = min([least, *(x.sqnr_db - _DOUBTS * x.doubt_db for x in found)])
-            if least < target + _MARGIN_DB:
-                break
+        least = EXACT_DB
+        with trial(planner, planner.plan(_with(recipe, steps), advance), advance) as measure:
+            # A few values for each call say little. Calls that calibrated can only lower a figure.
+            for calls in (calibration.calls, calibration.seen_calls):
+                found = measure(calls).values()
+                least = min([least, *(x.sqnr_db - _DOUBTS * x.doubt_db for x in found)])
+                if least < target + _MARGIN_DB:
+                    break
         return least
 
     def suffice(steps: Sequence[_Step]) -> bool:
@@ -62,15 +61,19 @@ def search(planner: Planner, recipe: Recipe, target: float, advance: Advance) ->
 
     if suffice([]):
         return recipe
-    steps = _steps(planner, recipe)
+    stored = {data for node in planner.program.nodes for data in stored_weights(node).values()}
+    trials = _MOST_TRIED_WEIGHTS // max(sum(data.size for data in stored), 1)
+    steps: list[_Step] = []
+    for steps in _steps(planner, recipe):
+        # Each further mode means rounding all the weights again.
+        if trials < _MOST_UNDOING_TRIALS and suffice(steps):
+            break
     count = bisect.bisect_left(range(len(steps)), True, lo=1, key=lambda n: suffice(steps[:n]))
     if count >= len(steps) and (best := sqnr(tuple(steps))) < target:
         raise ConverterError(
             f"the model reaches only {best:.1f} dB with every layer in float, not {target:g} dB",
             "Lower --min-sqnr, or leave out --input-type and --output-type.",
         )
-    stored = {data for node in planner.program.nodes for data in stored_weights(node).values()}
-    trials = _MOST_TRIED_WEIGHTS // max(sum(data.size for data in stored), 1)
     return _with(recipe, _needed(steps[:count], suffice, min(trials, _MOST_UNDOING_TRIALS)))
 
 
@@ -82,8 +85,8 @@ def _with(recipe: Recipe, steps: Sequence[_Step]) -> Recipe:
     )
 
 
-def _steps(planner: Planner, recipe: Recipe) -> list[_Step]:
-    """Every step from the recipe to a float model, worst layer first."""
+def _steps(planner: Planner, recipe: Recipe) -> Iterator[list[_Step]]:
+    """The steps that raise each layer once, twice and so on up to float, worst layer first."""
     steps: list[_Step] = []
     previous: dict[Origin, float] = {}
     while True:
@@ -94,7 +97,7 @@ def _steps(planner: Planner, recipe: Recipe) -> list[_Step]:
             if treatment.changes and (stored_weights(node) or not only_rearranges(node))
         }
         if not changed:
-            return sorted(steps, key=lambda step: step.sqnr_db)
+            return
         errors = layer_errors(planner, plan)
         for layer, mode in changed.items():
             # A layer that could not be measured goes last. Its own steps stay in order.
@@ -102,6 +105,7 @@ def _steps(planner: Planner, recipe: Recipe) -> list[_Step]:
             sqnr = previous[layer] = max(sqnr, previous.get(layer, -EXACT_DB))
             lacks_kernel = mode == DYNAMIC and mode not in planner.target.modes
             steps.append(_Step(sqnr, layer, INT16X8 if lacks_kernel else mode))
+        yield sorted(steps, key=lambda step: step.sqnr_db)
 
 
 def _needed(

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from converter.ir.types import F32, I8, I16
-from tests.support.quantized import Net
+from tests.support.quantized import Net, run_real
 
 
 def _positive(b, *shape):
@@ -73,6 +73,14 @@ def test_a_mean_over_a_dynamic_axis_takes_more_than_the_samples_had():
     b = Net()
     result = b.quantized(b.MEAN(b.given(_positive(b, 8), dynamic=True), [0]), "int16x8")
     assert _worst(result, [_positive(b, 200_000)]) > 35
+
+
+@pytest.mark.parametrize("xnnpack", [True, False])
+def test_a_sum_over_an_empty_axis_is_zero(xnnpack):
+    b = Net()
+    result = b.quantized(b.SUM(b.given(_positive(b, 8, 3), dynamic=True), [0]))
+    answers = run_real(result.model, [_positive(b, 0, 3)], xnnpack=xnnpack)
+    np.testing.assert_array_equal(answers["y0"], np.zeros(3))
 
 
 def test_a_long_vector_is_normalized():
