@@ -16,6 +16,7 @@ import click
 from converter.errors import ConverterError
 
 FAILED, WRONG_USAGE = 1, 2
+_CLEAR_LINE = "\r\x1b[K"
 
 
 class Output:
@@ -49,21 +50,15 @@ class Output:
         if self.quiet or not sys.stderr.isatty():
             yield lambda: None
             return
-        from rich.console import Console
-        from rich.markup import escape
-        from rich.progress import Progress
+        from tqdm import tqdm
 
-        with Progress(console=Console(stderr=True), transient=True) as bar:
-            task = bar.add_task(escape(printable(label)), total=total)
-            yield lambda: bar.advance(task)
+        with tqdm(desc=printable(label), total=total, unit="", leave=False) as bar:
+            yield bar.update
 
     def _say(self, kind: str, colour: str, message: str) -> None:
-        if sys.stderr.isatty():
-            from rich.console import Console
-
-            Console(stderr=True).print(f"{kind}:", style=colour, end=" ")
-        else:
-            click.echo(f"{kind}: ", err=True, nl=False)
+        heading = f"{kind}:" if os.environ.get("NO_COLOR") else click.style(f"{kind}:", colour)
+        # On a terminal, it takes the line of any progress bar. Elsewhere click drops the style.
+        click.echo(_CLEAR_LINE * sys.stderr.isatty() + f"{heading} ", err=True, nl=False)
         # The indent keeps a name with a line break from passing for a message of its own.
         click.echo("\n  ".join(map(printable, message.split("\n"))), err=True)
 

@@ -9,7 +9,9 @@ import sys
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
+import converter
 from converter.cli.main import execute
 from tests.support.models import assert_answers, calls, node, saved_model, write_graph
 
@@ -185,3 +187,22 @@ def test_no_output_replaces_an_input_or_another_output(convert, line, tmp_path, 
 
 def test_samples_that_nothing_uses_get_a_warning(convert):
     assert "not used without --quantize" in convert("--calibration", "samples")[2]
+
+
+def test_a_terminal_gets_progress_and_colour(out, capsys, monkeypatch):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    words = ["--model", saved_model("v1_text"), "--out", out, "--mean", 0]
+    assert execute([*map(str, words), "--validate", "--against", "unoptimized"]) == 0
+    shown = capsys.readouterr().err
+    assert "validating" in shown
+    assert "\x1b[33mwarning:" in shown
+
+
+def test_the_bytes_depend_on_neither_threads_nor_the_runtime_that_measures(tmp_path):
+    np.save(tmp_path / "x.npy", np.random.default_rng(0).normal(size=(24, 1, 16, 16, 3)))
+    for threads, runtime in ((1, "bundled"), (4, "litert")):
+        options = {"quantize": "int8", "calibration": tmp_path / "x.npy", "runtime": runtime}
+        with threadpool_limits(threads):
+            converter.convert(saved_model("convnet"), tmp_path / runtime, min_sqnr=30, **options)
+    assert (tmp_path / "bundled").read_bytes() == (tmp_path / "litert").read_bytes()
