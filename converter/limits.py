@@ -6,5 +6,7 @@ MAX_NESTING = 64
 MAX_INLINED_NODES = 500_000
 # One constant or variable.
 MAX_CONSTANT_BYTES = 2**32
+# Of one input. The runtimes count them in an int.
+MAX_INPUT_ELEMENTS = 2**31 - 1
 # NumPy 1.26 holds no more axes than this.
 MAX_RANK = 32

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import io
+import json
 import os
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -11,12 +13,24 @@ from converter.errors import ConverterError
 
 LFS_POINTER = b"version https://git-lfs"
 _PROBE_BYTES = 2**18
+_MOST_SETTINGS_BYTES = 2**27
 
 
 def refuse_lfs_pointer(head: bytes, name: str = "it") -> None:
     if head.startswith(LFS_POINTER):
         cause = f"{name} is a Git LFS pointer, not the file itself"
         raise ConverterError(cause, "Run `git lfs pull`.")
+
+
+def read_settings(path: Path) -> str:
+    """A manifest, a recipe or a baseline. Something else of any size may be given by mistake."""
+    with path.open("rb") as stream:
+        data = stream.read(_MOST_SETTINGS_BYTES + 1)
+    refuse_lfs_pointer(data, str(path))
+    if len(data) > _MOST_SETTINGS_BYTES:
+        raise ValueError(f"it has over {_MOST_SETTINGS_BYTES // 2**20} MB")
+    # PowerShell redirects output as UTF-16.
+    return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
 
 
 def walk(

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from converter.batch.results import Result, worst_sqnr
 from converter.errors import ConverterError, listing
+from converter.reading import read_settings
 from converter.report.summary import TensorSummary
 from converter.report.text import size_text
 
@@ -58,7 +59,7 @@ def read_baseline(paths: Iterable[Path]) -> dict[str, Facts]:
     baseline: dict[str, Facts] = {}
     for path in paths:
         try:
-            models = json.loads(path.read_bytes())["models"]
+            models = json.loads(read_settings(path))["models"]
             baseline |= {str(x["name"]): Facts.of(x["report"]) for x in models if x["report"]}
         except OSError as error:
             raise ConverterError(f"cannot read the baseline {path}: {error.strerror}") from error

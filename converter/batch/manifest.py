@@ -12,6 +12,7 @@ from converter.batch.jobs import STATE_FOLDER, Job, is_inside, model_name
 from converter.errors import ConverterError, UsageError, nearest
 from converter.options import FLAGS, parse_options, rebased
 from converter.parsers import parse_values
+from converter.reading import read_settings
 
 _OPTION_KEYS = [name.replace("_", "-") for name in FLAGS]
 _MODEL_KEYS = ["name", "model", "saved-model", "expect-failure", *_OPTION_KEYS]
@@ -40,13 +41,13 @@ def manifest_jobs(path: Path, out_dir: Path, flags: Mapping[str, Any]) -> list[J
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return tomllib.loads(read_settings(path))
     except OSError as error:
         raise ConverterError(
             f"cannot read {path}: {error.strerror}", "Give a folder of SavedModels or a manifest."
         ) from error
     except (ValueError, RecursionError) as error:
-        raise UsageError(f"{path} is not TOML in UTF-8: {error}") from error
+        raise UsageError(f"{path} is not TOML: {error}") from error
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
 import sys
@@ -80,6 +81,8 @@ def batch(
     **flags: Any,
 ) -> None:
     """Convert many models."""
+    if any(map(math.isnan, (timeout or 0, size_margin, sqnr_margin))):
+        raise click.UsageError("--timeout and the margins must be numbers")
     start, settings = time.perf_counter(), Settings(timeout, force)
     if source.is_dir():
         every_job = tree_jobs(source, out_dir.absolute(), flags, output.warn)

@@ -89,9 +89,10 @@ def _detection_postprocess(
     return [*found, np.array([count], F32)]
 
 
+DETECTION = "TFLite_Detection_PostProcess"
 # Each is called as `function(*inputs, **attributes)`.
 CUSTOM_KERNELS: dict[str, Callable[..., list[Array]]] = {
-    "TFLite_Detection_PostProcess": _detection_postprocess,
+    DETECTION: _detection_postprocess,
 }
 
 

@@ -16,6 +16,7 @@ from converter.errors import ConverterError, listing
 from converter.ir import Node, Origin
 from converter.ops.spec import SPECS
 from converter.quantize.modes import MODES
+from converter.reading import read_settings
 
 
 def layer_of(node: Node) -> Origin:
@@ -85,11 +86,11 @@ def read_recipe(path: Path, mode: str | None) -> Recipe:
     """`mode`, where given, takes the place of the file's own."""
     where = f"recipe {path}"
     try:
-        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        document = tomllib.loads(read_settings(path))
     except OSError as error:
         raise ConverterError(f"cannot read {where}: {error.strerror}") from error
     except (ValueError, RecursionError) as error:
-        raise ConverterError(f"{where} is not TOML in UTF-8: {error}") from error
+        raise ConverterError(f"{where} is not TOML: {error}") from error
     for key in document:
         _require_known(key, ("mode", "rule"), "key", where)
     if "mode" in document:

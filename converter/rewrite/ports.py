@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Collection, Sequence
 
 from converter.errors import ConverterError, listing
 from converter.ir import Sym, Type
 from converter.ir.types import U8
+from converter.limits import MAX_INPUT_ELEMENTS
 from converter.options import Options
 
 
@@ -44,7 +46,12 @@ def pinned(key: str, type: Type, options: Options) -> Type:
             )
         type = type.narrowed(asked.sizes)
     if options.batch_size and type.dims and isinstance(type.dims[0], Sym):
-        return type.with_shape((options.batch_size, *type.dims[1:]))
+        type = type.with_shape((options.batch_size, *type.dims[1:]))
+    if math.prod(map(abs, type.sizes or ())) > MAX_INPUT_ELEMENTS:
+        raise ConverterError(
+            f"the input {key} would be {type}, which has more elements than a runtime can count",
+            "Give smaller sizes to --batch-size or --input-shape.",
+        )
     return type
 
 

@@ -15,8 +15,10 @@ from converter.errors import ConverterError, import_extra, listing, located
 from converter.ir import Array, Graph, Signature, Type, Value
 from converter.ir.program import DEFAULT_KEY
 from converter.ir.types import STRING
+from converter.ops.custom import DETECTION
 from converter.options import BUNDLED, LITERT
 from converter.runtime.executor import Executor, Observer
+from converter.tflite.custom_options import attributes
 from converter.tflite.reader import ModelFile, read
 
 # What TFLite Micro's arena holds besides tensors: records for each of them, and scratch space.
@@ -72,6 +74,7 @@ class Engine(ABC):
                     raise ConverterError(f"its input {key} is {value.type}, not {given}")
             outputs, seconds = self.timed(signature, [inputs[key] for key in keys])
         self.seconds += seconds
+        _clear_unused_slots(dict(zip(signature.graph.outputs, outputs, strict=True)))
         return {port.key: array for port, array in zip(signature.outputs, outputs, strict=True)}
 
     def timed(self, signature: Signature, arrays: list[Array]) -> tuple[list[Array], float]:
@@ -81,6 +84,17 @@ class Engine(ABC):
     @abstractmethod
     def _run(self, signature: Signature, arrays: list[Array]) -> list[Array]:
         """Inputs and outputs are in the order of the signature's ports."""
+
+
+def _clear_unused_slots(outputs: Mapping[Value, Array]) -> None:
+    """LiteRT's op for detection leaves whatever was in memory after its last box."""
+    for node in {value.producer for value in outputs}:
+        if node and node.options.get("custom_code") == DETECTION and node.outputs[-1] in outputs:
+            stated = attributes(node.options["custom_options"])
+            each = 1 if stated.get("use_regular_nms") else stated["max_classes_per_detection"]
+            used = int(outputs[node.outputs[-1]].sum()) * each
+            for value in outputs.keys() & node.outputs[:-1]:
+                outputs[value][:, used:] = 0
 
 
 class _Bundled(Engine):

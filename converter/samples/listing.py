@@ -31,9 +31,9 @@ def kind_of_samples(file: Path) -> str:
 
 def listed(path: Path) -> list[Path]:
     """A folder stands for its own arrays, or else for the commonest kind at or below it."""
-    if not path.exists():
+    if not (path.is_file() or path.is_dir()):
         raise ConverterError(
-            f"the samples {path} do not exist",
+            f"the samples {path} do not exist as a file or folder",
             "Give arrays (.npz, .npy), photos, sounds, CSV or text, or a folder of them.",
         )
     if not path.is_dir():

@@ -35,13 +35,14 @@ class Buffers:
     All are added before their size or their tables are asked for.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *, stores_empty: bool = False) -> None:
+        self._stores_empty = stores_empty
         self._numbers: dict[Hashable, int] = {}
         self._data: list[Constant] = []
 
     def add(self, constant: Constant, bits: int | None = None) -> int:
         """The number of the buffer that holds the constant."""
-        if not constant.size and constant.dtype != STRING:
+        if not (constant.size or constant.dtype == STRING or self._stores_empty):
             return 0
         key = (constant.key, bits)
         if key not in self._numbers:

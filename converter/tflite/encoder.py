@@ -11,6 +11,8 @@ from converter._schema import tflite
 
 IDENTIFIER = b"TFL3"
 SCHEMA_VERSION = 3
+# The name of the entry among a file's metadata.
+TASK_METADATA = "TFLITE_METADATA"
 
 # How far before the end of the tables something starts. What follows the tables is negative.
 Ref = NewType("Ref", int)

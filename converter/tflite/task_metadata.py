@@ -10,9 +10,9 @@ from converter.errors import ConverterError
 from converter.ir import Program
 from converter.options import AUDIO_CLASSIFIER, CLASSIFIER, DETECTOR, EMBEDDER, SEGMENTER, TASKS
 from converter.tflite.decoder import Decoder, Table
+from converter.tflite.encoder import TASK_METADATA
 from converter.tflite.reader import ModelFile
 
-ENTRY = "TFLITE_METADATA"
 IDENTIFIER = b"M001"
 CONTENTS = schema.UNIONS["ContentProperties"]
 AXIS_LABELS, VALUE_LABELS = (
@@ -44,7 +44,7 @@ class TaskMetadata:
 
 def task_of(holder: Program | ModelFile) -> TaskMetadata | None:
     """No runtime reads the metadata, so a model whose metadata is damaged counts as having none."""
-    data = holder.metadata.get(ENTRY, b"")
+    data = holder.metadata.get(TASK_METADATA, b"")
     try:
         model = Decoder(data, schema).root("ModelMetadata") if data[4:8] == IDENTIFIER else None
     except ConverterError:

@@ -16,7 +16,7 @@ from converter.ir.types import F16
 from converter.tflite import options, text
 from converter.tflite.buffers import ALIGNMENT, Buffers
 from converter.tflite.elements import INT4, code_of
-from converter.tflite.encoder import SCHEMA_VERSION, Encoder, Ref
+from converter.tflite.encoder import SCHEMA_VERSION, TASK_METADATA, Encoder, Ref
 from converter.tflite.versions import newest_needed, release_text, version_of
 
 # Runtimes verify a flatbuffer only up to this size. Larger files keep weights outside it.
@@ -52,7 +52,8 @@ class _Model:
         self.signatures = program.signatures
         self.strip_names = strip_names
         self.encoder = Encoder()
-        self.buffers = Buffers()
+        # MediaPipe's verifier takes a tensor without a buffer for one that an op must produce.
+        self.buffers = Buffers(stores_empty=TASK_METADATA in program.metadata)
         self.graph_numbers = {graph: number for number, graph in enumerate(program.graphs)}
         # By op, version and custom code.
         self._opcodes: dict[tuple[str, int, str | None], int] = {}

@@ -6,8 +6,7 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
-import numpy as np
-
+from converter.artifacts.tasks import detection
 from converter.errors import listing
 from converter.frontends.source import Arrays, Prototype, Source
 from converter.ir import Port, Program, Signature, Type
@@ -41,14 +40,8 @@ class Selection:
         self._is_detector = task is not None and task.kind == DETECTOR
 
     def as_in_file(self, answer: Arrays) -> Arrays:
-        """A detector has kept four of its outputs, as floats with a batch axis."""
-        if not self._is_detector:
-            return answer
-        _, graph, _, ports = self.signatures[0]
-        return {
-            port.key: np.array(answer[port.key], F32, ndmin=len(value.type.dims or ()))
-            for port, value in zip(ports, graph.outputs, strict=True)
-        }
+        """A detector has kept four of its outputs, in the form that MediaPipe reads."""
+        return detection.as_in_file(answer, self.signatures[0]) if self._is_detector else answer
 
     def faults(self) -> Iterator[str]:
         prototypes, noun = self.outline.prototypes, self.source.noun

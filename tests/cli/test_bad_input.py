@@ -102,3 +102,16 @@ def test_a_closed_stream_is_no_failure(out, closed):
     out.write_bytes(file_of(dense()))
     words = [sys.executable, "-m", "converter", "run", out]
     assert subprocess.run(words, preexec_fn=lambda: os.close(closed)).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"batch_size": 2 * 10**9}, "more elements than a runtime can count"),
+        ({"recipe": "/dev/zero"}, "it has over 128 MB"),
+        ({"quantize": "int8", "calibration": "/dev/zero"}, "do not exist as a file or folder"),
+    ],
+)
+def test_an_absurd_option_is_refused(out, options, cause):
+    with pytest.raises(ConverterError, match=cause):
+        converter.convert(saved_model("convnet"), out, **options)

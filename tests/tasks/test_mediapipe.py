@@ -140,6 +140,51 @@ def test_a_detector_is_refused_a_wrong_count_of_labels(task, labels):
         task("Object Detector", suppressed, labels=labels, **SCALING)
 
 
+def test_a_detector_that_ends_in_tflites_own_op(task):
+    whole = {"max_detections": 2, "max_classes_per_detection": 1, "num_classes": 3}
+    real = {"nms_score_threshold": 0.5, "nms_iou_threshold": 0.5}
+    real |= dict.fromkeys(["y_scale", "x_scale", "h_scale", "w_scale"], 1)
+    attrs = [f'attr {{ key: "{key}" value {{ i: {value} }} }}' for key, value in whole.items()]
+    attrs += [f'attr {{ key: "{key}" value {{ f: {value} }} }}' for key, value in real.items()]
+
+    @tf.function(experimental_implements=f'name: "TFLite_Detection_PostProcess" {" ".join(attrs)}')
+    def stand_in(boxes, scores, anchors):
+        return [tf.constant(0.0) for _ in range(4)]
+
+    def detect(image):
+        scores = tf.pad(image[:, 8, 2:3] / 2 + 0.5, [(0, 0), (0, 0), (1, 0)])
+        return stand_in(image[:, 0, :1, :1] * tf.zeros(4), scores, tf.constant([[0.5] * 4]))[::-1]
+
+    detector = task("Object Detector", detect, **SCALING)
+    (found,) = detector.detect(picture(COLOURS["blue"])).detections
+    assert found.categories[0].category_name == "blue"
+    assert list(vars(found.bounding_box).values()) == [24, 16, 48, 32]
+
+
+def test_a_detector_with_loops_pixels_and_a_varying_count(task, tmp_path):
+    def detect(pixels):
+        image = tf.map_fn(lambda x: tf.cast(x, tf.float32) / 255, pixels, tf.float32)
+        boxes = tf.constant([[0, 0, 0.5, 0.25], [0.25, 0.5, 1, 1]])
+        scores = tf.nn.conv2d(image, tf.eye(3)[None, None], 1, "SAME")[0, 8, 2::11]
+        best = tf.reduce_max(scores, 1)
+        kept = tf.image.non_max_suppression(boxes, best, 2, score_threshold=0.5)
+        parts = [tf.gather(x, kept)[None] for x in (tf.argmax(scores, 1), best, boxes)]
+        return [*parts, tf.size(kept)]
+
+    photo = np.random.default_rng(0).integers(0, 256, (8, 1, 16, 16, 3))
+    options = {"quantize": "int8", "calibration": lambda: [[x] for x in photo]}
+    spec = tf.TensorSpec([None, 16, 16, 3], tf.uint8, "pixels")
+    detector = task("Object Detector", detect, spec=spec, **options)
+    black, red, blue = (0, 0, 0), COLOURS["red"], COLOURS["blue"]
+    for colours, names in [
+        ((black, blue), ["blue"]),
+        ((red, blue), ["blue", "red"]),
+        ([black], []),
+    ]:
+        found = detector.detect(picture(*colours)).detections
+        assert [x.categories[0].category_name for x in found] == names
+
+
 def test_an_audio_classifier(task):
     def pitch(wave):
         power = tf.reduce_mean(tf.abs(tf.signal.stft(wave, 256, 256)), 1)

@@ -14,7 +14,8 @@ from converter.ir.graph import SEALED
 from converter.ir.types import U8
 from converter.options import AUDIO_CLASSIFIER, DETECTOR, Options
 from converter.samples.preprocessing import UNSCALED_PHOTOS, Preprocessing
-from converter.tflite.task_metadata import ENTRY, TaskMetadata, task_of
+from converter.tflite.encoder import TASK_METADATA
+from converter.tflite.task_metadata import TaskMetadata, task_of
 
 
 def prepare(program: Program, options: Options) -> TaskMetadata:
@@ -25,6 +26,8 @@ def prepare(program: Program, options: Options) -> TaskMetadata:
     check_shapes(program, kind)
     kept = Labels(stored.labels if stored.kind == kind else [])
     labels = _fitted(program, kind, read_labels(options.labels) if options.labels else kept)
+    if kind == DETECTOR:
+        detection.fix_length(program)
     mean, std, rate = Preprocessing.of(options, stored)
     if (pixels := program.signatures[0].graph.inputs[0].type.quantization) and not (mean or std):
         mean, std = (pixels.zero_points[0],), (1 / pixels.scales[0],)
@@ -73,7 +76,7 @@ def attach(program: Program, task: TaskMetadata) -> None:
     if task.kind != AUDIO_CLASSIFIER:
         task = _with_scaling(program, task)
         _take_pixels(program, task)
-    program.metadata[ENTRY] = encode(program.signatures[0], task)
+    program.metadata[TASK_METADATA] = encode(program.signatures[0], task)
     if task.labels:
         program.packed_files[LABEL_FILE] = "".join(f"{name}\n" for name in task.labels).encode()
 

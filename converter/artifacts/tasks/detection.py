@@ -7,19 +7,23 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from converter.artifacts.tasks.labels import Labels
 from converter.errors import ConverterError, listing
-from converter.ir import Port, Program, Value
+from converter.ir import Array, Port, Program, Signature, Value
 from converter.ir.graph import SEALED
 from converter.ir.types import F32
 from converter.ops import SPECS, Trait, has_effect, has_trait
+from converter.ops.custom import DETECTION
 from converter.rewrite.builder import Builder
 from converter.tflite.custom_options import attributes
 
-_POSTPROCESS = "TFLite_Detection_PostProcess"
 # Ops that class ids pass on their way out. Each gives some of its data operands' values.
 _PASSES = Trait.MOVES_DATA | Trait.PLACES_DATA | Trait.RESHAPES
 _MOST_DEPTH = 100
+# Of a model whose number of boxes varies.
+_MOST_DETECTIONS = 100
 
 
 class _Role(NamedTuple):
@@ -62,6 +66,38 @@ def select_outputs(program: Program) -> None:
         program.warn(f"a detector has four outputs, so these are left out: {listing(dropped)}")
 
 
+def fix_length(program: Program) -> None:
+    """MediaPipe sizes its tensors before the model runs, and reads only as many as are counted."""
+    graph = program.signatures[0].graph
+    *lists, count = graph.outputs
+    if all(value.type.is_static for value in graph.outputs):
+        return
+    b, padded = Builder(program, graph), []
+    b.source = count.producer.source if count.producer else ""
+    for value, tail in zip(lists, ([4], [], []), strict=True):
+        sizes = [1, _MOST_DETECTIONS, *tail]
+        joined = b.concat([b.reshape(value, [1, -1, *tail]), b.fill(sizes, 0, F32)], 1)
+        padded.append(b.reshape(b.slice(joined, 1, 0, _MOST_DETECTIONS), sizes))
+    graph.outputs = [*padded, b.reshape(b.MINIMUM(count, _MOST_DETECTIONS), [1])]
+    program.warn(
+        f"MediaPipe needs a fixed number of boxes, so it gets the first {_MOST_DETECTIONS}"
+    )
+
+
+def as_in_file(answer: Mapping[str, Array], signature: Signature) -> dict[str, Array]:
+    """What the source answered, as a file that has been through the steps above gives it."""
+    fitted = {}
+    for port, value in zip(signature.outputs, signature.graph.outputs, strict=True):
+        sizes = value.type.sizes or ()
+        array = np.array(answer[port.key], F32, ndmin=len(sizes))
+        if sizes[:2] == (1, _MOST_DETECTIONS) and array.shape[::2] == sizes[::2]:
+            array = np.concatenate([array, np.zeros(sizes, F32)], 1)[:, :_MOST_DETECTIONS]
+        fitted[port.key] = array
+    if any(array.shape == (1, _MOST_DETECTIONS) for array in fitted.values()):
+        fitted |= {key: x.clip(max=_MOST_DETECTIONS) for key, x in fitted.items() if x.ndim == 1}
+    return fitted
+
+
 def _find(role: _Role, outputs: Mapping[Port, Value]) -> Port | None:
     pattern = re.compile(rf"(detection_|nmsed_|output_)?({role.name})", re.IGNORECASE)
     for ports in (
@@ -81,7 +117,7 @@ def _options(value: Value) -> Mapping[str, Any]:
 
 def _postprocessed(value: Value) -> int | None:
     """Which result of TFLite's own op for detection it is. They are in the order of the roles."""
-    is_result = value.producer and _options(value).get("custom_code") == _POSTPROCESS
+    is_result = value.producer and _options(value).get("custom_code") == DETECTION
     return value.producer.outputs.index(value) if value.producer and is_result else None
 
 

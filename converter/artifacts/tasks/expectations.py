@@ -42,7 +42,7 @@ _MASKS = _Side(
 _DETECTIONS = _Side(
     "the outputs boxes [1,n,4], classes [1,n], scores [1,n] and their count [1]",
     (F32,),
-    lambda x: len(x) > 0 and x[0] == 1,
+    lambda x: len(x) > 0 and abs(x[0]) == 1,
     tensors=4,
 )
 _EXPECTED = {

@@ -15,7 +15,8 @@ from converter.ir.types import F16
 from converter.ops import has_effect
 from converter.options import Options
 from converter.rewrite.builder import Builder
-from converter.tflite import task_metadata, text
+from converter.tflite import text
+from converter.tflite.encoder import TASK_METADATA
 from converter.tflite.reader import ModelFile, read
 
 # These describe the file's own layout, or name its ops and tensors by their numbers.
@@ -124,6 +125,6 @@ def _keep_metadata(file: ModelFile, program: Program, options: Options) -> None:
     program.metadata, program.packed_files = kept, file.packed_files
     ports = options.input_order, options.output_order, options.input_tensor, options.output_tensor
     # It describes the inputs and outputs by their positions.
-    if task_metadata.ENTRY in kept and any(ports):
-        del kept[task_metadata.ENTRY]
+    if TASK_METADATA in kept and any(ports):
+        del kept[TASK_METADATA]
         program.warn("the task metadata is left out, since it describes other inputs or outputs")
