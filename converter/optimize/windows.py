@@ -99,4 +99,17 @@ def drop_pool_of_one(b: Builder, node: Node, x: Value) -> Rewrite:
     return x if window_of(node) == strides_of(node) == (1, 1) else None
 
 
-RULES = [drop_pool_of_one, fold_padding]
+@float_rule(Op("CONV_2D", "x", "filters", activated=True))
+def convolve_depthwise(b: Builder, node: Node, x: Value, filters: Value) -> Rewrite:
+    """Other tools write a group for each channel, which is far slower than the op for that."""
+    channels, count = x.shape[-1], filters.shape[0]
+    if not (
+        isinstance(channels, int) and isinstance(count, int) and filters.shape[3] == 1 < channels
+    ):
+        return None
+    options = {name: x for name, x in node.options.items() if name != "quantized_bias_type"}
+    inputs = x, b.transpose(filters, [3, 1, 2, 0]), *node.inputs[2:]
+    return b.DEPTHWISE_CONV_2D(*inputs, depth_multiplier=count // channels, **options)
+
+
+RULES = [convolve_depthwise, drop_pool_of_one, fold_padding]

@@ -36,6 +36,11 @@ def large(b):
     return b.input(2, 8, 8, 32, dynamic=[0])
 
 
+def grouped(b, count, channels):
+    steps = dict.fromkeys(["stride_h", "stride_w"], 2)
+    return b.CONV_2D(image(b), b.weights(count, 3, 2, channels), b.weights(count), **steps)
+
+
 def stack(b):
     return b.stack([rows(b), rows(b)], 2)
 
@@ -716,6 +721,8 @@ fires("expand_add_n", lambda b: b.ADD_N(*(b.input(4) for _ in range(3))))
 declines("expand_add_n", lambda b: b.ADD_N(*(b.input(4, dtype=I32) for _ in range(3))))
 fires("expand_unit_clamp", lambda b: b.RELU_0_TO_1(rows(b)))
 declines("expand_unit_clamp", lambda b: b.RELU_N1_TO_1(rows(b)))
+fires("convolve_depthwise", lambda b: grouped(b, 8, 1))
+declines("convolve_depthwise", lambda b: grouped(b, 8, 2))
 fires("unpack_stack", lambda b: b.emit_all("UNPACK", stack(b), num=2, axis=-1))
 declines("unpack_stack", lambda b: b.emit_all("UNPACK", stack(b), num=4, axis=1))
 fires("index_stack", lambda b: b.TANH(b.index(stack(b), 2, 1)))

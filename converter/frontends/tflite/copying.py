@@ -105,6 +105,7 @@ def _must_stay(node: Node) -> bool:
         _is_quantized(node)
         or node.unsupported is not None
         or node.op in ("DEQUANTIZE", CUSTOM)
+        or (node.op == "REVERSE_V2" and not node.operands[-1].constant)
         or any(map(node.options.get, _UNREAD_OPTIONS))
         or any(x.is_variable and len(x.uses) > 1 for x in node.operands)
         or (
