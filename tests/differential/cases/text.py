@@ -382,9 +382,12 @@ def strings_without_the_flag(d):
 
 @case
 def fingerprints(d):
-    shape = d.shape((1, 3))
+    """TensorFlow leaves the result for a row without strings unwritten."""
+    shape = [*d.shape(1), *(d.integer(1, 3) for _ in range(d.integer(0, 2)))]
     return tf.fingerprint(
-        texts(d, shape) if d.chance() else d.values(shape, d.dtype("int32 uint8 float32"))
+        texts(d, shape, dynamic=[0])
+        if d.chance()
+        else d.values(shape, d.dtype("int32 uint8 float32"))
     )
 
 
