@@ -141,10 +141,12 @@ def _ask(exported, draw):
     for change in (1, -1) if "resized" in draw.twists else (1,):
         call = {name: _resized(x, types[name].shape, change) for name, x in sample().items()}
         if any(x.shape != calls[0][name].shape for name, x in call.items()):
-            # The export's constraints may forbid these sizes.
+            # The export's constraints may forbid these sizes, and a window may no longer fit.
             with contextlib.suppress(ValueError):
-                answers.append(answer(call))
-                calls.append(call)
+                results = answer(call)
+                if all(y.size for y in results.values()):
+                    calls.append(call)
+                    answers.append(results)
     if draw.may_be_unstable and "quantize" not in draw.options:
         for call, exact in zip(calls * 2, answers * 2, strict=True):
             nearby = answer({name: nudged(x, draw) for name, x in call.items()})

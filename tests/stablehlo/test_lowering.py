@@ -4,6 +4,9 @@ import numpy as np
 import pytest
 
 import converter
+from converter.frontends.stablehlo.source import JaxSource
+from converter.options import Options
+from converter.quantize.stored_integers import comes_from_bytes
 from tests.differential.comparison import wrong_answer
 from tests.differential.runtimes import on_bundled, on_xnnpack
 from tests.stablehlo.exports import trial, trial_names
@@ -74,3 +77,9 @@ def test_a_scan_takes_each_form_of_a_recurrent_layer(file_of, out):
         assert "MINIMUM" not in ops
         answers += on_xnnpack(out, [call])[0].values()
     np.testing.assert_allclose(answers[1:], [answers[0]] * 2, atol=1e-5)
+
+
+def test_float_weights_are_not_taken_for_stored_integers(file_of):
+    program = JaxSource(file_of("dense")).lower(Options())
+    (layer,) = (node for node in program.nodes if node.op == "FULLY_CONNECTED")
+    assert not comes_from_bytes(layer.operands[1].constant)

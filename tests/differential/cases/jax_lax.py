@@ -161,6 +161,13 @@ def cumulative(d, function):
 
 
 @jax_case
+def complex_scan_from_infinity(d):
+    return lax.cumlogsumexp(
+        d.floats(d.shape(2, 2, 6), -1, 1, "complex64"), d.axis(2) % 2, d.chance()
+    )
+
+
+@jax_case
 def sort_by_several_keys(d):
     shape = d.shape((1, 3), 1, 7)
     dtypes = [d.dtype("int32 float32 bool uint32 int64 float16 complex64") for _ in range(3)]
@@ -170,8 +177,11 @@ def sort_by_several_keys(d):
 
 @jax_cases("jax.lax", "top_k approx_max_k approx_min_k")
 def largest(d, function):
+    """Only the exact search says which of equal elements comes first."""
     dtype = d.dtype("float32 int32 uint8 uint32") if function is lax.top_k else "float32"
-    return function(d.values(d.shape((1, 3), 3, 7), dtype), d.integer(1, 3))
+    x = d.values(d.shape((1, 3), 3, 7), dtype)
+    values, places = function(x, d.integer(1, 3))
+    return values, places if function is lax.top_k else jnp.take_along_axis(x, places, -1)
 
 
 @jax_cases("jax.lax", "div rem shift_left shift_right_logical shift_right_arithmetic")

@@ -11,6 +11,7 @@ from converter import limits
 from converter.errors import ConverterError
 from converter.frontends.stablehlo.format.cursor import damaged
 from converter.ir import Array, Constant, DType, Type, types
+from converter.ir.constant import SMALL
 
 
 class Float8(NamedTuple):
@@ -171,12 +172,16 @@ def dense(type: TensorType, data: Constant) -> Constant:
     if not is_packed and data.size != math.prod(shape) * element.itemsize:
         raise damaged(f"{data.size} bytes are not {count} of {element.name}")
 
-    def decode(stored: Array) -> Array:
+    def load() -> Array:
+        stored = data.load()
         if is_packed:
             stored = np.unpackbits(stored, count=count, bitorder="little")
         return element.decode(stored).reshape(shape)
 
-    return Constant.derived(("dense", element.name, shape), [data], element.dtype, shape, decode)
+    if math.prod(shape) <= SMALL:
+        return Constant.of(load())
+    # The bytes are not its parent, or floats would seem to be made of stored 8-bit integers.
+    return Constant((element.name, shape, data.key), element.dtype, shape, load)
 
 
 def _is_one_element(element: Element, data: Constant) -> bool:

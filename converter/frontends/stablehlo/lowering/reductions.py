@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from converter.compose.layout import flatten, pad_axis
+from converter.compose.elementwise import is_within
+from converter.compose.layout import align_leading, flatten, pad_axis
 from converter.compose.loops import doubling
 from converter.compose.pooling import pool
 from converter.compose.sizes import as_size, as_sizes, known, plus
@@ -189,7 +190,14 @@ def _scan(
             b.SLICE(pad_axis(b, x, axis, before, after, initial), start, b.shape(x))
             for x, initial in zip(tensors, initials, strict=True)
         ]
-        return b.map(body, *tensors, *shifted) if reverse else b.map(body, *shifted, *tensors)
+        results = b.map(body, *tensors, *shifted) if reverse else b.map(body, *shifted, *tensors)
+        if tensors[0].dtype.kind != "c":
+            return results
+        # Complex arithmetic turns an infinite initial value into NaN, so that must not count.
+        length = b.dim(tensors[0], axis)
+        is_inside = is_within(b, b.SUB(b.ADD(b.iota(length), after), before), length)
+        is_inside = align_leading(b, is_inside, tensors[0].rank - axis)
+        return [b.where(is_inside, new, old) for new, old in zip(results, tensors, strict=True)]
 
     return doubling(b, b.dim(tensors[0], axis), extend, tensors)
 
