@@ -30,7 +30,7 @@ _LEAST_GAIN_DB = 3
 _SEARCHED_GAIN_DB = 6
 # Layers are named one by one only where so few make this share of the noise.
 _MOST_NAMED, _NOISE_SHARE = 4, 0.7
-# A change that makes the file this many times larger ranks behind all that do not.
+# Changes that make the file this many times larger rank last, and by their size.
 _MUCH_LARGER = 1.25
 # In multiply-adds over all measured calls. Counts, and not times, so that a page is reproducible.
 _MOST_SEARCHED_WORK, _MOST_TRIED_WORK = 2**31, 2**36
@@ -93,9 +93,8 @@ def advise(
                     )
                 )
             advance()
-    return sorted(
-        tried, key=lambda x: (not x.helps, x.size_bytes > _MUCH_LARGER * report.size_bytes)
-    )
+    modest = _MUCH_LARGER * report.size_bytes
+    return sorted(tried, key=lambda each: (not each.helps, max(each.size_bytes, modest)))
 
 
 def _worst(report: QuantizationReport) -> float:

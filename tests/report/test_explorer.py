@@ -58,15 +58,15 @@ def test_into_a_loop_and_back(browser, show, stored):
 
 
 def test_a_large_graph_is_searched_and_zoomed_and_its_names_stay_text(browser, show, tmp_path):
-    names = ["x", HOSTILE, *(f"n{at}" for at in range(2, 1200)), "y"]
+    names = ["x", HOSTILE, *(f"n{at}" for at in range(2, 1100)), "y"]
     nodes = (
         node(name, "Sin", names[at - 1]) if at % 10 else node(name, "Mul", *names[at - 7 : at : 6])
         for at, name in enumerate(names[1:], 1)
     )
     show(write_graph(tmp_path, *nodes))
     search = browser.one("#search")
-    search.send_keys("n1150", Keys.ENTER)
-    assert selected(browser).startswith("MUL 0.1149")
+    search.send_keys("n1050", Keys.ENTER)
+    assert selected(browser).startswith("MUL 0.1049")
     assert [len(browser.all(f".edge.{side}")) for side in ("incoming", "outgoing")] == [2, 1]
     assert is_within(browser, ".box.selected", "#drawing")
     assert len(browser.all(".box:not(.dimmed)")) == 1
@@ -84,6 +84,21 @@ def test_a_large_graph_is_searched_and_zoomed_and_its_names_stay_text(browser, s
     assert not browser.all("img") and not browser.errors()
     search.send_keys("?")
     assert browser.one("#found").text == "Nothing matches"
+
+
+def test_a_long_edge_leads_to_its_other_end(browser, show, stored):
+    def body(b, x):
+        y = x = b.COS(x)
+        for _ in range(40):
+            y = b.SIN(y)
+        return b.ADD(x, y)
+
+    show(stored(program_of(body, x=(F32, [2]))))
+    assert browser.texts(".stub text") == ["to ADD 0.41", "from COS 0.0"]
+    browser.one(".stub").click()
+    assert selected(browser).startswith("ADD 0.41")
+    assert len(browser.all(".incoming")) == 3
+    assert is_within(browser, ".box.selected", "#drawing")
 
 
 def test_dragging_moves_the_drawing_and_selects_nothing(browser, show):

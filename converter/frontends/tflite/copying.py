@@ -122,7 +122,9 @@ def _inferred(node: Node, inputs: list[Value | None]) -> list[Type] | None:
     stated = [Value(_fresh(value.type)) for value in node.outputs]
     try:
         inferred = SPECS[node.op].output_types(Node(node.op, inputs, stated, node.options))
-        pairs = zip((value.type for value in stated), inferred, strict=True)
+        pairs = list(zip((value.type for value in stated), inferred, strict=True))
+        if not _must_stay(node) and any(old.dtype != new.dtype for old, new in pairs):
+            return None
         return [old if new.dims is None else old.with_shape(new.dims) for old, new in pairs]
     # A spec takes for granted what the builder ensures, such as the number of operands.
     except (ConverterError, TypeError, ValueError, LookupError, ArithmeticError, AttributeError):

@@ -9,6 +9,7 @@ from converter.errors import ConverterError, listing
 from converter.frontends.source import Arrays, Call, Outline, Source
 from converter.frontends.tflite.copying import Copier
 from converter.frontends.tflite.entries import Entry, entries
+from converter.frontends.tflite.soundness import refuse_unsound
 from converter.ir import Graph, Program, Signature, Value
 from converter.ir.graph import CUSTOM
 from converter.ir.types import F16
@@ -45,6 +46,7 @@ class FlatbufferSource(Source):
     def lower(self, options: Options) -> Program:
         file, program = read(self.path), Program()
         _check_whole(file)
+        refuse_unsound(file)
         _drop_densify(file, program)
         copier = Copier(widens_halves=options.is_quantized)
         for entry in entries(file, options):
@@ -114,7 +116,7 @@ def _drop_densify(file: ModelFile, program: Program) -> None:
     """The reader has made sparse weights dense already."""
     for graph in file.graphs:
         for node in graph.nodes:
-            if node.op == "DENSIFY" and node.outputs and any(x.constant for x in node.operands[:1]):
+            if node.op == "DENSIFY" and node.operands[0].constant:
                 graph.replace_uses(node.out, node.operands[0])
                 graph.remove(node)
                 program.warn("sparse weights are stored dense, so the file grows")

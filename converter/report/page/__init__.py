@@ -13,7 +13,8 @@ __all__ = ["Subject", "render"]
 
 # The page loads nothing, whatever it holds.
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'"
-_GRAPH_SCRIPTS = ("vendor/dagre.min.js", "vendor/panzoom.min.js", "drawing.js", "explorer.js")
+_LIBRARIES = ("vendor/dagre.min.js", "vendor/panzoom.min.js")
+_GRAPH_SCRIPTS = (*_LIBRARIES, "layout.js", "drawing.js", "explorer.js")
 
 
 def render(subject: Subject) -> str:

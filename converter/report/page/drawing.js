@@ -1,21 +1,9 @@
 "use strict";
-// One graph as SVG: dagre lays it out, and Panzoom moves it.
+// One graph as SVG, which Panzoom moves.
 
-// Layout takes time that grows faster than the graph, so a larger one is drawn in parts.
-const MOST_DRAWN_OPS = 1000;
-const LINE_HEIGHT = 15;
-const LETTERS_IN_A_LINE = 36;
-const MARGIN = 24;
 const PAN_STEP = 80;
 const ZOOM_STEP = 1.4;
-
-const ruler = document.createElement("canvas").getContext("2d");
-ruler.font = "600 12px system-ui, sans-serif";
-
-/** An op has its index as its place, input N has -1 - N, and outputs follow the ops. */
-const idOf = (number, place) => `op-${number}-${place}`;
-
-const wrapped = (text) => text.match(new RegExp(`.{1,${LETTERS_IN_A_LINE}}`, "gsu")) ?? [];
+const READABLE_SCALE = 0.75;
 
 class Drawing {
   constructor(pane, onSelect) {
@@ -47,7 +35,7 @@ class Drawing {
     pane.addEventListener("click", (event) => {
       const isDrag = pressed && Math.hypot(event.x - pressed.x, event.y - pressed.y) > 4;
       const box = event.target.closest(".box");
-      if (box && !isDrag) onSelect(box.dataset.id);
+      if (box && !isDrag) onSelect(box.dataset.id, { keepsView: !box.matches(".stub") });
     });
     pane.addEventListener("wheel", (event) => {
       if (event.ctrlKey || event.metaKey) return zoomer.zoomWithWheel(event);
@@ -74,35 +62,36 @@ class Drawing {
 
   /** Draws the part of the graph that has this place in it, unless that is drawn already. */
   show(graph, place) {
-    const index = Math.min(Math.max(place, 0), Math.max(graph.ops.length - 1, 0));
-    const start = index - (index % MOST_DRAWN_OPS);
-    if (graph === this.graph && start === this.start && this.boxes.has(place)) return;
-    Object.assign(this, { graph, start });
-    this.layout = layOut(graph, start, start + MOST_DRAWN_OPS);
-    this.boxes = new Map(this.layout.nodes().map((at) => [+at, drawBox(this.layout.node(at))]));
-    this.edges = this.layout.edges().map((edge) => {
-      const d = curve(this.layout.edge(edge).points);
-      return { ends: [+edge.v, +edge.w], path: element("path", { class: "edge", d }) };
+    const part = partOf(graph, place);
+    if (graph === this.graph && part === this.part) return;
+    const layout = layOut(graph, part);
+    Object.assign(this, { graph, part, layout });
+    const boxes = layout.nodes().map((key) => layout.node(key));
+    this.boxes = boxes.map((box) => ({ ...box, shape: drawBox(idOf(graph.number, box.place), box) }));
+    this.edges = layout.edges().map((key) => {
+      const { ends, points } = layout.edge(key);
+      return { ends, path: element("path", { class: "edge", d: curve(points) }) };
     });
     this.canvas.replaceChildren(
       element("g", {}, this.edges.map((edge) => edge.path)),
-      element("g", {}, [...this.boxes.values()]),
+      element("g", {}, this.boxes.map((box) => box.shape)),
     );
     this.showStart();
   }
 
   /** All of a small graph, and else its top, at a size that can be read. */
   showStart() {
-    if (this.fittingScale() >= 0.75 || !this.boxes.size) return this.fit();
-    const boxes = this.layout.nodes().map((at) => this.layout.node(at));
-    const top = boxes.reduce((best, box) => (box.y < best.y ? box : best));
+    if (this.fittingScale() >= READABLE_SCALE || !this.boxes.length) return this.fit();
+    const top = this.boxes.reduce((best, box) => (box.y < best.y ? box : best));
     const { width } = this.layout.graph();
     const x = width * 0.9 <= this.pane.clientWidth ? width / 2 : top.x;
     this.look(x, this.pane.clientHeight / 2 / 0.9, 0.9);
   }
 
   mark(place) {
-    for (const [at, box] of this.boxes) box.classList.toggle("selected", at === place);
+    for (const box of this.boxes) {
+      box.shape.classList.toggle("selected", box.place === place && !box.isStub);
+    }
     for (const { ends, path } of this.edges) {
       path.classList.toggle("incoming", ends[1] === place);
       path.classList.toggle("outgoing", ends[0] === place);
@@ -111,13 +100,13 @@ class Drawing {
   }
 
   dim(isDimmed) {
-    for (const [at, box] of this.boxes) box.classList.toggle("dimmed", isDimmed(at));
+    for (const box of this.boxes) box.shape.classList.toggle("dimmed", isDimmed(box.place));
   }
 
   centre(place) {
     const { x, y } = this.layout.node(place);
-    if (this.fittingScale() < 0.75 || this.zoomer.getScale() > this.fittingScale()) {
-      this.look(x, y, Math.max(this.zoomer.getScale(), 0.75));
+    if (this.fittingScale() < READABLE_SCALE || this.zoomer.getScale() > this.fittingScale()) {
+      this.look(x, y, Math.max(this.zoomer.getScale(), READABLE_SCALE));
     } else this.fit();
   }
 
@@ -128,7 +117,7 @@ class Drawing {
 
   fit() {
     const { width, height } = this.layout.graph();
-    if (this.boxes.size) this.look(width / 2, height / 2, this.fittingScale());
+    if (this.boxes.length) this.look(width / 2, height / 2, this.fittingScale());
   }
 
   zoom(steps) {
@@ -150,53 +139,7 @@ class Drawing {
   }
 }
 
-/** The ops from `start` to `stop`, with all that they read and all that reads them. */
-function layOut(graph, start, stop) {
-  const layout = new dagre.graphlib.Graph();
-  layout.setGraph({ nodesep: 20, ranksep: 26, edgesep: 12, marginx: MARGIN, marginy: MARGIN });
-  const last = graph.ops.length - 1;
-  const isInside = (place) => {
-    const index = Math.min(Math.max(place, 0), Math.max(last, 0));
-    return start <= index && index < stop;
-  };
-  const add = (place) => layout.setNode(place, boxOf(graph, place, isInside(place)));
-  for (const [place, item] of graph.items) {
-    if (isInside(place)) add(place);
-    for (const [source] of item.sources.filter(Boolean)) {
-      if (!isInside(place) && !isInside(source)) continue;
-      for (const end of [source, place]) if (!layout.hasNode(end)) add(end);
-      layout.setEdge(source, place, {});
-    }
-  }
-  dagre.layout(layout);
-  return layout;
-}
-
-function boxOf(graph, place, isInside) {
-  const item = graph.items.get(place);
-  const { length } = item.outputs;
-  const details = item.isEnd ? [item.type] : length > 3 ? [`${length} results`] : item.outputs;
-  const kinds = [item.isEnd && item.op, item.isHeavy && "heavy", item.onCpu && "on-cpu"];
-  const notes = [
-    item.onCpu && "on the CPU",
-    Object.keys(item.calls).join(", "),
-    !isInside && "in another part",
-  ];
-  const lines = [
-    ...wrapped(item.isEnd ? item.name : item.op).map((text) => ["title", text]),
-    ...[...details, ...notes].filter(Boolean).flatMap(wrapped).map((text) => ["detail", text]),
-  ];
-  return {
-    id: idOf(graph.number, place),
-    kind: ["box", ...kinds, !isInside && "elsewhere"].filter(Boolean).join(" "),
-    name: item.name,
-    lines,
-    width: Math.max(60, ...lines.map(([, text]) => ruler.measureText(text).width)) + 16,
-    height: lines.length * LINE_HEIGHT + 10,
-  };
-}
-
-function drawBox({ id, kind, name, lines, x, y, width, height }) {
+function drawBox(id, { kind, name, lines, x, y, width, height }) {
   const transform = `translate(${x - width / 2} ${y - height / 2})`;
   const line = ([role, text], at) =>
     element("text", { class: role, x: width / 2, y: (at + 1) * LINE_HEIGHT + 1 }, text);

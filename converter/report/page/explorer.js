@@ -8,7 +8,7 @@ const rows = new Map(
   [...byId("layers").querySelectorAll("tbody tr")].map((row) => [rowLink(row).hash.slice(1), row]),
 );
 const visibleRows = () => [...byId("layers").querySelectorAll("tbody tr:not([hidden])")];
-const drawing = new Drawing(byId("drawing"), (id) => go(id, { keepsView: true }));
+const drawing = new Drawing(byId("drawing"), go);
 
 /** Adds the graph's inputs, ops and outputs by their places, each with those that read it. */
 function withItems(graph, number) {
@@ -36,9 +36,7 @@ function parse(id) {
 }
 
 function linkTo(graph, place, text) {
-  const item = graph.items.get(place);
-  const label = item.isEnd ? `${item.op} ${item.name}` : `${item.op} ${graph.number}.${place}`;
-  return element("a", { href: `#${idOf(graph.number, place)}` }, text ?? label);
+  return element("a", { href: `#${idOf(graph.number, place)}` }, text ?? labelOf(graph, place));
 }
 
 const firstPlace = (graph) => graph.items.keys().next().value;
