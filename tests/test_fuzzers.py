@@ -14,6 +14,8 @@ INPUTS = {
     "labels": 500,
     "regex": 100,
     "samples": 500,
+    "saved_model": 100,
+    "settings": 500,
     "task_metadata": 500,
 }
 

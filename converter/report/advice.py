@@ -34,6 +34,8 @@ _MOST_NAMED, _NOISE_SHARE = 4, 0.7
 _MUCH_LARGER = 1.25
 # In multiply-adds over all measured calls. Counts, and not times, so that a page is reproducible.
 _MOST_SEARCHED_WORK, _MOST_TRIED_WORK = 2**31, 2**36
+# Of a sequence whose length is dynamic.
+_USUAL_LENGTH = 100
 _WIDER_MODES = {
     modes.INT8: (modes.INT16X8, modes.DYNAMIC),
     modes.INT16X8: (modes.WEIGHTS_INT8, modes.FLOAT16),
@@ -68,8 +70,7 @@ def advise(
     before = report.quantization
     if not (before and before.outputs) or _worst(before) >= _AMPLE_DB:
         return []
-    amounts = Workload(program.graphs).of_graph.values()
-    work = before.measured_calls * max(each.multiply_adds for each in amounts)
+    work = before.measured_calls * _work_of_a_call(program)
     changes = list(_changes(before, options, may_search=work <= _MOST_SEARCHED_WORK))
     tried: list[Advice] = []
     with progress("trying changes", len(changes)) as advance:
@@ -95,6 +96,14 @@ def advise(
             advance()
     modest = _MUCH_LARGER * report.size_bytes
     return sorted(tried, key=lambda each: (not each.helps, max(each.size_bytes, modest)))
+
+
+def _work_of_a_call(program: Program) -> int:
+    work = Workload(program.graphs)
+    sizes = (x.type.sizes for signature in program.signatures for x in signature.graph.inputs)
+    has_length = any(each is None or -1 in each[1:] for each in sizes)
+    most = max(work.of_graph[signature.graph].multiply_adds for signature in program.signatures)
+    return most * (_USUAL_LENGTH if has_length else 1)
 
 
 def _worst(report: QuantizationReport) -> float:

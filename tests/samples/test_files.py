@@ -176,3 +176,10 @@ def test_a_shape_that_the_file_cannot_hold_is_damage(tmp_path):
     )
     with pytest.raises(ConverterError, match="too short for the shape"):
         list(read_samples(tmp_path / "x.npy", inputs(x=[-1, 4])))
+
+
+@pytest.mark.parametrize("code", [0xD800, 0x110000])
+def test_characters_beyond_unicode_are_refused(code, tmp_path):
+    np.save(tmp_path / "words.npy", np.uint32([code]).view("U1"))
+    with pytest.raises(ConverterError, match="not valid Unicode"):
+        shapes(tmp_path / "words.npy", inputs(STRING, words=[1]))

@@ -231,3 +231,17 @@ def test_what_cannot_be_carried_over_is_refused(original, out):
 def test_the_output_is_never_the_original(original):
     with pytest.raises(converter.ConverterError, match="also an input"):
         converter.convert(negated_twice().write(original), original)
+
+
+@pytest.mark.parametrize(
+    ("program", "changes", "cause"),
+    [
+        (small.dense, {"subgraphs_0_operators_0_inputs": []}, "lacks an operand"),
+        (small.doubling, {"subgraphs_0_operators_0_inputs": [0]}, "does not fit its subgraphs"),
+    ],
+)
+def test_ops_that_no_runtime_would_load_are_refused(program, changes, cause, tmp_path, out):
+    source = tmp_path / "damaged.tflite"
+    source.write_bytes(small.edited(small.file_of(program()), **changes))
+    with pytest.raises(converter.ConverterError, match=cause):
+        converter.convert(source, out)
