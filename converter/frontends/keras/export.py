@@ -25,12 +25,18 @@ def export(path: Path) -> None:
 
     is_archive = zipfile.is_zipfile(path)
     version, config = _zipped_config(path) if is_archive else _hdf5_config(path)
-    if re.match(r"[12]\.", version) and _CHANGED_SINCE_KERAS_2 in config:
+    is_older = version.startswith(("1.", "2."))
+    if is_older and _CHANGED_SINCE_KERAS_2 in config:
         raise Refusal(f"Keras {version} saved it, and Keras 3 gives its hard_sigmoid another slope")
     # Keras goes by the suffix.
     named = Path("model.keras" if is_archive else "model.h5")
     named.symlink_to(path)
-    model = keras.models.load_model(named, compile=False, safe_mode=True)
+    try:
+        model = keras.models.load_model(named, compile=False, safe_mode=True)
+    except Exception as error:
+        if not is_older:
+            raise
+        raise Refusal(f"it is from Keras {version}, today's tf_keras. {_cause(error)}") from None
     model.export("exported", verbose=False)
 
 
@@ -60,7 +66,7 @@ def _cause(error: BaseException) -> str:
     while inner := error.__cause__ or error.__context__:
         error = inner
     sentence = re.split(r"(?<=\.) |\n", str(error).strip())[0][:_MOST_SHOWN].rstrip(".")
-    return f"Keras cannot load and export it in safe mode, without its code: {sentence}"
+    return f"Keras 3 cannot load and export it in safe mode: {sentence}"
 
 
 if __name__ == "__main__":
