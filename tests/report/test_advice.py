@@ -67,7 +67,7 @@ def test_the_first_advice_brings_its_gain(network, mode, stored, tmp_path, page,
         np.save(folder / f"{number}.npy", sample)
     model = stored(program_of(network, x=(F32, [ROWS, WIDTH])))
     options = {"quantize": mode, "calibration": folder, "runtime": "bundled"}
-    first, unseen = converter.convert(model, out, report=page, **options).advice[0], drawn(32, 1)
+    first, unseen = converter.convert(model, out, report=page, **options).advice[0], drawn(300, 1)
     assert first.helps and f"{first.gain_db:+.1f} dB" in page.read_text()
     before, command = sqnr(model, out, unseen), shlex.split(first.command)
     assert command[-2:] == ["--report", str(page)]
