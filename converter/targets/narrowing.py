@@ -40,7 +40,7 @@ def _bound_segments(b: Builder, node: Node) -> None:
 
 def narrow_integers(program: Program) -> bool:
     """Make every int64 tensor int32, inputs and outputs too. Returns whether there was any."""
-    for node in program.nodes:
+    for node in [*program.nodes, *(graph.end for graph in program.graphs)]:
         if any(x.constant and x.dtype == I64 and _needs_64_bits(x.array()) for x in node.operands):
             raise ConverterError(
                 "it has an int64 constant that int32 cannot hold, and the target has no int64",

@@ -1,5 +1,7 @@
 """Spelling a model for the GPU delegate, and naming what stays on the CPU."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -61,6 +63,15 @@ def test_what_stays_on_the_cpu_is_named():
         "--output-tensor and compute it in the app."
         for op in ("CAST", "ADD")
     ]
+
+
+def test_what_lies_outside_the_longest_stretch_is_named():
+    b = Sketch()
+    b.source = "ahead"
+    x = b.ABS(b.x())
+    b.source = "behind"
+    program = check(b, b.EXP(b.NEG(b.cast(b.cast(x, I64), F32))), target="gpu")
+    assert re.fullmatch('1 more run on the CPU, .*: "ahead".', program.warnings[-1])
 
 
 def test_a_shape_that_depends_on_the_data_is_named():

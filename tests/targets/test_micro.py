@@ -76,6 +76,12 @@ def test_a_constant_that_needs_64_bits_is_refused():
         conformed(b.finish(b.MUL(b.x(), 2**40)), target="micro")
 
 
+def test_an_output_that_needs_64_bits_is_refused():
+    b = Sketch()
+    with pytest.raises(ConverterError, match="int32 cannot hold"):
+        conformed(b.finish(b.const(np.int64([2**40]))), target="micro")
+
+
 def test_trained_ranges_round_as_on_litert():
     def sketch():
         b = Sketch(shape=(500,))

@@ -5,7 +5,7 @@ from converter.options import Options
 from converter.rewrite.driver import apply_rules
 from converter.targets.gpu import half_precision
 from converter.targets.gpu.copies import separate_readers
-from converter.targets.gpu.rules import RULES
+from converter.targets.gpu.rules import RULES, expand_weights_in_four_axes
 from converter.targets.gpu.support import loss_to_cpu
 from converter.targets.gpu.warnings import check, left_to_cpu, warn_of_overflow
 from converter.targets.litert import round_arithmetically
@@ -28,7 +28,7 @@ TARGET = Target(
     reads_samples=True,
     prepare=_prepare,
     rules=RULES,
-    final_rules=[round_arithmetically],
+    final_rules=[round_arithmetically, expand_weights_in_four_axes],
     finish=separate_readers,
     objections=[loss_to_cpu],
     check=check,

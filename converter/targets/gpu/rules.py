@@ -6,7 +6,7 @@ import numpy as np
 
 from converter.compose.layout import in_rank
 from converter.compose.slices import MASKS, positions_taken
-from converter.ir import Node, Value
+from converter.ir import Constant, Node, Value
 from converter.ir.dims import broadcast
 from converter.ir.types import BOOL, F32, I32, I64
 from converter.ops import SPECS, Trait
@@ -127,6 +127,21 @@ def skip_int64(b: Builder, node: Node, x: Value) -> Rewrite:
 @rule(Op(("GATHER", "GATHER_ND"), "x", "indices"))
 def gather_by_int32(b: Builder, node: Node, x: Value, indices: Value) -> Rewrite:
     return b.like(node, x, b.cast(indices, I32)) if indices.dtype == I64 else None
+
+
+@rule(Op("DEQUANTIZE", Const("stored")))
+def expand_weights_in_four_axes(b: Builder, node: Node, stored: Value) -> Rewrite:
+    """With fewer, the accelerator mistakes their layout, and refuses the whole model."""
+    quantization, data = stored.type.quantization, stored.constant
+    if not (quantization and data and 0 < stored.rank < MOST_AXES) or quantization.bits == 4:
+        return None
+    added = MOST_AXES - stored.rank
+    shape = (data.shape[0], *[1] * added, *data.shape[1:])
+    lifted = Constant.derived(
+        ("lift", shape), [data], data.dtype, shape, lambda x: x.reshape(shape)
+    )
+    quantization = quantization._replace(axis=quantization.axis and quantization.axis + added)
+    return b.reshape(b.DEQUANTIZE(b.program.constant(lifted, quantization)), data.shape)
 
 
 def _reshape(b: Builder, node: Node) -> Rewrite:

@@ -148,8 +148,7 @@ def _unfit_operands(node: Node) -> str | None:
 
 
 def _is_stored(value: Value) -> bool:
-    """Quantized and float16 weights are expanded as they are loaded."""
+    """Float16 weights are expanded as they are loaded, and integers by an op of their own."""
     source = value.producer
-    return bool(
-        value.constant or (source and source.op == "DEQUANTIZE" and source.operands[0].constant)
-    )
+    stored = source.operands[0] if source and source.op == "DEQUANTIZE" else value
+    return bool(value.constant or (stored.constant and stored.dtype == F16))

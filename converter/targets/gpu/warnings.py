@@ -12,6 +12,7 @@ from converter.ir import Array, Node, Program
 from converter.ir.types import F32
 from converter.parsers import Samples
 from converter.targets.gpu.half_precision import LARGEST, is_floored
+from converter.targets.gpu.partitions import cut_off
 from converter.targets.gpu.support import is_static, obstacle
 from converter.targets.repairs.kernels import has_computed_sizes
 from converter.targets.target import Obstacle
@@ -19,6 +20,10 @@ from converter.targets.target import Obstacle
 _DYNAMIC = Obstacle(
     "its shape depends on the data, so the GPU delegate refuses the whole signature",
     "Cut the graph ahead of it with --output-tensor.",
+)
+_CUT_OFF = Obstacle(
+    "it lies outside the longest stretch of ops that the GPU delegate has",
+    "Remove the ops that it lacks, or move them to an end of the model.",
 )
 
 
@@ -32,23 +37,31 @@ def left_to_cpu(program: Program) -> dict[Node, Obstacle]:
                 break
             if why := obstacle(node):
                 found[node] = why
+        else:
+            found |= dict.fromkeys(cut_off(signature.graph), _CUT_OFF)
     return found
 
 
 def check(program: Program) -> None:
     keys = {signature.graph: signature.key for signature in program.signatures}
     sources: defaultdict[tuple[str, Obstacle], dict[str, None]] = defaultdict(dict)
-    for node, why in left_to_cpu(program).items():
+    left = left_to_cpu(program)
+    for node, why in left.items():
         if why is _DYNAMIC and node.graph:
             program.warn(
                 f"the GPU delegate will refuse signature {keys[node.graph]}, since the shape of "
                 f"{_name(node)} ({node.op}) depends on the data. {why.remedy}"
             )
-        else:
+        elif why is not _CUT_OFF:
             sources[node.op, why][f'"{_name(node)}"'] = None
     for (op, why), names in sources.items():
         program.warn(
             f"{op} stays on the CPU at {listing(names, 4)}, since {why.reason}. {why.remedy}"
+        )
+    if behind := [f'"{_name(node)}"' for node, why in left.items() if why is _CUT_OFF]:
+        program.warn(
+            f"{len(behind)} more run on the CPU, since the GPU delegate takes only the longest "
+            f"stretch between the ops that it lacks: {listing(dict.fromkeys(behind), 4)}."
         )
 
 

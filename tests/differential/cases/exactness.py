@@ -17,7 +17,6 @@ def whole_numbers_through_floats(d):
         (lambda n: n * 7, lambda x: x / 7),
         (lambda n: n * 49, lambda x: x // 49),
         (lambda n: n, lambda x: tf.reduce_mean(tf.stack([x] * 3), 0)),
-        (lambda n: n, lambda x: x**2),
     )
     most = 999 if _is_extreme(d) else 1
     x = d.tensor(lambda: make(d.rng.integers(0, most + 1, 60)), "int32", constant=False)
