@@ -17,6 +17,7 @@ from tests.differential.isolation import run_isolated
 from tests.support.conformed import check, conformed, on_litert, ops_of
 from tests.support.formulas import evaluate
 from tests.support.models import calls, saved_model
+from tests.support.quantized import Net
 from tests.support.single_ops import Sketch
 from tests.support.small_programs import file_of
 
@@ -78,6 +79,24 @@ def test_it_runs_wholly_and_right(name, out):
     b.finish(outputs)
     expected = evaluate(b.graph, b.samples)
     assert_on_gpu(check(b, outputs, expected, target="gpu"), b.samples, expected, out)
+
+
+@pytest.mark.parametrize(("taps", "stride", "size"), [(3, 2, 10), (3, 3, 14), (3, 4, 20)])
+def test_a_transposed_convolution_of_an_odd_size(taps, stride, size, out):
+    b = Sketch()
+    operands = [1, size, size, 3], b.draw((3, taps, taps, 2)), b.x((1, 5, 5, 2)), b.draw((3,))
+    y = b.TRANSPOSE_CONV(*operands, stride_w=stride, stride_h=stride, padding="SAME")
+    expected = next(on_litert(conformed(b.finish(y)), b.samples))
+    assert_on_gpu(check(b, y, expected, target="gpu"), b.samples, expected, out)
+
+
+def test_a_dense_layer_with_integer_weights_keeps_its_bias(out):
+    b = Net()
+    result = b.quantized(
+        b.dense(b.input(2, 64), 65, activation="RELU"), "weights-int8", target="gpu"
+    )
+    assert result.sqnr() > 35
+    assert_on_gpu(result.program, b.samples, next(on_litert(result.model, b.samples)), out)
 
 
 def test_a_long_sort_is_kept_from_the_accelerator():

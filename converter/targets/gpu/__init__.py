@@ -3,9 +3,9 @@
 from converter.ir import Program
 from converter.options import Options
 from converter.rewrite.driver import apply_rules
-from converter.targets.gpu import half_precision
+from converter.targets.gpu import half_precision, weights
 from converter.targets.gpu.copies import separate_readers
-from converter.targets.gpu.rules import RULES, expand_weights_in_four_axes
+from converter.targets.gpu.rules import RULES
 from converter.targets.gpu.support import loss_to_cpu
 from converter.targets.gpu.warnings import check, left_to_cpu, warn_of_overflow
 from converter.targets.litert import round_arithmetically
@@ -28,7 +28,7 @@ TARGET = Target(
     reads_samples=True,
     prepare=_prepare,
     rules=RULES,
-    final_rules=[round_arithmetically, expand_weights_in_four_axes],
+    final_rules=[round_arithmetically, *weights.RULES],
     finish=separate_readers,
     objections=[loss_to_cpu],
     check=check,

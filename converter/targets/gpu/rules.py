@@ -6,13 +6,13 @@ import numpy as np
 
 from converter.compose.layout import in_rank
 from converter.compose.slices import MASKS, positions_taken
-from converter.ir import Constant, Node, Value
+from converter.ir import Node, Value
 from converter.ir.dims import broadcast
 from converter.ir.types import BOOL, F32, I32, I64
 from converter.ops import SPECS, Trait
 from converter.ops.versions import rank_of
 from converter.rewrite.builder import Builder
-from converter.rewrite.patterns import Const, Op, Rewrite, rule, scalar_of
+from converter.rewrite.patterns import Const, Op, Rewrite, is_activated, rule, scalar_of
 from converter.targets.gpu import masks
 from converter.targets.gpu.formulas import FORMULAS
 from converter.targets.gpu.searches import SEARCHES
@@ -129,21 +129,6 @@ def gather_by_int32(b: Builder, node: Node, x: Value, indices: Value) -> Rewrite
     return b.like(node, x, b.cast(indices, I32)) if indices.dtype == I64 else None
 
 
-@rule(Op("DEQUANTIZE", Const("stored")))
-def expand_weights_in_four_axes(b: Builder, node: Node, stored: Value) -> Rewrite:
-    """With fewer, the accelerator mistakes their layout, and refuses the whole model."""
-    quantization, data = stored.type.quantization, stored.constant
-    if not (quantization and data and 0 < stored.rank < MOST_AXES) or quantization.bits == 4:
-        return None
-    added = MOST_AXES - stored.rank
-    shape = (data.shape[0], *[1] * added, *data.shape[1:])
-    lifted = Constant.derived(
-        ("lift", shape), [data], data.dtype, shape, lambda x: x.reshape(shape)
-    )
-    quantization = quantization._replace(axis=quantization.axis and quantization.axis + added)
-    return b.reshape(b.DEQUANTIZE(b.program.constant(lifted, quantization)), data.shape)
-
-
 def _reshape(b: Builder, node: Node) -> Rewrite:
     """The shape of a scalar is an empty tensor, which LiteRT does not take for a constant."""
     x = node.operands[0]
@@ -217,6 +202,22 @@ def _prelu(b: Builder, node: Node) -> Rewrite:
     return None if is_per_channel else spell(b, node)
 
 
+def _transposed_convolution(b: Builder, node: Node) -> Rewrite:
+    """The accelerator takes SAME padding from the size of the input, and not of the output."""
+    _, weights, x, *bias = node.operands
+    if is_activated(node) or node.options["padding"] != "SAME":
+        return unfuse(b, node)
+    batch, *wanted, channels = node.out.type.sizes or ()
+    strides = np.array([node.options["stride_h"], node.options["stride_w"]])
+    given, taps = (np.array(each.type.sizes)[1:3] for each in (x, weights))
+    whole = np.maximum((given - 1) * strides + taps, wanted)
+    cropped = (whole - wanted) // 2
+    if np.array_equal(cropped, np.maximum(taps - 1 - (given - 1) % strides, 0) // 2):
+        return None
+    result = b.like(node, [batch, *whole.tolist(), channels], weights, x, *bias, padding="VALID")
+    return b.SLICE(result, [0, *cropped.tolist(), 0], [batch, *wanted, channels])
+
+
 _REPAIRS: dict[str, Spelling] = {
     "BATCH_MATMUL": _matmul,
     "FULLY_CONNECTED": _dense,
@@ -226,7 +227,7 @@ _REPAIRS: dict[str, Spelling] = {
     "RESHAPE": _reshape,
     "SOFTMAX": _softmax,
     "STRIDED_SLICE": _strided_slice,
-    "TRANSPOSE_CONV": unfuse,
+    "TRANSPOSE_CONV": _transposed_convolution,
 }
 
 _OWN_SPELLINGS = FORMULAS | SEARCHES

@@ -121,23 +121,25 @@ def loss_to_cpu(node: Node) -> str | None:
 
 def _unfit_operands(node: Node) -> str | None:
     spec = SPECS[node.op]
-    is_stored = [not x or _is_stored(x) for x in node.inputs]
-    if all(is_stored):
+    stored = [not x or is_stored(x) for x in node.inputs]
+    if all(stored):
         return None if node.op == "DEQUANTIZE" else "all of its operands are constants"
     if node.op == "GATHER" and node.operands[1].rank != 1:
         return "its indices are not a list"
+    if node.op == "GATHER" and stored[0] and not node.operands[0].constant:
+        return "its table is stored as float16"
     if node.op in _JOINING or node.op == "DYNAMIC_UPDATE_SLICE":
         return None
     if node.op == "TRANSPOSE" and node.out.rank < 2:
         return "it has a single axis"
-    if spec.weights and is_stored[spec.input]:
+    if spec.weights and stored[spec.input]:
         return "its input is a constant"
-    if node.op in ("PRELU", "PADV2") and not all(is_stored[1:]):
+    if node.op in ("PRELU", "PADV2") and not all(stored[1:]):
         return "its parameters are computed at run time"
-    if spec.channel_axis is not None and is_stored.count(False) > 2:
+    if spec.channel_axis is not None and stored.count(False) > 2:
         return "its weights and its bias are both computed at run time"
     data = spec.data_positions(node)
-    if not all(stored for position, stored in enumerate(is_stored) if position not in data):
+    if not all(each for position, each in enumerate(stored) if position not in data):
         return "its sizes or axes are computed at run time"
     is_binary = spec.has(Trait.ELEMENTWISE) and len(node.inputs) == 2
     if is_binary and any(x.constant and x.dtype == BOOL for x in node.operands):
@@ -147,7 +149,7 @@ def _unfit_operands(node: Node) -> str | None:
     return None
 
 
-def _is_stored(value: Value) -> bool:
+def is_stored(value: Value) -> bool:
     """Float16 weights are expanded as they are loaded, and integers by an op of their own."""
     source = value.producer
     stored = source.operands[0] if source and source.op == "DEQUANTIZE" else value
