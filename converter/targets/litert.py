@@ -47,6 +47,13 @@ def reduce_over_no_axes(b: Builder, node: Node, x: Value, axes: Value) -> Rewrit
     return x if axes.type.size == 0 and x.type == node.out.type else None
 
 
+@rule(Op("BATCH_MATMUL", "x"))
+def multiply_nothing(b: Builder, node: Node, x: Value) -> Rewrite:
+    """XNNPACK fails on a sum of no products."""
+    is_known = x.type.size == 0 and node.out.type.is_static
+    return b.fill(node.out.type.sizes or (), 0, node.out.dtype) if is_known else None
+
+
 @rule(ANY_OP)
 def fold_empty_tensors(b: Builder, node: Node) -> Rewrite:
     """Many kernels fail on them."""
@@ -221,6 +228,7 @@ RULES = [
     drop_idle_cast,
     leave_scalar_alone,
     reduce_over_no_axes,
+    multiply_nothing,
     fold_empty_tensors,
     index_with_int32,
     skip_reshape,

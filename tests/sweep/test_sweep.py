@@ -11,6 +11,10 @@ from tests.sweep.plans import plan
 from tests.sweep.shrinking import shrink
 
 _SLICE = range(24)
+_FOUND = [
+    "MaxPool3DGrad/3079/zeros/0/0,0,1,2,0,1,1,1,0,0,0,0,1,0,1,0,0,4,0,5,1,1",
+    "long_product/3590/emptied+gpu/0/1,4,2,0,1,1,0,0,1,0,1",
+]
 
 
 @pytest.mark.tensorflow
@@ -18,6 +22,13 @@ _SLICE = range(24)
 def test_a_twisted_case_is_right_on_every_runtime(seed, tmp_path):
     outcome = run(plan(seed, all_cases(), TWISTS), tmp_path)
     assert not outcome.faults, f"python -m tests.sweep --replay {outcome.trial}"
+
+
+@pytest.mark.tensorflow
+@pytest.mark.parametrize("text", _FOUND)
+def test_what_it_once_found_is_right(text, tmp_path):
+    all_cases()
+    assert run(Trial.parse(text), tmp_path).verdict == "right"
 
 
 @pytest.mark.tensorflow

@@ -26,6 +26,8 @@ from converter.ir.types import F32, I32
 from converter.rewrite.builder import Builder
 
 _GEOMETRY = f"ksize {GEOMETRY}"
+# TensorFlow takes what is this close to a maximum for one.
+_TIED = 1e-5
 _V2_LIMITS = "The window and the strides must be constant."
 _3D_LIMITS = "SAME padding is never negative, though one of TensorFlow's CPU kernels lets it be."
 
@@ -101,9 +103,15 @@ def max_pool_grad_with_argmax(
 def max_pool_grad(
     b: Builder, x: Value, _y: Value, dy: Value, *operands: Value, node: TfNode, data_format: str
 ) -> Value:
-    """Of equal maxima, the first gets the gradient."""
+    """Of equal maxima, the first gets the gradient. In three dimensions, all of them do."""
     x, dy = channels_last(b, x, data_format), channels_last(b, dy, data_format)
-    indices = _with_batch(b, argmax_pool(b, x, _window(node, operands)), x)
+    window = _window(node, operands)
+    if node.op == "MaxPool3DGrad":
+        patches = window.patches(b, x, -np.inf)
+        gaps = b.SUB(b.REDUCE_MAX(patches, [2], keep_dims=True), patches)
+        shares = b.where(b.LESS(gaps, _TIED), b.expand(flatten_space(b, dy), 2), 0)
+        return in_format(b, window.add_patches(b, shares, b.dims(x)[1:-1]), data_format)
+    indices = _with_batch(b, argmax_pool(b, x, window), x)
     return in_format(b, _route(b, dy, indices, x), data_format)
 
 
