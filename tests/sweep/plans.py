@@ -24,8 +24,8 @@ def plan(seed, names, allowed):
     twists = _twists(random.Random(seed), CASES[name].family)
     if CASES[name].family in _ADDING_IN_ANY_ORDER or "Apply" in name or "Grad" in name:
         allowed = set(allowed) - {"infinite", "nan", "huge"}
-    if "FFT" in name:
-        # Of an empty signal, TensorFlow returns whatever its memory held.
+    if "FFT" in name or "Inplace" in name:
+        # TensorFlow checks nothing in an empty tensor, and may return whatever its memory held.
         allowed = set(allowed) - {"empty", "emptied"}
     return Trial(name, seed, tuple(twist for twist in twists if twist in allowed))
 

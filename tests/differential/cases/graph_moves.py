@@ -75,8 +75,9 @@ def repeat(d, x, earlier):
 @step(MOVES)
 def reorder(d, x, earlier):
     axis = _axis(d, x)
-    if d.chance():
-        return tf.gather(x, d.rng.integers(0, x.shape[axis] or 1, d.integer(1, 4)), axis=axis)
+    # An axis that may be empty has no valid index, which TensorFlow overlooks in an empty tensor.
+    if d.chance() and x.shape[axis]:
+        return tf.gather(x, d.rng.integers(0, x.shape[axis], d.integer(1, 4)), axis=axis)
     return tf.reverse(x, [axis]) if d.chance() else tf.roll(x, 1, axis)
 
 
