@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import glob
 import math
 import shlex
@@ -93,6 +94,8 @@ def advise(
                         caveat=caveat,
                     )
                 )
+            # A graph is full of cycles, and holds a trial's weights.
+            gc.collect()
             advance()
     modest = _MUCH_LARGER * report.size_bytes
     return sorted(tried, key=lambda each: (not each.helps, max(each.size_bytes, modest)))

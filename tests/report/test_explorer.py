@@ -3,6 +3,7 @@
 import pytest
 from selenium.webdriver import ActionChains, Keys
 
+import converter
 from converter.ir.types import F32
 from tests.support.models import calls, node, saved_model, write_graph
 from tests.support.small_programs import doubling, program_of
@@ -99,6 +100,15 @@ def test_a_long_edge_leads_to_its_other_end(browser, show, stored):
     assert selected(browser).startswith("ADD 0.41")
     assert len(browser.all(".incoming")) == 3
     assert is_within(browser, ".box.selected", "#drawing")
+
+
+@pytest.mark.parametrize("result", [lambda b, x: x, lambda b, x: b.const(1.0), lambda b, x: []])
+def test_a_graph_without_ops(result, browser, stored, page):
+    converter.inspect(stored(program_of(result, x=(F32, [2]))), html=page)
+    browser.open(page)
+    browser.one("#search").send_keys("x", Keys.ENTER)
+    assert selected(browser) == "input"
+    assert not browser.errors()
 
 
 def test_dragging_moves_the_drawing_and_selects_nothing(browser, show):

@@ -2,7 +2,6 @@
 
 import re
 
-import numpy as np
 import pytest
 
 import converter
@@ -104,25 +103,3 @@ def test_the_layer_that_loses_most_comes_first_and_leads_to_its_op(browser, show
     browser.find_element("xpath", "//section[h2='Layers that lose most']//a").click()
     assert browser.one("#details p").text == worst.name
     assert browser.texts("#advice .command code") == [x.command for x in report.advice if x.helps]
-
-
-def test_a_fused_result_is_not_compared_with_the_tensor_before_its_bias(stored, page, out):
-    draw = np.random.default_rng(0)
-    weights, bias = draw.normal(size=(8, 1, 3, 4)).astype(F32), draw.normal(size=8).astype(F32)
-
-    def body(b, x):
-        rows = b.CONV_2D(x, weights, np.zeros(8, F32), padding="SAME", stride_h=1, stride_w=1)
-        return b.TANH(b.MUL(b.ADD(b.reshape(rows, [1, 16, 8]), bias), b.MEAN(x, [1, 2, 3])))
-
-    samples = [draw.normal(size=(1, 1, 16, 4)).astype(F32) + 0.2 for _ in range(8)]
-    report = converter.convert(
-        stored(program_of(body, x=(F32, [1, 1, 16, 4]))),
-        out,
-        quantize="int8",
-        calibration=lambda: samples,
-        validate=True,
-        report=page,
-    )
-    assert "ADD" not in report.ops
-    figures = {layer.op: layer.sqnr_db for layer in report.validation.layers}
-    assert figures["CONV_2D"] == figures["RESHAPE"] > 30

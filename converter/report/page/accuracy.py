@@ -13,7 +13,6 @@ from converter.report.text import counted, size_text
 
 # A bar is full at this signal-to-noise ratio, and is marked below the other.
 _BEST_DB, _POOR_DB = 60, 10
-_FEW_CALLS = 8
 _REFERENCES = {
     "tensorflow": "TensorFlow",
     "jax": "JAX",
@@ -29,10 +28,9 @@ def advice(model: FlatbufferDescription, conversion: ConversionReport) -> Iterat
     helpful = [_advice(each, model) for each in conversion.advice if each.helps]
     calls = counted(conversion.quantization.measured_calls, "call")
     note = (
-        f"Each figure is that of the worst output on {calls}, after a conversion with the change."
+        f"Each figure is that of the worst output on {calls}, after a conversion with the change. "
+        "Where those hold few values, new inputs may gain some dB more or less."
     )
-    if conversion.quantization.measured_calls < _FEW_CALLS:
-        note += " With so few, new inputs may gain some dB more or less: give more samples."
     if idle := [f"{x.flags} ({x.gain_db:+.1f} dB)" for x in conversion.advice if not x.helps]:
         note += f" Tried, and of little or no help: {'; '.join(idle)}."
     title = "For more accuracy" if helpful else "No change that was tried helps"
