@@ -15,6 +15,9 @@ _DROWNED = "a mask or other huge values would leave no steps for the rest"
 LONG_SUM = "it adds up so many terms that an integer could overflow"
 FINE_RESULT = "its result is so much finer than its operands that rescaling could overflow"
 _WIDEST_RANGE = 1e30
+# The first piece of a table covers about this part of the range that was seen.
+_STEEP_PART = 170
+_MOST_STEEP_SHARE = 0.01
 
 
 def kernel_obstacle(node: Node, dtype: DType) -> str | None:
@@ -30,9 +33,17 @@ def kernel_obstacle(node: Node, dtype: DType) -> str | None:
         return "its bias is computed at run time"
     if layer and dtype != I8 and not layer.weights.type.is_static:
         return "its weights have a size that is only known at run time"
-    if overflow.may_sum_nothing(node):
-        return "the integer kernel does not give 0 where a dynamic axis is empty"
     return LONG_SUM if overflow.sum_overflows(node, dtype) else None
+
+
+def table_obstacle(node: Node, dtype: DType, ranges: Ranges) -> str | None:
+    """An int16 function is a table of 512 straight pieces, which cannot follow a pole."""
+    if dtype == I8 or node.op not in ("LOG", "RSQRT"):
+        return None
+    values, shares = ranges.histogram(node.operands[0], node)
+    is_near_pole = values < ranges.of(node.operands[0], node).high / _STEEP_PART
+    is_steep = shares[is_near_pole].sum() > _MOST_STEEP_SHARE
+    return "its int16 table is too coarse for values so near zero" if is_steep else None
 
 
 def range_obstacle(node: Node, ranges: Ranges) -> str | None:

@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from converter.ir import Array, DType, Node, Sym, Value
-from converter.ir.types import I8
+from converter.ir.types import F32, I8
 from converter.ops import SPECS, Quant, Trait, is_op
 from converter.quantize.encodings import Encoding
 from converter.quantize.weights import LayerOperands
@@ -44,13 +44,6 @@ def term_count(node: Node) -> int:
     if node.op in ("BATCH_MATMUL", "L2_NORMALIZATION", "SOFTMAX"):
         return _count(x.type.dims and [x.shape[-2 if node.options.get("adj_x") else -1]])
     return 1
-
-
-def may_sum_nothing(node: Node) -> bool:
-    if node.op != "SUM":
-        return False
-    dims = _reduced(*node.operands)
-    return dims is None or any(isinstance(dim, Sym) for dim in dims)
 
 
 def _count(dims: Sequence[int | Sym] | None) -> int:
@@ -97,6 +90,21 @@ def least_weight_scales(absolute_sums: Array, count: int) -> Array:
     """Rounding adds at most half a step to each weight, and at most doubles it."""
     room = max(MOST_SUM - count * _INT8_STEPS / 2, MOST_SUM / 2)
     return np.asarray(absolute_sums * _INT8_STEPS / room)
+
+
+def lane_peaks(weights: Array) -> Array:
+    """For each unit, the largest sum in a lane of a vector, where lanes take pairs in turn."""
+    rows = weights.reshape(len(weights), -1)
+    vectors = rows[:, : rows.shape[1] // 16 * 16].reshape(len(rows), -1, 16).sum(axis=1, dtype=F32)
+    return np.asarray(np.abs(vectors[:, ::2] + vectors[:, 1::2]).max(axis=1))
+
+
+def most_lane_sum(count: int) -> float:
+    """On x86, hybrid kernels add up a unit's weights in eight lanes of 16 bits.
+
+    This leaves room for rounding the weights, and for the last few of them.
+    """
+    return 2**15 - 2**8 - count / 16
 
 
 def least_result_scale(

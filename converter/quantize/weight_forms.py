@@ -117,7 +117,21 @@ class WeightForms:
         is_hybrid = is_hybrid and self.coarsening(node) <= 1
         for form in [DYNAMIC, WEIGHTS_INT8] if is_hybrid else [WEIGHTS_INT8]:
             for axis in self.axes(node):
-                yield self._on_grid(node, form, Grid(8, axis), is_hybrid=form == DYNAMIC)
+                treatment = self._on_grid(node, form, Grid(8, axis), is_hybrid=form == DYNAMIC)
+                if not (treatment.is_hybrid and self._lanes_overflow(node, treatment)):
+                    yield treatment
+
+    def _lanes_overflow(self, node: Node, treatment: Treatment) -> bool:
+        for position, data in weights.stored_weights(node).items():
+            count, stored = data.size // data.shape[0], treatment.weights[position]
+            if stored and count * 127 / 8 > (limit := overflow.most_lane_sum(count)):
+                if treatment.rounded:
+                    peaks = self.measured(overflow.lane_peaks, treatment.rounded.integers)
+                else:
+                    peaks = self.measured(overflow.lane_peaks, data) / stored.scales
+                if peaks.max() > limit:
+                    return True
+        return False
 
     def _on_grid(self, node: Node, mode: str, grid: Grid, *, is_hybrid: bool = False) -> Treatment:
         treatment = Treatment(mode, is_hybrid=is_hybrid)

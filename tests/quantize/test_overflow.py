@@ -38,7 +38,7 @@ def _weights_as_input(b, depth):
 
 
 @pytest.mark.parametrize(
-    ("mode", "depth"), [("int16x8", 1536), ("int8", 2**17), ("dynamic", 2**18)]
+    ("mode", "depth"), [("int16x8", 1536), ("int8", 2**17), ("dynamic", 2**18), ("dynamic", 3072)]
 )
 @pytest.mark.parametrize(
     "layer", [_dense, _convolution, _transposed_convolution, _product, _weights_as_input]
@@ -52,6 +52,22 @@ def test_a_long_sum_of_products_does_not_wrap(layer, mode, depth):
 def test_a_deep_layer_still_computes_in_integers(mode, depth, dtype):
     b = Net()
     assert b.quantized(_dense(b, depth), mode).nodes("FULLY_CONNECTED")[0].out.dtype == dtype
+
+
+@pytest.mark.parametrize("samples", [True, None])
+def test_a_hybrid_layer_gives_way_only_if_its_row_sums_would_wrap(samples):
+    b = Net()
+    x = b.given(_positive(b, 64, 4096))
+    outputs = [b.FULLY_CONNECTED(x, w, None) for w in (_positive(b, 4, 4096), b.normal(4, 4096))]
+    result = b.quantized(outputs, "dynamic", samples=samples)
+    assert [node.operands[1].dtype for node in result.nodes("FULLY_CONNECTED")] == [F32, I8]
+    assert _worst(result) > 30
+
+
+def test_an_int16_logarithm_of_a_wide_range_stays_in_float():
+    b = Net()
+    powers = np.geomspace(1e-6, 10, 4096, dtype=F32)
+    assert _worst(b.quantized(b.LOG(b.given(powers)), "int16x8")) > 40
 
 
 def _pooled(b, x):
