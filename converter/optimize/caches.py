@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from converter.ir import Graph, Node, Program, Sym, Type, Value
 from converter.ir.types import F32, I32
+from converter.ir.walk import reachable
 from converter.ops import has_effect
 from converter.ops.inference import with_dim
 from converter.optimize.stacks import RULES as UNSTACKING
@@ -94,8 +95,12 @@ class _Growth(NamedTuple):
 
 def _growth(read: Node, uses: Accesses) -> _Growth | None:
     joins = [user for user in read.out.users if user.op != "SHAPE"]
-    beside = [node for node in (*uses.reads, *uses.writes) if node.graph is read.graph]
+    # A loop or a branch that touches the variable would see its parts half updated.
+    graphs = set(reachable([read.graph], _called))
+    beside = [node for node in (*uses.reads, *uses.writes) if node.graph in graphs]
     if len(joins) != 1 or len(beside) != 2 or (join := joins[0]).op != "CONCATENATION":
+        return None
+    if beside[1].graph is not read.graph:
         return None
     if len(join.inputs) != 2 or join.inputs[0] is not read.out or join.out not in beside[1].inputs:
         return None
@@ -108,6 +113,10 @@ def _growth(read: Node, uses: Accesses) -> _Growth | None:
     if not (users and is_row and all(_multiplies(user, taken) for user in users)):
         return None
     return _Growth(read, join, beside[1], order, [(x, x.operands.index(taken)) for x in users])
+
+
+def _called(graph: Graph | None) -> list[Graph]:
+    return [x for node in graph or () if node.op != "CALL_ONCE" for x in node.subgraphs]
 
 
 def _multiplies(node: Node, operand: Value) -> bool:

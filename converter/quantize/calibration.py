@@ -227,11 +227,23 @@ class _Run:
 def _calls(
     signatures: Sequence[Signature], sources: Mapping[str | None, Samples]
 ) -> Iterator[tuple[int, list[Array]]]:
-    """The signatures take turns, so that the first calls cover them all."""
+    """The signatures take turns, so that the first calls cover them all.
+
+    One that resets the state runs only at the start, or the others would never see any state.
+    """
     found = samples_by_signature(signatures, sources)
+    resets = [index for index, signature in enumerate(signatures) if _only_resets(signature)]
+    yield from ((index, []) for index in resets)
     streams = [
         zip(itertools.repeat(index), found.get(signature.key, ()))
         for index, signature in enumerate(signatures)
+        if index not in resets
     ]
     for index, call in filter(None, itertools.chain.from_iterable(itertools.zip_longest(*streams))):
         yield index, [call[port.key] for port in signatures[index].inputs]
+
+
+def _only_resets(signature: Signature) -> bool:
+    ops = {node.op for node in signature.graph}
+    may_read = not ops.isdisjoint({"READ_VARIABLE", "IF", "WHILE"})
+    return "ASSIGN_VARIABLE" in ops and not (signature.inputs or may_read)

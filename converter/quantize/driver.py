@@ -182,7 +182,7 @@ def _warn(program: Program, report: QuantizationReport, poor: list[OutputError])
             "the result is unmeasured, and 4 bits ruin some models. "
             "Give samples with --calibration, which also make it more accurate."
         )
-    if unranged := [each.name for each in report.float_ops if each.reason == NO_RANGE]:
+    if unranged := dict.fromkeys(x.name for x in report.float_ops if x.reason == NO_RANGE):
         program.warn(
             f"these ops stay in float, since a tensor of theirs has no range: {listing(unranged)}. "
             "Give samples that reach them with --calibration."

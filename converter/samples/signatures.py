@@ -33,6 +33,8 @@ def samples_by_signature(
                 if signature.key in sources:
                     raise
                 misfits.append(error)
-    if misfits and found.keys() <= sources.keys():
+    # Any samples fit a signature without inputs.
+    served = {each.key for each in signatures if each.inputs and each.key in found}
+    if misfits and served <= sources.keys():
         raise misfits[0]
     return found

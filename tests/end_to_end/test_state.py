@@ -136,3 +136,47 @@ def test_a_model_with_state_is_quantized(mode, tmp_path, out):
     samples = [{"x": floats(1, 4, 8, seed=at) / 4} for at in range(20)]
     options = {"quantize": mode, "calibration": lambda: samples, "validate": True}
     assert converter.convert(tmp_path / "model", out, state=list(shapes), **options).validation.ok
+
+
+def test_calibration_sees_the_state_that_earlier_samples_left(tmp_path, out):
+    shape = (F32, [1, 8])
+    program = program_of(
+        lambda b, x, h: [b.TANH(h), b.TANH(b.ADD(b.MUL(h, 0.5), x))], x=shape, h=shape
+    )
+    (tmp_path / "cell.tflite").write_bytes(file_of(program))
+    samples = [{"x": floats(1, 8, seed=at)} for at in range(20)]
+    options = {"quantize": "int8", "calibration": lambda: samples, "all_integer": True}
+    converter.convert(tmp_path / "cell.tflite", out, state="h=y1", **options)
+    step, h = LiteRT(model_path=str(out)).get_signature_runner("serving_default"), 0
+    for sample in samples:
+        np.testing.assert_allclose(step(**sample)["y0"], np.tanh(h), atol=0.05)
+        h = np.tanh(h / 2 + sample["x"])
+
+
+def test_samples_that_fit_only_reset_state_are_refused(summing, out):
+    options = {"quantize": "int8", "calibration": lambda: [{"x": floats(1, 3)}]}
+    with pytest.raises(converter.ConverterError, match=r"float32\[1,2\]"):
+        converter.convert(summing(), out, state="total=y0", **options)
+
+
+@pytest.mark.tensorflow
+def test_a_cache_that_a_branch_trims_before_it_is_multiplied(tmp_path, out):
+    import tensorflow as tf
+
+    module = tf.Module()
+    module.cache = tf.Variable(np.zeros((1, 0, 8), F32), shape=[1, None, 8])
+
+    def step(x):
+        keys = tf.concat([module.cache, x], 1)
+        module.cache.assign(keys)
+        trim = lambda: tf.reduce_max(module.cache.assign(module.cache[:, -4:]))  # noqa: E731
+        query = x * tf.cond(tf.shape(keys)[1] > 50, trim, lambda: 1.0)
+        return {"y": tf.nn.softmax(tf.matmul(query, keys, transpose_b=True)) @ keys}
+
+    function = tf.function(step, autograph=False)
+    traced = function.get_concrete_function(tf.TensorSpec([1, None, 8], name="x"))
+    tf.saved_model.save(module, str(tmp_path / "model"), traced)
+    converter.convert(tmp_path / "model", out)
+    run = LiteRT(model_path=str(out)).get_signature_runner()
+    for x in (floats(1, rows, 8, seed=rows) for rows in (40, 1, 20, 2)):
+        np.testing.assert_allclose(run(x=x)["y"], function(x)["y"], 1e-4, 1e-4)
