@@ -7,14 +7,16 @@ import numpy as np
 from converter.ir import Array, Node, Type, Value
 from converter.ir.types import F16, F32, I8, I16
 from converter.ops.facts import FLOAT, Quant, Trait
-from converter.ops.inference import require, stated, unchanged
+from converter.ops.inference import require, unchanged
 from converter.ops.spec import define, op
 from converter.ops.versions import is_int4, is_per_channel
 
 
 @op("QUANTIZE", traits=Trait.NEVER_FOLDS, dtypes=FLOAT, quant=Quant.RESCALES)
 class Quantize:
-    infer = staticmethod(stated)
+    @staticmethod
+    def infer(x: Value, *, node: Node) -> Type:
+        return node.out.type.with_shape(x.type.dims)
 
     @staticmethod
     def run(x: Array) -> Array:

@@ -106,8 +106,11 @@ def _compare(
 ) -> Accuracies:
     for call in calls:
         key, graph, _, ports = signature = quantized.signatures[call.signature]
+        # A flatbuffer's own ends may be quantized already.
+        before = original.signatures[call.signature].graph
+        given = map(to_real, call.inputs, (x.type for x in before.inputs))
         try:
-            inputs = list(map(to_stored, call.inputs, (x.type for x in graph.inputs)))
+            inputs = list(map(to_stored, given, (x.type for x in graph.inputs)))
             outputs = (excerpt(each, call.number) for each in run(signature, inputs))
             answers = list(map(to_real, outputs, (x.type for x in graph.outputs)))
         except RuntimeCrash:
@@ -115,11 +118,11 @@ def _compare(
         except ConverterError:
             # Rounding has led to an index or size that is invalid, so there is no answer.
             answers = [np.zeros(0)] * len(ports)
-        values = original.signatures[call.signature].graph.outputs
-        for port, value, expected, actual in zip(ports, values, call.outputs, answers, strict=True):
+        outcomes = zip(ports, before.outputs, call.outputs, answers, strict=True)
+        for port, value, expected, actual in outcomes:
             if (key, port.key) not in found:
                 found[key, port.key] = Accuracy(has_classes=gives_classes(port.key, value))
-            found[key, port.key].add(expected, actual)
+            found[key, port.key].add(to_real(expected, value.type), actual)
         advance()
     return {names: accuracy for names, accuracy in found.items() if accuracy.count}
 

@@ -245,3 +245,23 @@ def test_ops_that_no_runtime_would_load_are_refused(program, changes, cause, tmp
     source.write_bytes(small.edited(small.file_of(program()), **changes))
     with pytest.raises(converter.ConverterError, match=cause):
         converter.convert(source, out)
+
+
+def convnet_in_int8(path, **options):
+    rows = [{key: x[:1] for key, x in inputs.items()} for _, inputs, _ in calls("convnet")]
+    options |= {"quantize": "int8", "calibration": lambda: rows}
+    converter.convert(saved_model("convnet"), path, **options)
+    return options
+
+
+def test_a_quantized_file_is_pinned_throughout(original, out):
+    convnet_in_int8(original)
+    converter.convert(original, out, batch_size=3, validate=True)
+    details = LiteRT(model_path=str(out)).get_tensor_details()
+    assert all((each["shape_signature"] > 0).all() for each in details)
+
+
+def test_a_file_with_integer_ends_is_measured_in_real_numbers(original, out):
+    options = convnet_in_int8(original, input_type="int8", output_type="int8")
+    report = converter.convert(original, out, **options)
+    assert min(each.sqnr_db for each in report.quantization.outputs) > 30
