@@ -7,7 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from converter.errors import ConverterError, import_extra
+from converter.errors import ConverterError, import_extra, listing
 from converter.frontends import open_source
 from converter.frontends.tensorflow.source import TensorFlowSource
 from converter.ir.program import DEFAULT_KEY
@@ -69,6 +69,11 @@ def concrete_functions(functions: list[Any], trackable: object, scratch: Path) -
     root, folder = tf.Module(), str(scratch / "exported")
     root.trackable, root.held = trackable, [x for each in functions for x in each.variables]
     keys = [DEFAULT_KEY] if len(functions) == 1 else [each.graph.name for each in functions]
+    if len(set(keys)) < len(keys):
+        raise ConverterError(
+            f"two of the functions have the same name: {listing(keys)}",
+            "Each name becomes a signature's key, so give each function its own.",
+        )
     tf.saved_model.save(root, folder, dict(zip(keys, functions, strict=True)))
     return Saved(folder, {})
 
@@ -77,7 +82,13 @@ def _frozen(function: Any, file: Path) -> Saved:
     """Without its object, a function keeps the names and the order of its own tensors."""
     from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
-    frozen = convert_variables_to_constants_v2(function, lower_control_flow=False)
+    try:
+        frozen = convert_variables_to_constants_v2(function, lower_control_flow=False)
+    except ValueError as error:
+        raise ConverterError(
+            f"the function cannot be frozen: {error}",
+            "If it assigns variables, pass the object that holds them as trackable_obj.",
+        ) from error
     file.write_bytes(frozen.graph.as_graph_def().SerializeToString())
     inputs, outputs = ([x.name for x in tensors] for tensors in (frozen.inputs, frozen.outputs))
     return frozen_graph(file, inputs, outputs, {})

@@ -76,3 +76,22 @@ def test_a_graph_with_variables_is_not_frozen(tmp_path, out):
 @pytest.mark.tensorflow
 def test_tensorflow_is_the_reference(graph, out):
     assert converter.convert(graph, out, validate=True).validation.reference == "tensorflow"
+
+
+def test_the_stand_in_keeps_a_placeholder_that_nothing_needs(tmp_path, out):
+    (tmp_path / "graph.pbtxt").write_text(text([*NODES[:2], node("y", "Neg", "a")]))
+    job = converter.TFLiteConverter.from_frozen_graph(tmp_path / "graph.pbtxt", ["b", "a"], ["y"])
+    out.write_bytes(job.convert())
+    assert [name for name, _ in ends(out)] == ["b", "a", "y"]
+
+
+def test_a_lone_placeholder_with_a_default_is_the_input(tmp_path, out):
+    pair = "tensor { dtype: DT_FLOAT tensor_shape { dim { size: 2 } } }"
+    nodes = [
+        node("zeros", "Const", T=None, dtype=FLOAT, value=pair),
+        node("x", "PlaceholderWithDefault", "zeros", T=None, dtype=FLOAT, shape=PAIR),
+        node("y", "Neg", "x"),
+    ]
+    (tmp_path / "graph.pbtxt").write_text(text(nodes))
+    converter.convert(tmp_path / "graph.pbtxt", out)
+    assert LiteRT(model_path=str(out)).get_signature_runner()(x=A)["y"].tolist() == [-1, -2]

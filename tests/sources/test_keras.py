@@ -80,3 +80,17 @@ def test_the_stand_in_gives_the_same_ends_as_tf_lite(source):
     ours, theirs = (start(lite.TFLiteConverter).convert() for lite in (converter, tf.lite))
     assert ends(ours) == ends(theirs)
     np.testing.assert_allclose(answers(ours), answers(theirs), 1e-5)
+
+
+@pytest.mark.tensorflow
+def test_the_stand_in_refuses_functions_that_it_would_lose_or_cannot_freeze():
+    import tensorflow as tf
+
+    total, spec = tf.Variable([1.0]), tf.TensorSpec([1])
+    adding, negating = (
+        tf.function(each, autograph=False).get_concrete_function(spec)
+        for each in (lambda x: total.assign_add(x), lambda x: -x)
+    )
+    for functions, words in (([adding], "trackable_obj"), ([adding, negating], "same name")):
+        with pytest.raises(converter.ConverterError, match=words):
+            converter.TFLiteConverter.from_concrete_functions(functions).convert()

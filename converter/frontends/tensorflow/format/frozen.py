@@ -15,6 +15,7 @@ from converter.ir.types import RESOURCE, VARIANT
 from converter.ir.walk import reachable
 
 _PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
+_WITH_DEFAULT = "PlaceholderWithDefault"
 # Every `tf.cond` of TensorFlow 1 leaves one of these unread.
 _SWITCHES = ("Switch", "RefSwitch")
 # What `tf.tables_initializer` calls its node.
@@ -49,6 +50,8 @@ class FrozenGraph(SavedModel):
             for name in _awaited(node):
                 readers[name].append(node.name)
         placeholders = [name for name, node in nodes.items() if node.op in _PLACEHOLDERS]
+        # Beside a plain one, these are settings such as a dropout rate.
+        placeholders = placeholders or [x.name for x in nodes.values() if x.op == _WITH_DEFAULT]
         fed = set(reachable(placeholders, readers.__getitem__)) - set(placeholders)
         ends = [node for name, node in nodes.items() if name in fed and not readers[name]]
         outputs = [ref for node in ends for ref in _results(node)]
@@ -63,7 +66,7 @@ class FrozenGraph(SavedModel):
         ends = {}
         for ref in refs:
             node, name = self.graph.nodes[ref.node], self.tensor_name(*ref)
-            shape = node.attrs["shape"] if node.op in _PLACEHOLDERS else None
+            shape = node.attrs["shape"] if node.op in (*_PLACEHOLDERS, _WITH_DEFAULT) else None
             dtype = node.output_dtypes[ref.index] if node.definition else None
             ends[name] = Endpoint(ref, name, dtype, shape)
         return ends

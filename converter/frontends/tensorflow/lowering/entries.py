@@ -99,7 +99,9 @@ def _cut(
     results = [endpoint.ref for endpoint in fetched.values()]
     body = nest(steps, [*given, *(end.ref for end in own.values())], results)
     read = _read_by(body)
-    if unused := [key for key, endpoint in fed.items() if endpoint.ref not in read]:
+    # An app that feeds by position still feeds a frozen graph's idle placeholder.
+    idle = {ref for ref in given if model.keeps_order and steps[ref.node].op in _PLACEHOLDERS}
+    if unused := [key for key, endpoint in fed.items() if endpoint.ref not in read | idle]:
         raise ConverterError(
             f"no output depends on {listing(unused)}", "Leave it out of --input-tensor."
         )
