@@ -97,9 +97,18 @@ class StatefulSource(Source):
 
 
 def _own(options: Options) -> Options:
-    """The model itself has no signature to reset it."""
-    keys = tuple(key for key in options.signature if key != RESET_KEY)
-    return dataclasses.replace(options, signature=keys)
+    """The model itself has no signature to reset it, and the state has a position in its ends."""
+
+    def extended(order: Sequence[str], state: Iterable[str]) -> tuple[str, ...]:
+        added = dict.fromkeys(key for key in state if order and key not in order)
+        return (*order, *added)
+
+    return dataclasses.replace(
+        options,
+        signature=tuple(key for key in options.signature if key != RESET_KEY),
+        input_order=extended(options.input_order, options.state),
+        output_order=extended(options.output_order, options.state.values()),
+    )
 
 
 def _without(keys: Collection[str], ports: Sequence[Port], items: Sequence[Item]) -> list[Item]:

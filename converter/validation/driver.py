@@ -100,8 +100,8 @@ def _check_signatures(selection: Selection, report: ValidationReport) -> None:
     if faults := list(selection.faults()):
         report.add("signatures", "failed", "; ".join(faults))
         report.notes.append(
-            "If the file was converted with --input-tensor, --output-tensor, --exported-name "
-            "or --tags, give the same flags here."
+            "If the file was converted with --input-tensor, --output-tensor, --exported-name, "
+            "--tags or --state, give the same flags here."
         )
     else:
         keys = listing(selection.outline.prototypes)

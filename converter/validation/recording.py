@@ -8,6 +8,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from converter.errors import ConverterError
 from converter.frontends.source import Arrays, Call
 from converter.samples.saving import array_archive
@@ -15,6 +17,8 @@ from converter.samples.stored import StoredArray, stored_arrays
 from converter.tflite.elements import as_strings
 
 _KEY = re.compile(r"([0-9]{1,9})/(.*?)/(in|out)/(.*)", re.DOTALL)
+# In place of the arrays of a call that has none, as one of `reset_state`.
+_NO_NAME = ""
 _RECORD = "Make one with: convert validate MODEL --saved-model DIR --record FILE.npz"
 
 
@@ -24,6 +28,8 @@ def recorded(path: Path, answered: Iterable[tuple[Call, Arrays]]) -> Iterator[tu
         for number, (call, answer) in enumerate(answered):
             for side, tensors in (("in", call.inputs), ("out", answer)):
                 add({f"{number}/{call.signature}/{side}/{name}": x for name, x in tensors.items()})
+            if not (call.inputs or answer):
+                add({f"{number}/{call.signature}/in/{_NO_NAME}": np.zeros(0)})
             yield call, answer
 
 
@@ -67,7 +73,8 @@ def _calls(arrays: StoredArray | dict[str, StoredArray]) -> list[RecordedCall]:
             raise ConverterError(f"its entry {key!r} holds neither numbers nor strings")
         number, signature, side, name = match.groups()
         call = calls.setdefault((int(number), signature), RecordedCall(signature, {}, {}))
-        (call.inputs if side == "in" else call.outputs)[name] = array
+        if name != _NO_NAME or array.shape != (0,):
+            (call.inputs if side == "in" else call.outputs)[name] = array
     if [number for number, _ in sorted(calls)] != list(range(len(calls))):
         raise ConverterError("its calls are not numbered 0, 1, 2 and so on")
     return [calls[key] for key in sorted(calls)]

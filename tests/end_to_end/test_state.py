@@ -180,3 +180,16 @@ def test_a_cache_that_a_branch_trims_before_it_is_multiplied(tmp_path, out):
     run = LiteRT(model_path=str(out)).get_signature_runner()
     for x in (floats(1, rows, 8, seed=rows) for rows in (40, 1, 20, 2)):
         np.testing.assert_allclose(run(x=x)["y"], function(x)["y"], 1e-4, 1e-4)
+
+
+def test_an_order_leaves_the_state_out(summing, out):
+    report = converter.convert(summing(), out, state="total=y0", input_order="x", output_order="y1")
+    assert [x.name for each in report.signatures for x in each.inputs] == ["x"]
+
+
+def test_a_recording_holds_the_resets(summing, tmp_path, out):
+    converter.convert(summing(), out, state="total=y0")
+    recorded = converter.validate(out, summing(), state="total=y0", record=tmp_path / "calls.npz")
+    replayed = converter.validate(out, against=tmp_path / "calls.npz")
+    assert replayed.ok
+    assert replayed.calls == recorded.calls
