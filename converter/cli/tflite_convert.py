@@ -40,6 +40,14 @@ def _float_only(value: str, given: Flags) -> Flags:
     return {}
 
 
+def _flatbuffer_only(value: str, given: Flags) -> Flags:
+    if value.upper() != "TFLITE":
+        raise UsageError(
+            f"the output format {value} is not written", "For a drawing, use --report FILE."
+        )
+    return {}
+
+
 def _untaken(value: str, given: Flags) -> Flags:
     raise UsageError(
         "ranges and means cannot be given as flags",
@@ -67,13 +75,16 @@ _WITH_VALUE: dict[str, Callable[[str, Flags], Flags]] = {
     **dict.fromkeys(
         ("mean_values", "std_dev_values", "default_ranges_min", "default_ranges_max"), _untaken
     ),
+    "output_format": _flatbuffer_only,
     **dict.fromkeys(("change_concat_input_ranges", "experimental_select_user_tf_ops"), _idle),
+    **dict.fromkeys(("custom_opdefs", "dump_graphviz_dir", "conversion_summary_dir"), _idle),
 }
 _SWITCHES: dict[str, Callable[[str, Flags], Flags]] = {
     **dict.fromkeys(("post_training_quantize", "quantize_weights"), _quantizing),
     "quantize_to_float16": _quantizing,
     "allow_custom_ops": _setting("allow_custom_ops", bool),
     **dict.fromkeys(("drop_control_dependency", "reorder_across_fake_quant"), _idle),
+    "dump_graphviz_video": _idle,
     **dict.fromkeys(
         ("enable_v1_converter", "experimental_new_converter", "experimental_new_quantizer"), _idle
     ),
@@ -92,6 +103,7 @@ def tflite_convert_flags(command: Command) -> Command:
 def translated(flags: Flags) -> Flags:
     meanings = _WITH_VALUE | _SWITCHES
     given = {name: flags[_PREFIX + name] for name in meanings}
+    given |= {name: None for name in _SWITCHES if str(given[name]).lower() in ("false", "0")}
     own = {name: value for name, value in flags.items() if not name.startswith(_PREFIX)}
     for name, value in given.items():
         for new, meant in (meanings[name](value, given) if value else {}).items():

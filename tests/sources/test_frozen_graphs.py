@@ -95,3 +95,11 @@ def test_a_lone_placeholder_with_a_default_is_the_input(tmp_path, out):
     (tmp_path / "graph.pbtxt").write_text(text(nodes))
     converter.convert(tmp_path / "graph.pbtxt", out)
     assert LiteRT(model_path=str(out)).get_signature_runner()(x=A)["y"].tolist() == [-1, -2]
+
+
+def test_a_switch_of_tflite_convert_may_be_off(tmp_path, out, capsys):
+    (graph := tmp_path / "graph.pbtxt").write_text(text())
+    flags = [f"--graph_def_file={graph}", f"--output_file={out}", "--post_training_quantize=False"]
+    assert execute([*flags, "--output_format=TFLITE", "--dump_graphviz_dir=drawings"]) == 0
+    assert "quantized:" not in capsys.readouterr().out
+    assert execute([*flags, "--output_format=GRAPHVIZ_DOT"]) == 2
