@@ -265,3 +265,19 @@ def test_a_file_with_integer_ends_is_measured_in_real_numbers(original, out):
     options = convnet_in_int8(original, input_type="int8", output_type="int8")
     report = converter.convert(original, out, **options)
     assert min(each.sqnr_db for each in report.quantization.outputs) > 30
+
+
+def test_float16_weights_are_widened_for_micro(original, out):
+    converter.convert(saved_model("convnet"), original, quantize="float16")
+    assert "DEQUANTIZE" not in converter.convert(original, out, target="micro", validate=True).ops
+
+
+def test_the_shape_of_a_quantized_tensor_is_folded(original, out):
+    file = File()
+    [x] = file.graph({"name": "in"})
+    stored = file.op(OP.QUANTIZE, x, type=TYPE.INT8, scaling=(0.5, 0))
+    options = made(schema.ShapeOptionsT, outType=TYPE.INT32)
+    shape = file.op(OP.SHAPE, stored, options=options, shape=[2], type=TYPE.INT32)
+    file.op(OP.FILL, shape, file.tensor(data=np.array(2, np.float32)), name="out")
+    assert "SHAPE" not in converter.convert(file.write(original), out).ops
+    assert by_position(out, X) == by_position(original, X)

@@ -102,7 +102,7 @@ def _is_quantized(node: Node) -> bool:
 def _must_stay(node: Node) -> bool:
     """Whether a rule would misread the node."""
     return (
-        _is_quantized(node)
+        (_is_quantized(node) and node.op != "SHAPE")
         or node.unsupported is not None
         or node.op in ("DEQUANTIZE", CUSTOM)
         or (node.op == "REVERSE_V2" and not node.operands[-1].constant)

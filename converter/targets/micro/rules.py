@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from converter.ir import Node, Value
-from converter.ir.types import I32
+from converter.ir.graph import SEALED
+from converter.ir.types import F16, F32, I32
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import Op, Rewrite, rule
 from converter.targets.micro.kernels import KERNELS
@@ -54,7 +55,17 @@ def slice_at_computed_place(b: Builder, node: Node) -> Rewrite:
     return slice_by_windows(b, node, window)
 
 
+@rule(Op(SEALED))
+def widen_half_weights(b: Builder, node: Node) -> Rewrite:
+    """Those of a flatbuffer, which other targets keep as they are stored."""
+    if node.options["original"].op != "DEQUANTIZE":
+        return None
+    [x] = node.operands
+    return b.cast(x, F32) if x.constant and x.dtype == F16 else None
+
+
 RULES = [
+    widen_half_weights,
     concatenate_in_groups,
     divide_integers,
     select_integers,
