@@ -46,12 +46,12 @@ def measure(folder: Path, quantize: str | None) -> Figures:
     flags += ["--calibration", str(folder / "inputs")] if quantize == "int8" else []
     with tempfile.TemporaryDirectory() as scratch:
         files = {who: Path(scratch) / who for who in _MODULES}
-        costs = {who: _convert(_MODULES[who], flags, file) for who, file in files.items()}
+        costs = {who: conversion_cost(_MODULES[who], flags, file) for who, file in files.items()}
         results = isolated(partial(_run, folder, {who: files[who] for who in files if costs[who]}))
     return {who: costs.get(who, {}) | result for who, result in results.items()}
 
 
-def _convert(module: str, flags: list[str], out: Path) -> dict[str, float]:
+def conversion_cost(module: str, flags: list[str], out: Path) -> dict[str, float]:
     with tempfile.TemporaryFile("w+") as log:
         start = time.perf_counter()
         words = [sys.executable, "-m", module, *flags, "--out", str(out)]

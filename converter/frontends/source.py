@@ -55,6 +55,10 @@ class Source(ABC):
         """What is doubtful about the files, whatever is selected of them."""
         return []
 
+    def op_counts(self) -> dict[str, int]:
+        """Its own ops by name, for `inspect`."""
+        return {}
+
     @abstractmethod
     def lower(self, options: Options) -> Program:
         """What the model means, in builtins of any type and rank."""

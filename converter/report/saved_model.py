@@ -71,7 +71,7 @@ def describe_source(
     description = SavedModelDescription(str(path), source.kind, f"a {source.noun}", signatures)
     if isinstance(source, TensorFlowSource):
         return _with_graph(description, source.model)
-    return description
+    return replace(description, ops=source.op_counts())
 
 
 def _with_graph(description: SavedModelDescription, model: SavedModel) -> SavedModelDescription:

@@ -64,6 +64,7 @@ def test_inspect_describes_an_export(file_of):
     command = [sys.executable, "-m", "converter", "inspect", file_of("dense"), "--json"]
     described = json.loads(subprocess.check_output(command, cwd=ROOT))
     assert described["kind"] == "jax_export"
+    assert described["ops"]["dot_general"] == described["ops"]["sine"] == 1
 
 
 @pytest.mark.parametrize("target", ["gpu", "micro"])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -68,6 +69,10 @@ class JaxSource(Source):
                 raise ConverterError("the exported function returns nothing", "Return an array.")
             names = input_names(exported, module), output_names(exported, module)
             yield Function(exported, module, *names)
+
+    def op_counts(self) -> dict[str, int]:
+        with self.opened() as function:
+            return dict(sorted(Counter(op.kind for op in function.module.walk()).items()))
 
     def lower(self, options: Options) -> Program:
         with self.opened() as function:
