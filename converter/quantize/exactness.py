@@ -16,8 +16,9 @@ _OUTGROWS = "it works on a variable that accumulates, and would outgrow any rang
 _DECIDES = "rounding could change an index, a whole number or a comparison"
 _IDS = "its table holds whole numbers, which may be ids"
 _RETURNS_IDS = "it passes on whole numbers, which may be ids"
+_SUPPRESSED = "rounding could change which boxes are suppressed"
 # For these reasons, a node's constants stay as they are in every mode.
-OF_DECISIONS = (_DECIDES, _IDS, _RETURNS_IDS)
+OF_DECISIONS = (_DECIDES, _SUPPRESSED, _IDS, _RETURNS_IDS)
 # Shorter rows are thresholds, anchors and the like.
 _NARROWEST_EMBEDDING = 8
 
@@ -111,12 +112,16 @@ def _feeders(graph: Graph) -> dict[Node, str]:
     for node in reversed(graph.nodes):
         if _total(node):
             found[node] = _OUTGROWS
+        elif is_op(node, Trait.DECIDES):
+            found[node] = _SUPPRESSED
         elif _discretizes(node):
             found[node] = _DECIDES
         elif node.op == "GATHER" and _holds_ids(node):
             found[node] = _IDS
         elif not (_chooses(node) or node.op == "FAKE_QUANT"):
             reasons = [found.get(reader) for value in node.outputs for reader in value.users]
+            # Boxes are exact back to the last layer, although they are also returned.
+            reasons = [_SUPPRESSED] if _SUPPRESSED in reasons else reasons
             is_bookkeeping = any(reasons) and (all(reasons) or node not in learned)
             if is_bookkeeping and (not _is_learned(node) or _holds_ids(node)):
                 found[node] = next(filter(None, reasons))
@@ -167,9 +172,7 @@ def _holds_ids(node: Node) -> bool:
 
 def _discretizes(node: Node) -> bool:
     takes_floats = is_op(node, Trait.ELEMENTWISE) and node.operands[0].dtype == F32
-    return is_op(node, Trait.ROUNDS | Trait.DECIDES) or (
-        takes_floats and node.out.dtype.kind in "biu"
-    )
+    return is_op(node, Trait.ROUNDS) or (takes_floats and node.out.dtype.kind in "biu")
 
 
 def _chooses(node: Node) -> bool:

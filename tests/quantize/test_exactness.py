@@ -49,7 +49,8 @@ def test_boxes_are_decoded_in_float(mode):
     boxes = b.ADD(b.MUL(b.dense(b.input(256, 16), 4), 0.05), anchors)
     scores = b.given(b.random.uniform(0.5, 1, 256).astype(F32))
     limits = np.int32(256), np.float32(0.5), np.float32(0)
-    result = b.quantized(b.emit_all("NON_MAX_SUPPRESSION_V4", boxes, scores, *limits), mode)
+    chosen, count = b.emit_all("NON_MAX_SUPPRESSION_V4", boxes, scores, *limits)
+    result = b.quantized([chosen, count, b.GATHER(boxes, chosen)], mode)
     assert run_real(result.model, b.samples)["y1"] == 128
     assert result.sqnr() > 100
 
