@@ -21,7 +21,10 @@ _STAND_INS = {"b": U8, "f": F32, "i": I32, "u": I32}
 def _prepare(program: Program, options: Options) -> None:
     changed = [each for signature in program.signatures for each in _retype(program, signature)]
     if changed:
-        program.warn(f"LiteRT.js passes only float32, int32 and uint8, so {listing(changed)}.")
+        program.warn(
+            f"LiteRT.js passes only float32, int32 and uint8, so {listing(changed)}. "
+            "Values that the new type cannot hold come out wrong."
+        )
     gpu.TARGET.prepare(program, options)
 
 

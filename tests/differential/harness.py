@@ -186,7 +186,7 @@ def _may_refuse(model, draw, error):
     pattern = draw.refusal or (has_strings and "no kernel .* string")
     if pattern and re.search(pattern, str(error)):
         return True
-    if re.search("holds NaN|no finite range", error.cause):
+    if re.search("holds NaN|no finite range|holds no samples", error.cause):
         arrays = [np.asarray(x) for each in (*model.calls, *model.answers) for x in each.values()]
         if not all(x.size and np.isfinite(x).all() for x in arrays if x.dtype.kind == "f"):
             return True
