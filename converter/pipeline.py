@@ -31,9 +31,7 @@ class Built(NamedTuple):
 
 def build(source: Source, options: Options, progress: Progress = silent) -> Built:
     target = target_of(options)
-    options = target.settled(options)
-    if target.is_static and options.rnn == "loop" and not _runs_loops(source, target, options):
-        options = dataclasses.replace(options, rnn="unroll")
+    options = _settled(source, target, options)
     log, numbers, quantization = RuleLog(), count(1), None
 
     @contextmanager
@@ -50,11 +48,7 @@ def build(source: Source, options: Options, progress: Progress = silent) -> Buil
     with stage("lower"):
         program = source.lower(options)
         task = _task(program, options)
-    if options.calibration:
-        from converter.samples.preprocessing import Preprocessing, sample_sets
-
-        samples = sample_sets(options.calibration, Preprocessing.of(options, task), program.warn)
-        options = dataclasses.replace(options, calibration=samples)
+        options = _with_sample_sets(program, task, options)
     with stage("narrow"):
         narrow_floats(program)
     with stage("optimize"):
@@ -70,10 +64,7 @@ def build(source: Source, options: Options, progress: Progress = silent) -> Buil
     with stage("finish"):
         finish(program, target)
     check(program, target)
-    if task:
-        from converter.artifacts import tasks
-
-        (tasks.attach if options.task else tasks.keep_true)(program, task)
+    _attach(program, task, options)
     return Built(program, quantization)
 
 
@@ -85,6 +76,30 @@ def _task(program: Program, options: Options) -> TaskMetadata | None:
     from converter.tflite.task_metadata import task_of
 
     return tasks.prepare(program, options) if options.task else task_of(program)
+
+
+def _with_sample_sets(program: Program, task: TaskMetadata | None, options: Options) -> Options:
+    """Photos and sounds become inputs in the way that the task says."""
+    if not options.calibration:
+        return options
+    from converter.samples.preprocessing import Preprocessing, sample_sets
+
+    samples = sample_sets(options.calibration, Preprocessing.of(options, task), program.warn)
+    return dataclasses.replace(options, calibration=samples)
+
+
+def _attach(program: Program, task: TaskMetadata | None, options: Options) -> None:
+    if task:
+        from converter.artifacts import tasks
+
+        (tasks.attach if options.task else tasks.keep_true)(program, task)
+
+
+def _settled(source: Source, target: Target, options: Options) -> Options:
+    options = target.settled(options)
+    if target.is_static and options.rnn == "loop" and not _runs_loops(source, target, options):
+        return dataclasses.replace(options, rnn="unroll")
+    return options
 
 
 def _runs_loops(source: Source, target: Target, options: Options) -> bool:

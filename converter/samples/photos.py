@@ -7,9 +7,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
 
-from converter.errors import ConverterError
+from converter.errors import ConverterError, missing_extra
 from converter.ir import Array, Type
 from converter.ir.types import F32, I8
 from converter.samples.preprocessing import UNSCALED_PHOTOS, SampleSet, sole_input
@@ -36,6 +35,10 @@ def read(file: Path, inputs: Mapping[str, Type], samples: SampleSet) -> Iterator
 
 def _pixels(file: Path, width: int, height: int, mode: str) -> Array:
     """Upright, and stretched to the size, as Keras and MediaPipe do."""
+    try:
+        from PIL import Image, ImageOps, UnidentifiedImageError
+    except ImportError:
+        raise missing_extra("Pillow, which reads photos,", "photos") from None
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(file, formats=_FORMATS) as stored:
             # A JPEG decodes much faster at a fraction of its size.

@@ -1,5 +1,6 @@
 """Photos, sounds, tables and lines of text as samples."""
 
+import sys
 import wave
 
 import numpy as np
@@ -58,6 +59,13 @@ def test_a_photo_takes_the_layout_of_the_input(tmp_path, sizes, shape, corner):
     (x,) = read_x(photo(tmp_path / "a.png"), sizes, warnings=warnings)
     assert (x.shape, x.flat[0]) == (shape, corner)
     assert "add --mean and --std" in warnings[0]
+
+
+def test_without_pillow_the_extra_is_named(tmp_path, monkeypatch):
+    file = photo(tmp_path / "a.png")
+    monkeypatch.setitem(sys.modules, "PIL", None)
+    with pytest.raises(ConverterError, match=r"liteconvert\[photos\]"):
+        read_x(file, [1, 8, 6, 3])
 
 
 def test_an_integer_input_gets_pixels_unless_it_is_told_their_scale(tmp_path):
