@@ -281,3 +281,17 @@ def test_the_shape_of_a_quantized_tensor_is_folded(original, out):
     file.op(OP.FILL, shape, file.tensor(data=np.array(2, np.float32)), name="out")
     assert "SHAPE" not in converter.convert(file.write(original), out).ops
     assert by_position(out, X) == by_position(original, X)
+
+
+def test_a_float_lstm_with_intermediate_tensors(tmp_path, out):
+    """TFLiteConverter gives each fused LSTM five."""
+    source = tmp_path / "fused.tflite"
+    converter.convert(saved_model("lstm"), source, rnn="fused", batch_size=1)
+    model = schema.ModelT.InitFromPackedBuf(source.read_bytes())
+    graph = model.subgraphs[0]
+    lstm = max(graph.operators, key=lambda op: len(op.inputs))
+    lstm.intermediates = [len(graph.tensors) + at for at in range(5)]
+    graph.tensors += [made(schema.TensorT, name=f"inner{at}", shape=[0]) for at in range(5)]
+    source.write_bytes(small.edited(source.read_bytes(), subgraphs=[graph]))
+    assert "UNIDIRECTIONAL_SEQUENCE_LSTM" in converter.convert(source, out).ops
+    assert_answers(out, calls("lstm")[:1])

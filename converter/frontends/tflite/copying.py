@@ -14,6 +14,7 @@ from converter.ops import SPECS, Trait, has_trait
 from converter.rewrite.builder import Builder
 from converter.rewrite.control import close_condition, while_loop
 from converter.rewrite.patterns import ACTIVATION, is_activated
+from converter.tflite.options import INTERMEDIATES
 
 # No rule reads these options, since no lowering sets them.
 _UNREAD_OPTIONS = ("ellipsis_mask", "new_axis_mask", "offset")
@@ -133,7 +134,8 @@ def _inferred(node: Node, inputs: list[Value | None]) -> list[Type] | None:
 
 def _plainly(b: Builder, node: Node, inputs: list[Value | None], types: list[Type]) -> list[Value]:
     """Without the shorthands that only the optimizer's last rules expect."""
-    options = dict(node.options)
+    # Only a quantized op has a use for its intermediate tensors, which hold scales.
+    options = {name: value for name, value in node.options.items() if name != INTERMEDIATES}
     activation = is_activated(node) and not has_trait(node, Trait.RECURRENT)
     if activation:
         options[ACTIVATION] = "NONE"
