@@ -18,6 +18,7 @@ from converter.progress import Progress, silent
 from converter.quantize.stored_integers import restore_integers
 from converter.rewrite.driver import RuleLog
 from converter.targets import Target, check, conform, finish, narrow_floats, target_of
+from converter.targets.half_weights import is_half_weight
 
 if TYPE_CHECKING:
     from converter.quantize.report import QuantizationReport
@@ -47,6 +48,9 @@ def build(source: Source, options: Options, progress: Progress = silent) -> Buil
 
     with stage("lower"):
         program = source.lower(options)
+        if _stores_halves_anew(program, target):
+            options = dataclasses.replace(options, quantize="float16")
+            program = source.lower(options)
         task = _task(program, options)
         options = _with_sample_sets(program, task, options)
     with stage("narrow"):
@@ -100,6 +104,12 @@ def _settled(source: Source, target: Target, options: Options) -> Options:
     if target.is_static and options.rnn == "loop" and not _runs_loops(source, target, options):
         return dataclasses.replace(options, rnn="unroll")
     return options
+
+
+def _stores_halves_anew(program: Program, target: Target) -> bool:
+    """Such a target's rules lay weights out, which they can do only with plain constants."""
+    is_particular = "float16" in target.modes and not target.has_float16
+    return is_particular and any(map(is_half_weight, program.nodes))
 
 
 def _runs_loops(source: Source, target: Target, options: Options) -> bool:

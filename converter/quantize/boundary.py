@@ -27,6 +27,12 @@ def boundary_encodings(
         ]
         for side, type_name, ports, values in sides:
             for port, value in zip(ports, values, strict=True):
+                if value.type.quantization and type_name not in (FLOAT32, value.dtype.name):
+                    raise ConverterError(
+                        f"{side} {port.key} cannot be {type_name}, "
+                        f"since it is quantized as {value.dtype.name} already",
+                        f"Leave out --{side}-type, or convert the model in float.",
+                    )
                 if type_name == FLOAT32 or value.dtype != F32:
                     continue
                 dtype = I8 if type_name == U8.name else np.dtype(type_name)

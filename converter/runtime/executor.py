@@ -72,9 +72,7 @@ class Executor:
         return self._plans[graph]
 
     def _kernel(self, node: Node) -> Prepared:
-        if node.op == SEALED:
-            node = copy.copy(node)
-            node.unseal()
+        node = _unsealed(node)
         called = {name: self._plan(x) for name, x in node.options.items() if isinstance(x, Graph)}
         return kernel_for(node, self._custom_ops, {"state": self._state, **called})
 
@@ -162,10 +160,18 @@ def _initial_state(value: Value) -> int:
     return quantization.zero_points[0] if quantization and value.dtype == I8 else 0
 
 
+def _unsealed(node: Node) -> Node:
+    if node.op == SEALED:
+        node = copy.copy(node)
+        node.unseal()
+    return node
+
+
 def _located(
     error: Exception, node: Node, inputs: Sequence[Array | None] | None = None
 ) -> ConverterError:
     """Kernels check little themselves: NumPy's complaint is the cause."""
+    node = _unsealed(node)
     if isinstance(error, ConverterError):
         cause, remedy = error.cause, error.remedy
         placed = ConverterError(cause, remedy, node=error.node, op=error.op)

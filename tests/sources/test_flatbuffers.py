@@ -295,3 +295,20 @@ def test_a_float_lstm_with_intermediate_tensors(tmp_path, out):
     source.write_bytes(small.edited(source.read_bytes(), subgraphs=[graph]))
     assert "UNIDIRECTIONAL_SEQUENCE_LSTM" in converter.convert(source, out).ops
     assert_answers(out, calls("lstm")[:1])
+
+
+def test_float16_weights_stay_halves_and_on_the_gpu(original, out):
+    file = File()
+    [x] = file.graph({"name": "in", "shape": (1, 32, 64)})
+    halves = np.linspace(-1, 1, 32 * 64, dtype=np.float16).reshape(32, 64)
+    weights = file.op(OP.DEQUANTIZE, file.tensor(type=TYPE.FLOAT16, data=halves), shape=(32, 64))
+    file.op(OP.MUL, x, weights, options=schema.MulOptionsT(), shape=(1, 32, 64), name="out")
+    report = converter.convert(file.write(original), out, target="gpu", validate=True)
+    assert not report.warnings
+    assert report.size_bytes < 2 * halves.nbytes
+
+
+def test_a_quantized_end_cannot_change_its_type(original, out):
+    options = convnet_in_int8(original, input_type="uint8")
+    with pytest.raises(converter.ConverterError, match="quantized as uint8 already"):
+        converter.convert(original, out, **options | {"input_type": "int8"})

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from converter.ir import Node, Value
-from converter.ir.graph import SEALED
-from converter.ir.types import F16, F32, I32
+from converter.ir.types import I32
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import Op, Rewrite, rule
+from converter.targets.half_weights import widen_half_weights
 from converter.targets.micro.kernels import KERNELS
 from converter.targets.repairs.layouts import slice_by_windows
 from converter.targets.repairs.missing_kernels import avoid_missing_kernels
@@ -53,15 +53,6 @@ def slice_at_computed_place(b: Builder, node: Node) -> Rewrite:
         return b.SLICE(x, begin, sizes, out=x.type.with_shape(sizes))
 
     return slice_by_windows(b, node, window)
-
-
-@rule(Op(SEALED))
-def widen_half_weights(b: Builder, node: Node) -> Rewrite:
-    """Those of a flatbuffer, which other targets keep as they are stored."""
-    if node.options["original"].op != "DEQUANTIZE":
-        return None
-    [x] = node.operands
-    return b.cast(x, F32) if x.constant and x.dtype == F16 else None
 
 
 RULES = [
