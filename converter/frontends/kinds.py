@@ -13,6 +13,7 @@ from converter.errors import ConverterError
 from converter.reading import LFS_POINTER
 
 _HEAD_BYTES = 4096
+KERAS_PARTS = ("config.json", "metadata.json", "model.weights.h5")
 
 
 class Content:
@@ -151,10 +152,11 @@ _KINDS = (
 
 
 def kind_of(path: Path) -> Readable | Foreign | None:
-    """None for a folder, and for a file of no known kind."""
+    """None for any folder but an unzipped Keras file, and for a file of no known kind."""
     try:
         if not path.is_file():
-            return None
+            is_keras = all((path / name).is_file() for name in KERAS_PARTS)
+            return KERAS if is_keras and not any(path.glob("saved_model.pb*")) else None
         content = Content(path)
         return next((kind for kind in _KINDS if kind.test(content)), None)
     except (OSError, ValueError) as error:

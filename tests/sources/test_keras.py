@@ -28,10 +28,10 @@ def small_net(*layers):
 
 
 @pytest.mark.tensorflow
-@pytest.mark.parametrize("suffix", [".keras", ".h5"])
+@pytest.mark.parametrize("suffix", [".keras", ".h5", ""])
 def test_a_keras_file_under_any_name(suffix, tmp_path, out):
     net = small_net()
-    net.save(tmp_path / f"net{suffix}")
+    net.save(tmp_path / f"net{suffix}", zipped=bool(suffix))
     converter.convert((tmp_path / f"net{suffix}").rename(tmp_path / "download"), out)
     assert_answers(out, [("serving_default", {"x": X}, {"output_0": np.asarray(net(X))})])
 

@@ -23,13 +23,17 @@ class Refusal(Exception):
 def export(path: Path) -> None:
     import keras
 
-    is_archive = zipfile.is_zipfile(path)
-    version, config = _zipped_config(path) if is_archive else _hdf5_config(path)
+    if path.is_dir():
+        name, (version, config) = "model", _config(path)
+    elif zipfile.is_zipfile(path):
+        name, (version, config) = "model.keras", _config(zipfile.Path(path))
+    else:
+        name, (version, config) = "model.h5", _hdf5_config(path)
     is_older = version.startswith(("1.", "2."))
     if is_older and _CHANGED_SINCE_KERAS_2 in config:
         raise Refusal(f"Keras {version} saved it, and Keras 3 gives its hard_sigmoid another slope")
     # Keras goes by the suffix.
-    named = Path("model.keras" if is_archive else "model.h5")
+    named = Path(name)
     named.symlink_to(path)
     try:
         model = keras.models.load_model(named, compile=False, safe_mode=True)
@@ -40,12 +44,11 @@ def export(path: Path) -> None:
     model.export("exported", verbose=False)
 
 
-def _zipped_config(path: Path) -> tuple[str, str]:
+def _config(folder: Path | zipfile.Path) -> tuple[str, str]:
     import json
 
-    with zipfile.ZipFile(path) as archive:
-        version = json.loads(archive.read("metadata.json"))["keras_version"]
-        return version, archive.read("config.json").decode()
+    version = json.loads((folder / "metadata.json").read_bytes())["keras_version"]
+    return version, (folder / "config.json").read_bytes().decode()
 
 
 def _hdf5_config(path: Path) -> tuple[str, str]:

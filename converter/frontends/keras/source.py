@@ -12,6 +12,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from converter.errors import ConverterError, missing_extra
+from converter.frontends.kinds import KERAS_PARTS
 from converter.frontends.tensorflow.format import load
 from converter.frontends.tensorflow.source import TensorFlowSource
 
@@ -35,7 +36,7 @@ class KerasSource(TensorFlowSource):
 
     @property
     def files(self) -> list[Path]:
-        return [self.path]
+        return [self.path / x for x in KERAS_PARTS] if self.path.is_dir() else [self.path]
 
 
 def _export(path: Path, scratch: Path) -> None:
