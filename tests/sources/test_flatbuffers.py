@@ -312,3 +312,18 @@ def test_a_quantized_end_cannot_change_its_type(original, out):
     options = convnet_in_int8(original, input_type="uint8")
     with pytest.raises(converter.ConverterError, match="quantized as uint8 already"):
         converter.convert(original, out, **options | {"input_type": "int8"})
+
+
+def test_the_roundings_of_training_become_ranges(original, out):
+    def rounded(x, scaling, shape=(1, 4)):
+        stored = file.op(OP.QUANTIZE, x, type=TYPE.UINT8, scaling=scaling, shape=shape)
+        return file.op(OP.DEQUANTIZE, stored, shape=shape)
+
+    file = File()
+    x = rounded(*file.graph({"name": "in"}), (0.05, 128))
+    weights = rounded(file.tensor(data=np.eye(4, dtype=np.float32)), (1 / 127, 128), (4, 4))
+    y = file.op(OP.FULLY_CONNECTED, x, weights, -1, options=schema.FullyConnectedOptionsT())
+    rounded(y, (0.025, 128))
+    report = converter.convert(file.write(original), out, quantize="int8")
+    assert report.ops == {"QUANTIZE": 1, "FULLY_CONNECTED": 1, "DEQUANTIZE": 1}
+    np.testing.assert_allclose(by_position(out, X)[1], by_position(original, X)[1], atol=0.026)

@@ -6,14 +6,17 @@ import copy
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from converter.errors import ConverterError, located
 from converter.ir import Graph, Node, Type, Value
 from converter.ir.graph import CUSTOM, SEALED
-from converter.ir.types import F16, F32, I32
+from converter.ir.types import F16, F32, I8, I32, U8
 from converter.ops import SPECS, Trait, has_trait
 from converter.rewrite.builder import Builder
 from converter.rewrite.control import close_condition, while_loop
 from converter.rewrite.patterns import ACTIVATION, is_activated
+from converter.runtime.quantized.affine import to_real, to_stored
 from converter.tflite.options import INTERMEDIATES
 
 # No rule reads these options, since no lowering sets them.
@@ -23,9 +26,9 @@ _UNREAD_OPTIONS = ("ellipsis_mask", "new_axis_mask", "offset")
 class Copier:
     """Types are inferred again, so sizes follow the inputs and not what the file states."""
 
-    def __init__(self, *, widens_halves: bool) -> None:
-        # Whether weights that are stored as float16 become ordinary ones.
-        self._widens_halves = widens_halves
+    def __init__(self, *, for_quantizer: bool) -> None:
+        # Whether float16 weights become ordinary ones, and roundings become trained ranges.
+        self._for_quantizer = for_quantizer
         self._initializers: dict[Graph, Graph] = {}
 
     def results(self, b: Builder, graph: Graph, arguments: Sequence[Value]) -> list[Value]:
@@ -49,7 +52,9 @@ class Copier:
 
     def _node(self, b: Builder, node: Node, inputs: list[Value | None]) -> list[Value]:
         operands = [x for x in inputs if x]
-        if node.op == "DEQUANTIZE" and operands[0].dtype == F16 and self._widens_halves:
+        if self._for_quantizer and _only_rounds(node):
+            return [_rounded(b, operands[0], node.out.type)]
+        if self._for_quantizer and node.op == "DEQUANTIZE" and operands[0].dtype in (F16, F32):
             return [b.cast(operands[0], F32)]
         if node.subgraphs and node.op in SPECS and not _must_stay(node):
             return self._call(b, node, operands)
@@ -81,6 +86,23 @@ class Copier:
         if graph not in self._initializers:
             self._initializers[graph] = traced(graph, [])
         return b.emit_all(node.op, out=[], init_subgraph_index=self._initializers[graph])
+
+
+def _only_rounds(node: Node) -> bool:
+    """A QUANTIZE that is undone at once, as training leaves them in a file in float."""
+    if node.op != "QUANTIZE" or node.operands[0].dtype != F32 or node.out.dtype not in (I8, U8):
+        return False
+    grid = node.out.type.quantization
+    is_spelled = grid is not None and (len(grid.scales) == 1 or bool(node.operands[0].constant))
+    return is_spelled and all(x.op == "DEQUANTIZE" and x.out.dtype == F32 for x in node.out.users)
+
+
+def _rounded(b: Builder, x: Value, stored: Type) -> Value:
+    if x.constant:
+        return b.const(to_real(to_stored(x.array(), stored), stored))
+    limits = np.iinfo(stored.dtype)
+    low, high = to_real(np.array([limits.min, limits.max], stored.dtype), stored).tolist()
+    return b.FAKE_QUANT(x, min=low, max=high, num_bits=8, narrow_range=False)
 
 
 def _held(b: Builder, value: Value) -> Value:

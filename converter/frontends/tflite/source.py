@@ -48,7 +48,7 @@ class FlatbufferSource(Source):
         _check_whole(file)
         refuse_unsound(file)
         _drop_densify(file, program)
-        copier = Copier(widens_halves=options.is_quantized)
+        copier = Copier(for_quantizer=options.is_quantized)
         for entry in entries(file, options):
             _add(program, entry, copier)
         keys = [signature.key for signature in program.signatures]
