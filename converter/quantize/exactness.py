@@ -9,6 +9,7 @@ from converter.ir import Graph, Node, Program, Value
 from converter.ir.types import F32, I32, I64
 from converter.ir.walk import reachable
 from converter.ops import SPECS, Quant, Trait, is_op
+from converter.quantize.flow import Flow
 from converter.quantize.stored_integers import comes_from_bytes
 from converter.quantize.weights import holds_ids, stored_weights
 
@@ -45,8 +46,9 @@ def exact_nodes(program: Program) -> dict[Node, str]:
         found |= dict.fromkeys(_formulas(graph), "it is part of a formula that needs float")
         found |= dict.fromkeys(_spectra(graph), "a spectrum spans more than integers resolve")
         found |= dict.fromkeys(_likelihoods(graph), "integers hold no small probabilities")
-        found |= _feeders(graph)
-        found |= dict.fromkeys(_returning_ids(graph), _RETURNS_IDS)
+    flow = Flow(program)
+    found |= _feeders(program, flow)
+    found |= dict.fromkeys(_returning_ids(program, flow), _RETURNS_IDS)
     found |= dict.fromkeys(_fed_by_totals(program), _OUTGROWS)
     for loop in program.nodes:
         if loop.op == "WHILE":
@@ -102,43 +104,51 @@ def _likelihoods(graph: Graph) -> Iterator[Node]:
             paths[node] = [*before, node]
 
 
-def _feeders(graph: Graph) -> dict[Node, str]:
+def _feeders(program: Program, flow: Flow) -> dict[Node, str]:
     """What leads up to an index or a running total, short of the network that it may come from."""
-    learned: set[Node | None] = set()
-    for node in graph.nodes:
-        if _is_learned(node) or any(value.producer in learned for value in node.operands):
-            learned.add(node)
-    found: dict[Node, str] = {}
-    for node in reversed(graph.nodes):
-        if _total(node):
-            found[node] = _OUTGROWS
-        elif is_op(node, Trait.DECIDES):
-            found[node] = _SUPPRESSED
-        elif _discretizes(node):
-            found[node] = _DECIDES
-        elif node.op == "GATHER" and _holds_ids(node):
-            found[node] = _IDS
-        elif not (_chooses(node) or node.op == "FAKE_QUANT"):
-            reasons = [found.get(reader) for value in node.outputs for reader in value.users]
+    learned = set(reachable(filter(_is_learned, program.nodes), flow.followers))
+    found = {node: why for node in program.nodes if (why := _own_reason(node))}
+    # Suppression is traced first, since its reason overrides the others.
+    pending = sorted(found, key=lambda node: found[node] == _SUPPRESSED)
+    while pending:
+        for node in flow.sources(pending.pop()):
+            if node in found or _chooses(node) or node.op == "FAKE_QUANT":
+                continue
+            readers = flow.followers(node)
+            reasons = [found.get(reader) for reader in readers]
             # Boxes are exact back to the last layer, although they are also returned.
             reasons = [_SUPPRESSED] if _SUPPRESSED in reasons else reasons
-            is_bookkeeping = any(reasons) and (all(reasons) or node not in learned)
-            if is_bookkeeping and (not _is_learned(node) or _holds_ids(node)):
+            is_compared = node.op == "GATHER" and all(map(_discretizes, readers))
+            is_network = _is_learned(node) and not (is_compared or _holds_ids(node))
+            if not is_network and (all(reasons) or node not in learned):
                 found[node] = next(filter(None, reasons))
+                pending.append(node)
     return found
 
 
-def _returning_ids(graph: Graph) -> Iterator[Node]:
+def _own_reason(node: Node) -> str | None:
+    if _total(node):
+        return _OUTGROWS
+    if is_op(node, Trait.DECIDES):
+        return _SUPPRESSED
+    if _discretizes(node) or node.op == "UNIQUE":
+        return _DECIDES
+    return _IDS if node.op == "GATHER" and _holds_ids(node) else None
+
+
+def _returning_ids(program: Program, flow: Flow) -> set[Node]:
     """What moves or offsets whole numbers on their way to an output, such as a box's class."""
     carriers: set[Value] = set()
-    for node in graph.nodes:
-        if _yields_ids(node, carriers):
-            carriers.update(value for value in node.outputs if value.dtype == F32)
-    leading = {graph.end}
-    for node in reversed(graph.nodes):
-        if any(x in carriers and not leading.isdisjoint(x.users) for x in node.outputs):
-            leading.add(node)
-            yield node
+    yielding: set[Node] = set()
+    pending = list(program.nodes)
+    for node in pending:
+        floats = [value for value in node.outputs if value.dtype == F32]
+        if floats and node not in yielding and _yields_ids(node, carriers):
+            yielding.add(node)
+            carriers.update(flow.onward(floats))
+            pending += flow.followers(node)
+    ends = {graph.end for graph in program.graphs}
+    return set(reachable(ends, lambda node: yielding.intersection(flow.sources(node)))) - ends
 
 
 def _yields_ids(node: Node, carriers: set[Value]) -> bool:

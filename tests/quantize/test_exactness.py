@@ -5,6 +5,7 @@ import pytest
 
 from converter.ir.types import F32, I32
 from converter.options import QUANTIZE_MODES, Options
+from converter.rewrite.control import choose, while_loop
 from tests.support.pipeline import built
 from tests.support.quantized import Net, run_real, two_layers
 from tests.support.small_programs import file_of
@@ -31,12 +32,14 @@ def test_ids_reach_an_output_whole_beside_scores(mode, is_stored):
 
 
 @pytest.mark.parametrize("mode", QUANTIZE_MODES)
-@pytest.mark.parametrize("is_looked_up", [True, False])
-def test_thresholds_are_not_rounded(mode, is_looked_up):
+@pytest.mark.parametrize(
+    ("shape", "is_looked_up"), [((2048,), False), ((2048,), True), ((64, 32), True)]
+)
+def test_thresholds_are_not_rounded(mode, shape, is_looked_up):
     b = Net()
-    limits = b.normal(2048)
-    margins = np.resize(F32.type([1e-5, -1e-5]), 2048)
-    picked = b.GATHER(limits, b.given(np.arange(2048, dtype=I32))) if is_looked_up else limits
+    limits = b.normal(*shape)
+    margins = np.resize(F32.type([1e-5, -1e-5]), shape)
+    picked = b.GATHER(limits, b.given(np.arange(shape[0], dtype=I32))) if is_looked_up else limits
     result = b.quantized(b.GREATER(b.given(limits + margins), picked), mode)
     np.testing.assert_array_equal(run_real(result.model, b.samples)["y0"], margins > 0)
 
@@ -53,6 +56,49 @@ def test_boxes_are_decoded_in_float(mode):
     result = b.quantized([chosen, count, b.GATHER(boxes, chosen)], mode)
     assert run_real(result.model, b.samples)["y1"] == 128
     assert result.sqnr() > 100
+
+
+def in_a_branch(b, x, use):
+    is_taken = b.GREATER(b.given(np.int32(1)), 0)
+    return choose(b, is_taken, lambda b: [use(b, x)], lambda b: [use(b, b.NEG(x))])[0]
+
+
+def in_a_loop(b, x, use):
+    count, first = b.given(np.int32(1)), use(b, b.const(np.zeros(x.shape, F32)))
+    return while_loop(
+        b,
+        lambda b, at, _: b.LESS(at, count),
+        lambda b, at, _: [b.ADD(at, 1), use(b, x)],
+        [b.const(0), first],
+    )[1]
+
+
+@pytest.mark.parametrize("nested", [in_a_branch, in_a_loop])
+@pytest.mark.parametrize("is_cast_inside", [True, False])
+def test_ids_stay_whole_across_loops_and_branches(nested, is_cast_inside):
+    b = Net()
+    ids = b.random.permutation(5000)[:64].astype(F32)
+    if is_cast_inside:
+        whole = nested(b, b.ADD(b.given(ids), ids), lambda b, x: b.cast(x, I32))
+    else:
+        whole = b.cast(nested(b, b.given(ids), lambda b, x: b.ADD(x, ids)), I32)
+    np.testing.assert_array_equal(run_real(b.quantized(whole).model, b.samples)["y0"], 2 * ids)
+
+
+@pytest.mark.parametrize("nested", [in_a_branch, in_a_loop])
+def test_ids_from_a_loop_or_branch_reach_an_output_whole(nested):
+    b = Net()
+    scores, ids = two_layers(b), b.random.permutation(5000)[:64].reshape(64, 1).astype(I32)
+    floats = nested(b, b.given(ids), lambda b, x: b.cast(x, F32))
+    result = b.quantized(b.concat([floats, scores], 1))
+    np.testing.assert_array_equal(run_real(result.model, b.samples)["y0"][:, :1], ids)
+
+
+def test_distinct_values_stay_distinct():
+    b = Net()
+    shifted = b.ADD(b.input(512), b.normal(512))
+    result = b.quantized(b.emit_all("UNIQUE", shifted, idx_out_type=I32)[1])
+    np.testing.assert_array_equal(run_real(result.model, b.samples)["y0"], np.arange(512))
 
 
 def test_a_network_ahead_of_a_threshold_is_still_quantized():
