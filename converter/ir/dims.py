@@ -115,6 +115,11 @@ def is_size(dim: Dim) -> bool:
     return all(coefficient >= 0 for _, coefficient in _terms(dim))
 
 
+def may_be_zero(dim: Dim) -> bool:
+    """Whether a size that is only known at run time may turn out to be 0."""
+    return isinstance(dim, Sym) and not is_size(dim - 1)
+
+
 def products(dim: Sym) -> list[list[Dim]]:
     """The factors of each term: its coefficient, then its plain symbols."""
     return [[n, *(Sym(((symbol,), 1)) for symbol in symbols)] for symbols, n in dim.terms]

@@ -100,8 +100,9 @@ class IntegerPlanner:
                 return "its weights are not all finite"
         if dtype == I8 and self._forms.coarsening(node) > _MOST_COARSENING:
             return obstacles.LONG_SUM
-        may_use_float = not needs_integers(self._target, self._options)
-        if may_use_float and (why := obstacles.table_obstacle(node, dtype, self.ranges)):
+        why = obstacles.emptiness_obstacle(node, dtype)
+        why = why or obstacles.table_obstacle(node, dtype, self.ranges)
+        if why and not needs_integers(self._target, self._options):
             return why
         return obstacles.range_obstacle(node, self.ranges) or self._trial(node, dtype, None)
 

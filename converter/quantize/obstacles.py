@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from converter.ir import DType, Node
+from converter.ir.dims import may_be_zero
 from converter.ir.types import I8, dtype_name
 from converter.ops import SPECS, Quant
 from converter.quantize import overflow
@@ -14,6 +15,7 @@ NO_RANGE = "neither a sample nor training gave it a range"
 _DROWNED = "a mask or other huge values would leave no steps for the rest"
 LONG_SUM = "it adds up so many terms that an integer could overflow"
 FINE_RESULT = "its result is so much finer than its operands that rescaling could overflow"
+_EMPTY_RESULT = "in int8 an empty input would crash XNNPACK, unless --input-shape rules that out"
 _WIDEST_RANGE = 1e30
 # The first piece of a table covers about this part of the range that was seen.
 _STEEP_PART = 170
@@ -34,6 +36,14 @@ def kernel_obstacle(node: Node, dtype: DType) -> str | None:
     if layer and dtype != I8 and not layer.weights.type.is_static:
         return "its weights have a size that is only known at run time"
     return LONG_SUM if overflow.sum_overflows(node, dtype) else None
+
+
+def emptiness_obstacle(node: Node, dtype: DType) -> str | None:
+    """XNNPACK plans its sums' memory in the first call, and not again for a single row."""
+    if dtype != I8 or node.op not in ("MEAN", "SUM"):
+        return None
+    dims = node.out.type.dims
+    return _EMPTY_RESULT if dims is None or any(map(may_be_zero, dims)) else None
 
 
 def table_obstacle(node: Node, dtype: DType, ranges: Ranges) -> str | None:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from converter.compose.layout import pad
 from converter.ir import Dim, Node, Program, Sym, Value
-from converter.ir.dims import is_broadcast_of, is_size
+from converter.ir.dims import is_broadcast_of, is_size, may_be_zero
 from converter.ir.types import F32, STRING
 from converter.rewrite.builder import Builder, Size
 from converter.targets.repairs.layouts import LAYOUTS
@@ -52,13 +52,9 @@ def guard_empty_axes(program: Program, *, is_quantized: bool) -> None:
             _replace(b, node, [slices] if isinstance(slices, Value) else slices)
 
 
-def _may_be_zero(dim: Dim) -> bool:
-    return isinstance(dim, Sym) and not is_size(dim - 1)
-
-
 def _pad_and_trim(b: Builder, node: Node, guard: _Guard) -> None:
     extended, stretched = (
-        [each for each in axes if _may_be_zero(node.operands[each.operand].shape[each.axis])]
+        [each for each in axes if may_be_zero(node.operands[each.operand].shape[each.axis])]
         for axes in (guard.extended, guard.stretched)
     )
     if not (extended or stretched):
@@ -123,7 +119,7 @@ def _matmul(node: Node, sources: SizeSources) -> _Guard:
     sides = [_Axis(0, rows, -2)] * is_at_risk(x.shape[rows])
     sides += [_Axis(1, columns, -1)] * is_at_risk(y.shape[columns])
     inner = x.shape[x_inner], y.shape[y_inner]
-    if all(map(_may_be_zero, inner)) and any(map(is_at_risk, inner)):
+    if all(map(may_be_zero, inner)) and any(map(is_at_risk, inner)):
         sides += [_Axis(0, x_inner, None), _Axis(1, y_inner, None)]
     batches = [
         axis
@@ -155,7 +151,7 @@ def _gather_nd(node: Node, sources: SizeSources) -> _Guard:
 def _reverse_sequence(node: Node, sources: SizeSources) -> _Guard:
     """The kernel reads the first length of even an empty batch, which kills the process."""
     batch = node.options["batch_dim"]
-    if not all(map(_may_be_zero, (node.operands[0].shape[batch], node.operands[1].shape[0]))):
+    if not all(map(may_be_zero, (node.operands[0].shape[batch], node.operands[1].shape[0]))):
         return _Guard()
     return _Guard([_Axis(0, batch, batch), _Axis(1, 0, None)])
 
@@ -187,15 +183,14 @@ def _reverses_empty_rows(node: Node, sources: SizeSources) -> bool:
     x, axes = node.operands
     flipped = {axis % x.rank for axis in axes.ints("the list of axes")} if x.rank else set()
     later = set(range(min(flipped, default=x.rank), x.rank)) - flipped
-    return any(_may_be_zero(x.shape[axis]) for axis in later)
+    return any(may_be_zero(x.shape[axis]) for axis in later)
 
 
 def _unpacks_nothing(node: Node, sources: SizeSources) -> bool:
     """The kernel refuses an empty tensor, such as the boxes of an image without any."""
     (x,) = node.operands
     return any(
-        _may_be_zero(dim) and (dim in sources.by_data or x not in sources.learned)
-        for dim in x.shape
+        may_be_zero(dim) and (dim in sources.by_data or x not in sources.learned) for dim in x.shape
     )
 
 

@@ -108,6 +108,22 @@ def test_quantized_reductions_of_what_was_found(tmp_path):
             np.testing.assert_allclose(result["y1"], np.tanh(x[mask]).mean((1, 3)), atol=0.1)
 
 
+@pytest.mark.parametrize("op", ["MEAN", "SUM"])
+def test_a_quantized_reduction_of_one_row_after_an_empty_batch(op, tmp_path):
+    b = Sketch()
+    x = b.random.uniform(-1, 1, (4, 6, 512)).astype(np.float32)
+    batch = b.given(x)
+    batch.type = batch.type.with_shape([Sym(), 6, 512])
+    program = b.finish(b.emit(op, b.TANH(batch), [1]))
+    options = Options(quantize="int8", calibration={"serving_default": lambda: [{"x0": x}]})
+    (path := tmp_path / "model.tflite").write_bytes(file_of(built(program, options).program))
+    calls = [{"x0": x[:0]}, {"x0": x[:1]}]
+    (results,) = run_isolated({"XNNPACK": on_xnnpack}, path, calls).values()
+    assert results[0]["y0"].shape == (0, 512)
+    expected = getattr(np, op.lower())(np.tanh(x[:1]), 1)
+    np.testing.assert_allclose(results[1]["y0"], expected, atol=0.1)
+
+
 def test_a_count_that_is_computed_from_data_may_be_zero():
     b = Sketch()
     count = b.SUM(b.cast(b.given(np.zeros(3, bool)), I32), [0])
