@@ -12,9 +12,10 @@ import converter
 from converter.errors import ConverterError
 from converter.ir import Program
 from converter.ir.types import F32
+from converter.tflite.encoder import TASK_METADATA
 from converter.tflite.packed import read_packed, write_packed
 from converter.tflite.reader import read
-from converter.tflite.task_metadata import ENTRY, task_of
+from converter.tflite.task_metadata import task_of
 from fuzz import harness
 from tests.support.small_programs import file_of, program_of
 
@@ -40,7 +41,7 @@ def seeds():
             labels, out = path.with_name("labels.txt"), path.with_name("task.tflite")
             labels.write_bytes(_FILES[labels.name])
             converter.convert(path, out, labels=labels, **options)
-            found.append(METADATA + read(out).metadata[ENTRY])
+            found.append(METADATA + read(out).metadata[TASK_METADATA])
     assert len(found) == 1 + len(_TASKS)
     return found
 
@@ -51,7 +52,7 @@ def check(data):
             read_packed(data[1:], len(data))
         return
     program = Program()
-    program.metadata, program.packed_files = {ENTRY: data[1:]}, _FILES
+    program.metadata, program.packed_files = {TASK_METADATA: data[1:]}, _FILES
     str(task_of(program))
 
 
