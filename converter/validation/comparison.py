@@ -48,6 +48,8 @@ class Comparison:
             for port, value in zip(ports, graph.outputs, strict=True)
         ]
         self.calls = 0
+        # Whether the reference's answers held nothing but zeros, as when nothing is detected.
+        self.is_blank = True
         self.first_calls: dict[str, Call] = {}
 
     def add(self, call: Call, expected: Arrays, actual: Arrays) -> None:
@@ -56,6 +58,7 @@ class Comparison:
         exchange = Exchange(self.calls, call, expected, actual, is_repeat)
         self.first_calls.setdefault(call.signature, call)
         self.calls += 1
+        self.is_blank &= all(x.dtype.kind in "biufc" and not x.any() for x in expected.values())
         with np.errstate(all="ignore"):
             for output in self._outputs:
                 if output.signature == call.signature:

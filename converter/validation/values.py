@@ -130,7 +130,7 @@ class ValueCheck:
             return
         report, judged = self.report, comparison.judged()
         report.calls, report.outputs = comparison.calls, [each.result for each in judged]
-        self._conclude()
+        self._conclude(is_blank=comparison.is_blank)
         with np.errstate(all="ignore"):
             if wrong := [(each.witness, each.result.name) for each in judged if each.witness]:
                 self._explain(*min(wrong, key=lambda each: each[0].number), calls)
@@ -159,7 +159,7 @@ class ValueCheck:
         self.report.add("values", status, str(placed))
         self.report.notes += [error.remedy] if error.remedy else []
 
-    def _conclude(self) -> None:
+    def _conclude(self, *, is_blank: bool) -> None:
         report, bound = self.report, self._bound
         report.tolerance, report.min_sqnr_db = bound.tolerance, bound.min_sqnr_db
         statuses = {output.status for output in report.outputs}
@@ -174,6 +174,9 @@ class ValueCheck:
             report.add("values", "could not run", "the reference gives NaN; give other --inputs")
         elif statuses != {"skipped"}:
             report.add("values", "passed", method)
+            if is_blank:
+                detail = "these inputs give only zeros, as a wrong file may; give other --inputs"
+                report.add("zero outputs", "skipped", detail)
         skipped = [each for each in report.outputs if each.status == "skipped"]
         if random := [each.name for each in skipped if each.detail == RANDOM]:
             report.add("random outputs", "skipped", f"nothing can foretell {listing(random)}")

@@ -81,6 +81,12 @@ def test_comparing_no_values_is_no_pass(validate):
     assert "give other --inputs" in report.warnings[0]
 
 
+def test_comparing_only_zeros_is_no_pass(validate):
+    report = validate(lambda b, x: b.RELU(b.SUB(x, 50)), np.zeros_like(X))
+    assert report.verdict == "incomplete"
+    assert "only zeros" in report.warnings[0]
+
+
 def test_a_top_class_that_mostly_differs_fails_at_any_sqnr(validate):
     def softmax(logits):
         return np.exp(logits) / np.exp(logits).sum(1, keepdims=True)
