@@ -37,7 +37,8 @@ def read(file: Path, inputs: Mapping[str, Type], samples: SampleSet) -> Iterator
     words = sum(_number(cell, delimiter) is None for cell in first[1])
     # pandas numbers the columns that have no names.
     has_header = 2 * words >= len(names) or names == ["", *map(str, range(len(names) - 1))]
-    columns = _columns(names if has_header else ["?"] * len(names), inputs)
+    numeric = _numeric_columns(probe, delimiter, has_header=has_header)
+    columns = _columns(names if has_header else ["?"] * len(names), numeric, inputs)
     is_first_aside = not any(0 in each for each in columns.values())
     for line, cells in rows if has_header else itertools.chain([first], rows):
         if is_first_aside and _SUMMARY.fullmatch(_plain(cells[0])):
@@ -83,11 +84,22 @@ def _rows(lines: Iterator[str], delimiter: str, width: int) -> Iterator[tuple[in
         raise ConverterError(f"line {reader.line_num} is not CSV: {error}") from None
 
 
+def _numeric_columns(probe: Sequence[str], delimiter: str, *, has_header: bool) -> set[int]:
+    """Those with any number, as opposed to a class's name or a date."""
+    rows = itertools.islice(
+        _rows(iter(probe), delimiter, _width(probe, delimiter)), has_header, None
+    )
+    cells = (each for _, row in rows for each in enumerate(row))
+    return {at for at, cell in cells if _number(cell, delimiter) is not None}
+
+
 def _plain(name: str) -> str:
     return re.sub(r"[\W_]+", "_", name.casefold()).strip("_")
 
 
-def _columns(names: Sequence[str], inputs: Mapping[str, Type]) -> dict[str, list[int]]:
+def _columns(
+    names: Sequence[str], numeric: set[int], inputs: Mapping[str, Type]
+) -> dict[str, list[int]]:
     """An input has the column of its name, or those like x_0 and x_1, or else all features."""
     columns = {}
     for key, type in inputs.items():
@@ -100,7 +112,7 @@ def _columns(names: Sequence[str], inputs: Mapping[str, Type]) -> dict[str, list
         # A first line of several words is more likely a sample than a heading.
         if len(inputs) == 1 and not (type.dtype == STRING and len(names) == 1 and "_" in names[0]):
             features = [at for at, name in enumerate(names) if not _ASIDE.fullmatch(name)]
-            choices += [features, list(range(len(names)))]
+            choices += [features, list(range(len(names))), [x for x in features if x in numeric]]
         fitting = (x for x in choices if x and (count in (len(x), None) or _is_bytes(x, type)))
         if not (chosen := next(fitting, None)):
             raise ConverterError(

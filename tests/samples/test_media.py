@@ -127,6 +127,8 @@ def test_a_short_sound_is_padded_and_integers_get_pcm(tmp_path):
         "Größe;b;c\n1,5;2;3\n4;5;-600\n",
         "My table\n\nid,a,b,c,Label\n7, 1.5, 2, 3,cat\n8,4,5,-600,\n",
         "id,a,b,c\n7,1.5,2,3\n8,4,5,-600\nTotal,5.5,7,-597\n",
+        "Id,a,b,c,Species\n1,1.5,2,3,setosa\n2,4,5,-600,virginica\n",
+        "2026-01-01,1.5,2,3\n2026-01-02,4,5,-600\n",
         ",0,1,2\n0,1.5,2,3\n1,4,5,-600\n",
         'x_2,x_0,note,x_1\n3,1.5,"so, so",2\n-600,4,,5\n',
         "a\tb\tc\n1.5\t2\t3\n4\t5\t-600\n",

@@ -98,6 +98,8 @@ def test_doubtful_scaling_is_told(options, warning):
         "café\rtench, Tinca\r",
         "0 café\n1 tench, Tinca\n",
         '1,"tench, Tinca"\n0,café\n',
+        'index,mid,display_name\r\n0,/m/09x0r,café\r\n1,/m/0ytgt,"tench, Tinca"\r\n',
+        "ID;Name\n1;tench, Tinca\n0;café\n",
         '["café", "tench, Tinca"]',
         '{"id2label": {"1": "tench, Tinca", "0": "café"}}',
         '{"tench, Tinca": 1, "café": 0}',

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import csv
 import json
 import re
 from collections.abc import Mapping
@@ -13,6 +14,9 @@ from converter.reading import text_lines
 from converter.samples.listing import shown
 
 _NUMBERED = re.compile(r"([0-9]{1,6})\s*[\s,;:]\s*(.+)")
+# The headings of a table's columns. Of the names, the earlier is preferred.
+_ID_HEADINGS = ("", "id", "index", "class_id")
+_NAME_HEADINGS = ("display_name", "name", "class_name", "label", "class")
 _MOST_IDS = 10**6
 
 
@@ -49,6 +53,8 @@ def _parsed(text: str) -> Labels:
         return _from_json(text)
     if re.search(r"^\s*item\s*\{", text, re.MULTILINE):
         return _from_label_map(text)
+    if by_id := _from_table(text.strip("\n").split("\n")):
+        return _by_id(by_id)
     lines = [line.strip().rstrip(",;").strip() for line in text.strip().split("\n")]
     matches = [_NUMBERED.fullmatch(line) for line in lines if line]
     by_id = {int(match[1]): _unquoted(match[2]) for match in matches if match}
@@ -56,6 +62,20 @@ def _parsed(text: str) -> Labels:
     if 0 in by_id and len(by_id) == len(matches) and len({*by_id.values()}) > 0.8 * len(by_id):
         return _by_id(by_id)
     return Labels([_unquoted(line) for line in lines])
+
+
+def _from_table(lines: list[str]) -> dict[int, str] | None:
+    """One with a header, such as AudioSet's `index,mid,display_name`."""
+    delimiter = max(",;\t", key=lines[0].count)
+    headings = [_unquoted(x.strip()).casefold() for x in lines[0].split(delimiter)]
+    column = next((headings.index(x) for x in _NAME_HEADINGS if x in headings), None)
+    if not column or headings[0] not in _ID_HEADINGS:
+        return None
+    try:
+        rows = csv.reader(lines[1:], delimiter=delimiter, skipinitialspace=True)
+        return {int(row[0]): row[column].strip() for row in rows if any(row)}
+    except (csv.Error, ValueError, IndexError):
+        raise ConverterError("one of its rows lacks an id or a name") from None
 
 
 def _unquoted(name: str) -> str:
