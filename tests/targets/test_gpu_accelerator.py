@@ -44,6 +44,9 @@ GRAPHS = {
     "integers times constant": lambda b: b.MUL(ints(b, 1, 4), b.draw((4,), I32)),
     "constant minus integers": lambda b: b.SUB(b.draw((1, 4), I32), ints(b, 3, 4)),
     "large integer": lambda b: b.ADD(ints(b, 2, 3), 2**30 + 1),
+    "halves swapped": lambda b: b.concat(
+        b.emit_all("SPLIT", 1, b.x((3, 8)), num_splits=2)[::-1], 1
+    ),
     "stretching factor ahead of a layer": lambda b: dense(b, b.MUL(b.x((2, 3, 1)), b.draw((5,)))),
     "output that a layer reads": read_twice,
     "running sum": lambda b: b.CUMSUM(b.x(), 0, exclusive=True, reverse=True),

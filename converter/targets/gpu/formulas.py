@@ -89,9 +89,9 @@ def _local_response(b: Builder, node: Node) -> Value:
 
 
 def _split(b: Builder, node: Node) -> Rewrite:
-    """The kernel takes only floats."""
+    """The kernel takes only floats, and gets the channels of a batch wrong."""
     (x,), axis = SPECS[node.op].data_operands(node), node.operands[-1 if "V" in node.op else 0]
-    if x.dtype == F32 or not axis.constant:
+    if not axis.constant or (x.dtype == F32 and x.shape[0] == 1):
         return None
     along = axis_of(axis, x.rank)
     ends = itertools.accumulate((part.type.sizes or ())[along] for part in node.outputs)

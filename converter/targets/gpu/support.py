@@ -142,11 +142,15 @@ def _unfit_operands(node: Node) -> str | None:
     if not all(each for position, each in enumerate(stored) if position not in data):
         return "its sizes or axes are computed at run time"
     is_binary = spec.has(Trait.ELEMENTWISE) and len(node.inputs) == 2
-    if is_binary and any(x.constant and x.dtype == BOOL for x in node.operands):
-        return "it has a boolean constant"
+    if is_binary and any(map(_is_unread_constant, node.operands)):
+        return "its constant is neither a float nor an int32"
     if is_binary and node.inputs[0] is node.inputs[1] and node.op not in ("ADD", "MUL"):
         return "it reads one tensor twice"
     return None
+
+
+def _is_unread_constant(x: Value) -> bool:
+    return bool(x.constant) and x.dtype not in (F16, F32, I32) and not x.type.quantization
 
 
 def is_stored(value: Value) -> bool:
