@@ -101,7 +101,7 @@ def _evaluate(spec: OpSpec, node: Node, arrays: list[Array | None]) -> list[Arra
     try:
         with np.errstate(all="ignore"):
             return list(spec._replace(prepare=None).kernel(node).run(*arrays))
-    except (IndexError, ValueError) as error:
+    except (IndexError, ValueError, ZeroDivisionError) as error:
         raise ConverterError(
             f"its constant operands are invalid: {error}", node=node.source
         ) from error

@@ -327,3 +327,14 @@ def test_the_roundings_of_training_become_ranges(original, out):
     report = converter.convert(file.write(original), out, quantize="int8")
     assert report.ops == {"QUANTIZE": 1, "FULLY_CONNECTED": 1, "DEQUANTIZE": 1}
     np.testing.assert_allclose(by_position(out, X)[1], by_position(original, X)[1], atol=0.026)
+
+
+def test_a_convolution_of_a_constant_without_channels_is_refused(tmp_path, out):
+    file = File()
+    file.graph()
+    shapes = (1, 2, 2, 0), (1, 1, 1, 1), (1,)
+    operands = [file.tensor(data=np.ones(shape, np.float32)) for shape in shapes]
+    options = made(schema.Conv2DOptionsT, strideH=1, strideW=1)
+    file.op(OP.CONV_2D, *operands, options=options, shape=(1, 2, 2, 1))
+    with pytest.raises(converter.ConverterError, match="constant operands are invalid"):
+        converter.convert(file.write(tmp_path / "source.tflite"), out)
