@@ -31,6 +31,7 @@ from converter.quantize.treatments import Treatment
 from converter.quantize.weight_forms import WeightForms, is_lookup, is_table
 from converter.quantize.weights import Grid, LayerOperands
 from converter.targets import Target
+from converter.targets.size_sources import SizeSources
 
 # A very deep layer's weights may lose three bits, so that their sum fits.
 _MOST_COARSENING = 8
@@ -62,6 +63,10 @@ class IntegerPlanner:
     @functools.cached_property
     def ranges(self) -> Ranges:
         return Ranges(self._program, self._calibration, self._bits)
+
+    @functools.cached_property
+    def _learned(self) -> set[Value]:
+        return SizeSources(self._program).learned
 
     def treatments(
         self, rules: Mapping[Node, Override], advance: Advance
@@ -100,7 +105,7 @@ class IntegerPlanner:
                 return "its weights are not all finite"
         if dtype == I8 and self._forms.coarsening(node) > _MOST_COARSENING:
             return obstacles.LONG_SUM
-        why = obstacles.emptiness_obstacle(node, dtype)
+        why = obstacles.emptiness_obstacle(node, dtype, self._learned)
         why = why or obstacles.table_obstacle(node, dtype, self.ranges)
         if why and not needs_integers(self._target, self._options):
             return why

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from converter.ir import DType, Node
+from collections.abc import Container
+
+from converter.ir import DType, Node, Value
 from converter.ir.dims import may_be_zero
 from converter.ir.types import I8, dtype_name
 from converter.ops import SPECS, Quant
@@ -38,9 +40,12 @@ def kernel_obstacle(node: Node, dtype: DType) -> str | None:
     return LONG_SUM if overflow.sum_overflows(node, dtype) else None
 
 
-def emptiness_obstacle(node: Node, dtype: DType) -> str | None:
-    """XNNPACK plans its sums' memory in the first call, and not again for a single row."""
-    if dtype != I8 or node.op not in ("MEAN", "SUM"):
+def emptiness_obstacle(node: Node, dtype: DType, learned: Container[Value]) -> str | None:
+    """XNNPACK plans its sums' memory in the first call, and not again for a single row.
+
+    Behind a layer with weights, every pooled network would pay for the float op on every call.
+    """
+    if dtype != I8 or node.op not in ("MEAN", "SUM") or node.out in learned:
         return None
     dims = node.out.type.dims
     return _EMPTY_RESULT if dims is None or any(map(may_be_zero, dims)) else None

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import converter
 from converter.ir import Sym
 from converter.ir.types import I32
 from converter.options import Options
@@ -11,6 +12,7 @@ from converter.targets.size_sources import SizeSources
 from tests.differential.isolation import run_isolated
 from tests.differential.runtimes import on_builtin_kernels, on_xnnpack
 from tests.support.conformed import check, ops_of
+from tests.support.models import calls, saved_model
 from tests.support.pipeline import built
 from tests.support.single_ops import Sketch
 from tests.support.small_programs import file_of
@@ -129,3 +131,11 @@ def test_a_count_that_is_computed_from_data_may_be_zero():
     count = b.SUM(b.cast(b.given(np.zeros(3, bool)), I32), [0])
     rows = b.GATHER(b.x((3, 3, 2, 2)), b.iota(count))
     assert rows.shape[0] in SizeSources(b.finish(rows)).by_data
+
+
+def test_a_network_with_a_dynamic_batch_pools_in_int8(out):
+    samples = [inputs for _, inputs, _ in calls("convnet")]
+    options = {"quantize": "int8", "calibration": lambda: samples}
+    report = converter.convert(saved_model("convnet"), out, **options)
+    assert "MEAN" in report.ops
+    assert not report.quantization.float_ops
