@@ -210,6 +210,13 @@ def test_an_empty_tensor_is_refused():
         conformed(b.finish(b.NEG(b.x())), target="micro")
 
 
+def test_an_empty_input_is_refused_even_if_nothing_reads_it():
+    b = Sketch()
+    b.x((0, 4))
+    with pytest.raises(ConverterError, match="an input is an empty tensor"):
+        conformed(b.finish(b.NEG(b.x())), target="micro")
+
+
 @pytest.mark.parametrize("target", ["micro", "gpu"])
 @pytest.mark.parametrize("row", [1, -1])
 def test_an_index_may_be_computed(target, row):

@@ -100,6 +100,9 @@ def _classes(node: Node) -> int:
 def check(program: Program) -> None:
     """The arena is planned once, from the shapes in the file."""
     check_kernels(program, KERNELS, f"use --target cpu, or {CUT}")
+    if any(x.type.size == 0 for x in program.signatures[0].graph.inputs):
+        cause = f"an input is an empty tensor, which {NAME} cannot hold"
+        raise ConverterError(cause, "Pin other sizes with --input-shape.")
     for node in program.nodes:
         is_static = all(x.type.is_static or x.dtype == RESOURCE for x in node.outputs)
         if not is_static or (node.op != "SLICE" and has_computed_sizes(node)):
