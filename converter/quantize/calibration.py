@@ -144,8 +144,10 @@ def calibrate(
     calibration = Calibration(program, need, watched)
     if sources:
         with progress("calibrating", None) as advance:
-            for _ in _Run(program, calibration, need).over(_calls(program.signatures, sources)):
+            run = _Run(program, calibration, need)
+            for _ in run.over(_calls(program.signatures, sources)):
                 advance()
+        calibration.is_held_out &= not run.measures_repeats()
     return calibration
 
 
@@ -157,6 +159,7 @@ class _Run:
         self._is_calibrating = False
         self._reached: set[Node] = set()
         self._kept_bytes = 0
+        self._calibrated: set[int] = set()
 
     def over(self, calls: Iterator[tuple[int, list[Array]]]) -> Iterator[None]:
         first = list(itertools.islice(calls, _FEWEST_TO_SPARE * len(self._program.signatures)))
@@ -183,6 +186,12 @@ class _Run:
             elif self._takes_seen_call(outputs):
                 self._keep(self._calibration.seen_calls, index, counts[index], inputs, outputs)
             yield
+
+    def measures_repeats(self) -> bool:
+        """Whether most of the calls to measure on are copies of calls that calibrated."""
+        calls = self._calibration.calls
+        repeats = sum(_digest(call.signature, call.inputs) in self._calibrated for call in calls)
+        return 2 * repeats > len(calls)
 
     def _takes_seen_call(self, outputs: list[Array]) -> bool:
         calibration = self._calibration
@@ -211,6 +220,8 @@ class _Run:
     ) -> list[Array]:
         graph = self._program.signatures[index].graph
         self._is_calibrating, self._reached = calibrating, set()
+        if calibrating:
+            self._calibrated.add(_digest(index, inputs))
         for value, array in zip(graph.inputs, inputs, strict=True):
             if calibrating and value.users in ([], [graph.end]):
                 self._calibration.record(value, array)
@@ -222,6 +233,11 @@ class _Run:
         self._reached.add(node)
         if self._is_calibrating:
             self._calibration.observe(node, inputs, outputs)
+
+
+def _digest(signature: int, inputs: list[Array]) -> int:
+    contents = (tuple(x.flat) if x.dtype.hasobject else x.tobytes() for x in inputs)
+    return hash((signature, *contents))
 
 
 def _calls(

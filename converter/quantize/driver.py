@@ -85,6 +85,11 @@ def quantize(
         notes=[note] if note else [],
     )
     _warn(program, report, poor)
+    if options.min_sqnr is not None and not report.is_held_out:
+        program.warn(
+            "--min-sqnr was reached only on calls that also calibrated the model, so new inputs "
+            "may fall short of it. Give more samples that differ, and validate on others."
+        )
     if options.all_integer and report.float_ops:
         left = listing((f"{each.name} ({each.reason})" for each in report.float_ops), 4)
         program.warn(f"only integer ops were asked for, but these stay in float: {left}.")

@@ -191,6 +191,21 @@ def test_the_report_admits_what_weakens_its_figure():
     assert 0.99 < report.outputs[0].cosine < 1
 
 
+def test_copies_of_calls_that_calibrated_do_not_count_as_kept_out():
+    b = Net()
+    y = two_layers(b)
+    calls = [[b.normal(64, 64)] for _ in range(3)]
+    assert "also calibrated it" in b.quantized(y, samples=calls * 4).report.method
+
+
+@pytest.mark.parametrize(("count", "warns"), [(5, True), (8, False)])
+def test_min_sqnr_warns_if_no_call_is_kept_out(count, warns):
+    b = Net()
+    y = two_layers(b)
+    b.quantized(y, samples=[[b.normal(64, 64)] for _ in range(count)], min_sqnr=20)
+    assert any("may fall short" in warning for warning in b.program.warnings) == warns
+
+
 def test_min_sqnr_holds_on_new_inputs():
     result = _quantized(min_sqnr=38)
     assert result.report.raised
