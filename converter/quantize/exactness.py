@@ -43,6 +43,7 @@ def exact_nodes(program: Program) -> dict[Node, str]:
     """The nodes that must not be rounded, and why."""
     found: dict[Node, str] = {}
     for graph in program.graphs:
+        found |= dict.fromkeys(_divisors(graph), "it computes a divisor, which could round to zero")
         found |= dict.fromkeys(_formulas(graph), "it is part of a formula that needs float")
         found |= dict.fromkeys(_spectra(graph), "a spectrum spans more than integers resolve")
         found |= dict.fromkeys(_likelihoods(graph), "integers hold no small probabilities")
@@ -67,6 +68,26 @@ def _formulas(graph: Graph) -> Iterator[Node]:
         is_formula = all(is_op(node, Trait.ELEMENTWISE) for node in nodes)
         if is_formula and any(SPECS[node.op].quant is Quant.FLOAT_ONLY for node in nodes):
             yield from nodes
+
+
+def _divisors(graph: Graph) -> Iterator[Node]:
+    """The arithmetic that only serves to be divided by, such as a variance and its epsilon."""
+    found: set[Node] = set()
+    for node in reversed(list(graph.nodes)):
+        is_arithmetic = is_op(node, Trait.ELEMENTWISE | Trait.REDUCTION | Trait.RESHAPES)
+        if not is_arithmetic or node.op == "FAKE_QUANT" or node.out.dtype != F32:
+            continue
+        users = node.out.users
+        if users and all(user in found or _divides_by(user, node.out) for user in users):
+            found.add(node)
+            yield node
+
+
+def _divides_by(node: Node, value: Value) -> bool:
+    if node.op == "POW":
+        exponent = node.operands[1]
+        return bool(exponent.constant and (exponent.array() < 0).any())
+    return node.op == "DIV" and node.operands[1] is value
 
 
 def _spectra(graph: Graph) -> Iterator[Node]:

@@ -7,7 +7,7 @@ from converter.ir.types import F32, I32
 from converter.options import QUANTIZE_MODES, Options
 from converter.rewrite.control import choose, while_loop
 from tests.support.pipeline import built
-from tests.support.quantized import Net, run_real, two_layers
+from tests.support.quantized import Net, decibels, run_real, two_layers
 from tests.support.small_programs import file_of
 
 
@@ -148,3 +148,25 @@ def test_the_logarithm_of_a_probability_is_taken_in_float():
     probabilities = b.SOFTMAX(b.MUL(b.dense(b.input(64, 32), 40), 3), beta=1.0)
     result = b.quantized(b.emit_all("TOPK_V2", b.LOG(b.ADD(probabilities, 1e-7)), 40)[1])
     assert "small probabilities" in result.reasons["LOG"]
+
+
+def _mean_square(b, x):
+    return b.ADD(b.MEAN(b.MUL(x, x), [1], keep_dims=True), 1e-5)
+
+
+@pytest.mark.parametrize(
+    "normalize",
+    [
+        lambda b, x: b.DIV(x, b.SQRT(_mean_square(b, x))),
+        lambda b, x: b.MUL(x, b.POW(_mean_square(b, x), -0.25)),
+        lambda b, x: b.DIV(x, b.MAXIMUM(b.SUM(b.MUL(x, x), [1], keep_dims=True), 1e-9)),
+    ],
+    ids=["root", "power", "sum"],
+)
+def test_a_small_divisor_does_not_round_to_zero(normalize):
+    b = Net()
+    rows = b.random.uniform(-1, 1, (64, 32)).astype(np.float32)
+    rows[0] *= 0.03
+    result = b.quantized(normalize(b, b.given(rows)))
+    wanted, found = (run_real(model, [rows])["y0"] for model in (result.float_model, result.model))
+    assert decibels(wanted[0], found[0]) > 12
