@@ -167,6 +167,8 @@ def test_a_small_divisor_does_not_round_to_zero(normalize):
     b = Net()
     rows = b.random.uniform(-1, 1, (64, 32)).astype(np.float32)
     rows[0] *= 0.03
+    # An infinite factor saturates at the largest that was seen, which must not be the right one.
+    rows[1] *= 0.005
     result = b.quantized(normalize(b, b.given(rows)))
     wanted, found = (run_real(model, [rows])["y0"] for model in (result.float_model, result.model))
     assert decibels(wanted[0], found[0]) > 12
