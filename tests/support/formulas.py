@@ -116,7 +116,7 @@ def _strided_slice(o, x, *bounds):
 
 def _gather(o, x, indices):
     if not o["batch_dims"]:
-        return np.asarray(np.take(x, indices, o["axis"]), x.dtype)
+        return np.asarray(np.take(x, indices.astype(np.intp), o["axis"]), x.dtype)
     inner = {"axis": o["axis"] - 1, "batch_dims": o["batch_dims"] - 1}
     return np.stack([_gather(inner, *pair) for pair in zip(x, indices, strict=True)])
 
