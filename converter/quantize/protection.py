@@ -59,7 +59,10 @@ def without_samples(program: Program, recipe: Recipe) -> Recipe:
     if recipe.mode not in (DYNAMIC, WEIGHTS_INT4):
         return recipe
     why = "a head that shares an embedding is fragile, and no samples showed its outliers"
-    overrides = _only(_tied_heads(program), WEIGHTS_INT8, why)
+    # Beside a growing cache, LiteRT would copy the head's float weights for every token.
+    grows = any(x.op == "READ_VARIABLE" and not x.out.type.is_static for x in program.nodes)
+    spared = DYNAMIC if grows else WEIGHTS_INT8
+    overrides = _only(_tied_heads(program), spared, why) if spared != recipe.mode else []
     if recipe.mode == WEIGHTS_INT4:
         why = "convolutions need samples to do with 4 bits"
         present = {node.op for node in program.nodes}

@@ -193,3 +193,15 @@ def test_a_recording_holds_the_resets(summing, tmp_path, out):
     replayed = converter.validate(out, against=tmp_path / "calls.npz")
     assert replayed.ok
     assert replayed.calls == recorded.calls
+
+
+def test_a_tied_head_beside_a_cache_computes_in_integers(tmp_path, out):
+    def step(b, ids, past):
+        table = b.const(floats(300, 32))
+        rows = b.concat([past, b.GATHER(table, ids)], 0)
+        return [rows, b.FULLY_CONNECTED(b.SUM(rows, [0], keep_dims=True), table, None)]
+
+    program = program_of(step, ids=(np.int32, [1]), past=(F32, [-1, 32]))
+    (path := tmp_path / "decoder.tflite").write_bytes(file_of(program))
+    assert converter.convert(path, out, quantize="dynamic").quantization.float_ops
+    assert "DEQUANTIZE" not in converter.convert(path, out, quantize="dynamic", state="past=y0").ops
