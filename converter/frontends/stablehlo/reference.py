@@ -15,13 +15,13 @@ from converter.frontends.stablehlo.lowering import foreign_calls
 from converter.ir import Array
 
 if TYPE_CHECKING:
-    from converter.frontends.stablehlo.source import Function
+    from converter.frontends.stablehlo.source import OpenExport
 
 _UNOPTIMIZED = "Pass --against unoptimized."
 _MOST_SHOWN = 300
 
 
-def answers(path: Path, function: Function, calls: Iterable[Call]) -> Iterator[Arrays]:
+def answers(path: Path, function: OpenExport, calls: Iterable[Call]) -> Iterator[Arrays]:
     if targets := foreign_calls(function.module):
         raise ConverterError(
             f"JAX was not given the model, since its custom call {targets[0]} could run code",
@@ -37,7 +37,7 @@ def answers(path: Path, function: Function, calls: Iterable[Call]) -> Iterator[A
         raise ConverterError(f"JAX cannot run the model: {cause}", _UNOPTIMIZED) from error
 
 
-def _run(path: Path, function: Function, calls: Iterable[Call]) -> Iterator[Arrays]:
+def _run(path: Path, function: OpenExport, calls: Iterable[Call]) -> Iterator[Arrays]:
     import jax
 
     dtypes = [slot.tensor.dtype for slot in function.module.function("main").results]

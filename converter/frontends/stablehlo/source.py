@@ -29,7 +29,7 @@ from converter.rewrite.ports import check_port_names, ordered, pinned
 from converter.tflite.mapping import mapped
 
 
-class Function(NamedTuple):
+class OpenExport(NamedTuple):
     """An export that is open. Its names are in JAX's order."""
 
     exported: Exported
@@ -51,7 +51,7 @@ class JaxSource(Source):
         return [self.path]
 
     @contextmanager
-    def opened(self) -> Iterator[Function]:
+    def opened(self) -> Iterator[OpenExport]:
         """Weights stay ranges of the file, and can be loaded after the block too."""
         with mapped(self.path) as (data, load):
 
@@ -68,7 +68,7 @@ class JaxSource(Source):
             if not results:
                 raise ConverterError("the exported function returns nothing", "Return an array.")
             names = input_names(exported, module), output_names(exported, module)
-            yield Function(exported, module, *names)
+            yield OpenExport(exported, module, *names)
 
     def op_counts(self) -> dict[str, int]:
         with self.opened() as function:
@@ -103,7 +103,7 @@ class JaxSource(Source):
             yield from answers(self.path, function, calls)
 
 
-def _prototype(function: Function, options: Options) -> Prototype:
+def _prototype(function: OpenExport, options: Options) -> Prototype:
     if unknown := [key for key in options.signature if key != DEFAULT_KEY]:
         raise ConverterError(
             f"there is no signature {unknown[0]!r}", f"A JAX export has only {DEFAULT_KEY}."
@@ -124,7 +124,7 @@ def _prototype(function: Function, options: Options) -> Prototype:
     )
 
 
-def _input_types(function: Function, options: Options) -> dict[str, Type]:
+def _input_types(function: OpenExport, options: Options) -> dict[str, Type]:
     """A symbolic size is one size in all inputs, so pinning it in one pins it in the others."""
     arguments = dict(zip(function.inputs, function.exported.arguments, strict=True))
     symbols: dict[str, Dim] = {}

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import functools
 import inspect
+from collections.abc import Sequence
 
-from converter.ir import Graph, Node
-from converter.ir.types import BOOL
+from converter.ir import Graph, Node, Value
+from converter.ir.types import BOOL, DType
 from converter.ops import SPECS, has_effect
 from converter.tflite.decoder import damaged
 from converter.tflite.reader import ModelFile
@@ -50,17 +51,17 @@ def _needed_inputs(op: str) -> list[int]:
     ]
 
 
+def _dtypes(values: Sequence[Value]) -> list[DType]:
+    return [x.dtype for x in values]
+
+
 def _fits_subgraphs(node: Node) -> bool:
     """Shapes may change in a loop or differ between branches, so only types are compared."""
 
-    def has(graph: Graph, inputs: list[object], outputs: list[object]) -> bool:
-        return [[x.dtype for x in side] for side in (graph.inputs, graph.outputs)] == [
-            inputs,
-            outputs,
-        ]
+    def has(graph: Graph, inputs: list[DType], outputs: list[DType]) -> bool:
+        return (_dtypes(graph.inputs), _dtypes(graph.outputs)) == (inputs, outputs)
 
-    given: list[object] = [x.dtype for x in node.operands]
-    results: list[object] = [x.dtype for x in node.outputs]
+    given, results = _dtypes(node.operands), _dtypes(node.outputs)
     match node.op, node.subgraphs:
         case "IF", [*branches] if len(branches) == 2:
             return given[:1] == [BOOL] and all(has(x, given[1:], results) for x in branches)

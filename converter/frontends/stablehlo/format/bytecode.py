@@ -12,7 +12,7 @@ from converter import limits
 from converter._schema.vhlo import ATTRIBUTES, NEWEST_RELEASE
 from converter.frontends.stablehlo.format.cursor import Cursor, Data, damaged, pick, too_new
 from converter.frontends.stablehlo.format.module import Attributes, Module, Op, Region, Slot
-from converter.frontends.stablehlo.format.tables import Entry, Tables
+from converter.frontends.stablehlo.format.tables import Stored, Tables
 from converter.ir import Constant
 
 MAGIC = b"ML\xefR"
@@ -54,8 +54,8 @@ class _Reader:
         while cursor.rest:
             kind, section = self._section(cursor)
             self._sections[kind] = section
-        attributes: list[Entry] = []
-        types: list[Entry] = []
+        attributes: list[Stored] = []
+        types: list[Stored] = []
         self._tables = Tables(data, weights, self._strings(), attributes, types)
         self._read_dialects()
         self._read_entries(attributes, types)
@@ -121,11 +121,11 @@ class _Reader:
             dialect = pick(self._dialects, cursor.number(), "dialect")
             yield from ((dialect, number) for number in cursor.repeat(cursor.number))
 
-    def _read_entries(self, attributes: list[Entry], types: list[Entry]) -> None:
+    def _read_entries(self, attributes: list[Stored], types: list[Stored]) -> None:
         sizes, contents = self._open(_ENTRY_SIZES), self._open(_ENTRIES)
         attribute_count, type_count = sizes.number(), sizes.number()
         entries = [
-            Entry(dialect if size & 1 else None, contents.skip(size >> 1))
+            Stored(dialect if size & 1 else None, contents.skip(size >> 1))
             for dialect, size in self._by_dialect(sizes)
         ]
         if len(entries) != attribute_count + type_count:

@@ -43,7 +43,7 @@ _MLIR_DICTIONARY, _MLIR_STRING = 1, 2
 _CALL_SITE, _FILE_LINE, _FUSED, _FUSED_WITH_METADATA, _NAME, _FILE_RANGE = 10, 11, 12, 13, 14, 22
 
 
-class Entry(NamedTuple):
+class Stored(NamedTuple):
     """Where a type or an attribute is stored. One that is stored as text has no dialect."""
 
     dialect: str | None
@@ -65,8 +65,8 @@ class Tables:
         data: Data,
         weights: Callable[[range], Constant],
         strings: list[range],
-        attributes: list[Entry],
-        types: list[Entry],
+        attributes: list[Stored],
+        types: list[Stored],
     ) -> None:
         self._data = data
         self._weights = weights

@@ -40,7 +40,8 @@ def combiner(body: Region) -> str | None:
     if formula == "1":
         return "second"
     name, _, operands = formula.partition("(")
-    if operands != "0,1)" and (operands != "1,0)" or name not in (*_ON_BOOLEANS, "and", "or")):
+    commutes = name in (*_ON_BOOLEANS, "and", "or")
+    if not (operands == "0,1)" or (commutes and operands == "1,0)")):
         return None
     element = body.arguments[0].tensor.element
     if element.is_narrow_integer or element.float8:

@@ -8,7 +8,7 @@ import numpy as np
 
 from converter.compose import elementary
 from converter.compose.complexes import join_complex
-from converter.compose.elementwise import is_finite, truncate_mod
+from converter.compose.elementwise import is_finite, round_half_away, truncate_mod
 from converter.compose.layout import broadcast_together
 from converter.frontends.stablehlo.format.elements import TensorType
 from converter.frontends.stablehlo.lowering.registry import lowers_elements
@@ -83,12 +83,6 @@ def _sign(b: Builder, x: Value) -> Value:
     return b.MINIMUM(x, 1) if x.dtype.kind == "u" else b.SIGN(x)
 
 
-def _round_half_away(b: Builder, x: Value) -> Value:
-    nearest = b.ROUND(x)
-    is_tie = b.EQUAL(b.ABS(b.SUB(x, nearest)), 0.5)
-    return b.where(is_tie, b.ADD(x, b.MUL(b.SIGN(x), 0.5)), nearest)
-
-
 _real = elementary.real_function
 # The formula for real operands, and the one for complex operands if that is another.
 _FUNCTIONS: dict[str, tuple[Formula, Formula | None]] = {
@@ -108,7 +102,7 @@ _FUNCTIONS: dict[str, tuple[Formula, Formula | None]] = {
     "negate": (builtin("NEG"), None),
     "power": (builtin("POW"), _complex_power),
     "real": (lambda b, x: x, builtin("REAL")),
-    "round_nearest_afz": (_round_half_away, None),
+    "round_nearest_afz": (round_half_away, None),
     "round_nearest_even": (builtin("ROUND"), None),
     "rsqrt": (builtin("RSQRT"), lambda b, x: b.DIV(1, _complex_power(b, x, 0.5))),
     "sign": (_sign, _complex_sign),

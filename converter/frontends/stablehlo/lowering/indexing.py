@@ -40,6 +40,14 @@ from converter.ir import Value
 from converter.ir.types import F16, F32, I32
 from converter.rewrite.builder import Builder, Size
 
+_SEGMENT_OPS = {
+    "multiply": ("UNSORTED_SEGMENT_PROD", "MUL"),
+    "maximum": ("UNSORTED_SEGMENT_MAX", "MAXIMUM"),
+    "minimum": ("UNSORTED_SEGMENT_MIN", "MINIMUM"),
+    "or": ("UNSORTED_SEGMENT_MAX", "MAXIMUM"),
+    "and": ("UNSORTED_SEGMENT_MIN", "MINIMUM"),
+}
+
 
 class _Windows(NamedTuple):
     """The windows of a gather or a scatter: one at each place of its indices."""
@@ -256,15 +264,6 @@ def _update_rows(
         ]
 
     return repeat(b, b.dim(rows, 0), update_one, tables)
-
-
-_SEGMENT_OPS = {
-    "multiply": ("UNSORTED_SEGMENT_PROD", "MUL"),
-    "maximum": ("UNSORTED_SEGMENT_MAX", "MAXIMUM"),
-    "minimum": ("UNSORTED_SEGMENT_MIN", "MINIMUM"),
-    "or": ("UNSORTED_SEGMENT_MAX", "MAXIMUM"),
-    "and": ("UNSORTED_SEGMENT_MIN", "MINIMUM"),
-}
 
 
 def _by_segments(b: Builder, kind: str, x: Value, rows: Value, updates: Value) -> Value:

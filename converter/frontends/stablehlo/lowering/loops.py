@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from converter import limits
-from converter.errors import ConverterError
 from converter.frontends.stablehlo.format.module import Op, Region, Slot
 from converter.frontends.stablehlo.lowering.edges import Edge, leaves, rebuilt, whole
 from converter.frontends.stablehlo.lowering.registry import Takes, lowers
 from converter.frontends.stablehlo.lowering.scope import Scope
+from converter.frontends.unrolling import too_many_steps, warn_of_unknown_length
 from converter.ir import Value
 from converter.rewrite.control import while_loop
 
@@ -36,10 +36,7 @@ def loop(b: Scope, *initial: Edge, op: Op) -> Sequence[Edge]:
         if asked or steps <= 0 or (is_short and not _holds_loop(b, body)):
             return _unrolled(b, body, initial, steps)
     if asked:
-        b.program.warn(
-            f"the loop {b.source} is not unrolled, since its length is known only at run time. "
-            "If that is an input's size, pin it with --input-shape."
-        )
+        warn_of_unknown_length(b)
     # JAX carries a loop's weights and sizes along with its state. Read from outside, they stay
     # constants and symbols.
     pairs = zip(body.arguments, body.results, strict=True)
@@ -65,10 +62,7 @@ def loop(b: Scope, *initial: Edge, op: Op) -> Sequence[Edge]:
 
 def _unrolled(b: Scope, body: Region, state: Sequence[Edge], steps: int) -> Sequence[Edge]:
     if steps * len(body.ops) > limits.MAX_INLINED_NODES:
-        raise ConverterError(
-            f"it has {steps:,} steps, which are too many to unroll",
-            "Use --rnn loop, or pin a shorter length.",
-        )
+        raise too_many_steps(f"{steps:,}")
     for _ in range(steps):
         state = b.evaluate(body, state)
     return state

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from converter.compose.convolution import convolve, convolve_transposed
 from converter.compose.layout import split
@@ -105,11 +104,12 @@ def dot(b: Builder, x: Value, y: Value, *, out: TensorType) -> Value:
     )
 
 
-def _layout(op: Op, first: str, spatial: str, *last: str) -> list[int]:
-    """The axes of an operand or the result, in the order of these attributes."""
-    single: list[Any] = [op.attributes[f"{name}_dimension"] for name in (first, *last) if name]
-    middle: list[int] = op.attributes[f"{spatial}_spatial_dimensions"].tolist()
-    return [*single[: bool(first)], *middle, *single[bool(first) :]]
+def _layout(op: Op, tensor: str, before: Sequence[str], after: Sequence[str]) -> list[int]:
+    """The axes of an operand or the result: those with these roles, around the spatial ones."""
+    first, last = (
+        [op.attributes[f"{tensor}_{role}_dimension"] for role in roles] for roles in (before, after)
+    )
+    return [*first, *op.attributes[f"{tensor}_spatial_dimensions"].tolist(), *last]
 
 
 @lowers("convolution", "dynamic_conv")
@@ -129,8 +129,8 @@ def convolution(
     out: TensorType,
 ) -> Value:
     x, filters = _accumulated(b, out, x, filters)
-    x = b.transpose(x, _layout(op, "input_batch", "input", "input_feature"))
-    order = _layout(op, "", "kernel", "kernel_input_feature", "kernel_output_feature")
+    x = b.transpose(x, _layout(op, "input", ["batch"], ["feature"]))
+    order = _layout(op, "kernel", [], ["input_feature", "output_feature"])
     filters = b.transpose(filters, order)
     filters = reverse(b, filters, dimensions=[at for at, on in enumerate(window_reversal) if on])
     if given_padding:
@@ -143,7 +143,7 @@ def convolution(
     )
     slides = [Slide(*axis) for axis in axes]
     y = _convolve(b, x, filters, slides, feature_group_count * batch_group_count)
-    places = _layout(op, "output_batch", "output", "output_feature")
+    places = _layout(op, "output", ["batch"], ["feature"])
     return _stated(b, b.transpose(y, sorted(range(y.rank), key=places.__getitem__)), out)
 
 
@@ -181,9 +181,9 @@ def _on_dilated(b: Builder, x: Value, filters: Value, slides: list[Slide]) -> Va
         for each, span in zip(slides, spans, strict=True)
     ]
     same = [b.product(pair) for pair in zip(given, spacings, strict=True)]
-    if all(isinstance(size, int) for size in sizes):
+    if len(fixed := [size for size in sizes if isinstance(size, int)]) == len(sizes):
         # SAME cuts this much from the VALID result, where the window is no less than the stride.
-        excess = [int(size) - spacing for size, spacing in zip(sizes, spacings, strict=True)]  # type: ignore[arg-type]
+        excess = [size - spacing for size, spacing in zip(fixed, spacings, strict=True)]
         if min(excess) >= 0 and margins == [[-(n // 2), n // 2 - n] for n in excess]:
             return convolve_transposed(b, x, filters, window, same)
     full = [

@@ -37,15 +37,9 @@ Host = Callable[[Builder, int, list[Value]], Sequence[Value]]
 
 # The parts of JAX's name for an op that say nothing of the model.
 _NOISE = re.compile(r"\bp?jit\([^/]*\)/?|\[.*", re.DOTALL)
-# What a body on scalars may hold besides elementwise ops. On scalars, the last two do nothing.
-_IN_SCALAR_BODIES = (
-    "constant",
-    "call",
-    "composite",
-    "bitcast_convert",
-    "broadcast_in_dim",
-    "reshape",
-)
+_IDLE_ON_SCALARS = ("broadcast_in_dim", "reshape")
+# What a body on scalars may hold besides elementwise ops.
+_IN_SCALAR_BODIES = ("constant", "call", "composite", "bitcast_convert", *_IDLE_ON_SCALARS)
 _ON_SIZES = ("constant", "reshape", "concatenate", "broadcast_in_dim")
 
 
@@ -175,7 +169,7 @@ class Scope(Builder):
                     "it is in the body of a reduction, sort or scatter, and is not elementwise",
                     "Write that function with elementwise operations on scalars.",
                 )
-            if name in _IN_SCALAR_BODIES[-2:]:
+            if name in _IDLE_ON_SCALARS:
                 return operands
         results = self._apply(lowering, op, operands)
         return [self._checked(*pair) for pair in zip(op.results, results, strict=True)]

@@ -13,6 +13,7 @@ from converter.frontends.tensorflow.lowering.flow.basics import truth
 from converter.frontends.tensorflow.lowering.registry import lowers
 from converter.frontends.tensorflow.lowering.scope import Scope
 from converter.frontends.tensorflow.lowering.structure.steps import Body
+from converter.frontends.unrolling import too_many_steps, warn_of_unknown_length
 from converter.ir import Value
 from converter.rewrite.control import while_loop
 
@@ -39,10 +40,7 @@ def while_(b: Scope, *inputs: Edge, bodies: Sequence[Body]) -> Sequence[Edge]:
     if goes_on is False:
         return state
     if unrolls:
-        b.program.warn(
-            f"the loop {b.source} is not unrolled, since its length is known only at run time. "
-            "If that is an input's size, pin it with --input-shape."
-        )
+        warn_of_unknown_length(b)
     try:
         return _Loop(b, test, step, state).emit()
     except Refused as refused:
@@ -56,10 +54,7 @@ def _check_length(b: Scope, test: Body, step: Body, history: Sequence[Sequence[E
     is_bounded = not any(each.op in ("Equal", "NotEqual", "LogicalOr") for each in test.walk())
     state = [_projected(b, edges, ahead) for edges in zip(*history, strict=True)]
     if is_bounded and _foreseen(b, test, state):
-        raise ConverterError(
-            f"it has over {ahead:,} steps, which are too many to unroll",
-            "Use --rnn loop, or pin a shorter length.",
-        )
+        raise too_many_steps(f"over {ahead:,}")
 
 
 def _projected(b: Scope, edges: Sequence[Edge], ahead: int) -> Edge:
