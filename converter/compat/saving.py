@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from converter.errors import ConverterError, import_extra, listing
 from converter.frontends import open_source
+from converter.frontends.keras.export import save_for_inference
 from converter.frontends.tensorflow.source import TensorFlowSource
 from converter.ir.program import DEFAULT_KEY
 from converter.options import parse_options
@@ -51,7 +52,7 @@ def keras_model(model: Any, scratch: Path) -> Saved:
     if isinstance(model, tf.Module):
         tf.saved_model.save(model, folder)
     elif hasattr(model, "export"):
-        model.export(folder, verbose=False)
+        save_for_inference(model, folder)
     else:
         raise ConverterError(f"a {type(model).__name__} is not a Keras model")
     return Saved(folder, {"signature": DEFAULT_KEY})

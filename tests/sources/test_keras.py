@@ -45,6 +45,23 @@ def test_a_file_that_needs_code_is_refused_with_the_lines_to_run(tmp_path, out):
         converter.convert(tmp_path / "net.h5", out)
 
 
+@pytest.mark.tensorflow
+def test_layers_that_only_train_are_off(tmp_path, out):
+    import keras
+
+    layers = keras.layers.RandomBrightness(0.5), keras.layers.Flatten(), keras.layers.Dropout(0.5)
+    net = keras.Sequential([keras.Input((2, 2, 1), name="x"), *layers])
+    images = np.abs(X).reshape(2, 2, 2, 1)
+    expected = [("serving_default", {"x": images}, {"output_0": np.abs(X)})]
+    net.save(tmp_path / "net.keras")
+    assert not converter.convert(tmp_path / "net.keras", out).warnings
+    assert_answers(out, expected)
+    out.write_bytes(converter.TFLiteConverter.from_keras_model(net).convert())
+    assert_answers(out, expected)
+    net.export(tmp_path / "exported", verbose=False)
+    assert "training=False" in converter.convert(tmp_path / "exported", out).warnings[0]
+
+
 def ends(flatbuffer):
     interpreter = LiteRT(model_content=flatbuffer)
     details = interpreter.get_input_details() + interpreter.get_output_details()

@@ -1,6 +1,6 @@
 """The program that exports the Keras file of its argument, into the current folder.
 
-It writes the SavedModel `exported`, or else `refusal.txt`. Only its own process runs it.
+It writes the SavedModel `exported`, or else `refusal.txt`. It runs in a process of its own.
 """
 
 from __future__ import annotations
@@ -8,6 +8,7 @@ from __future__ import annotations
 import re
 import sys
 import zipfile
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +42,18 @@ def export(path: Path) -> None:
         if not is_older:
             raise
         raise Refusal(f"it is from Keras {version}, today's tf_keras. {_cause(error)}") from None
-    model.export("exported", verbose=False)
+    save_for_inference(model, "exported")
+
+
+def save_for_inference(model: Any, folder: str) -> None:
+    """As `model.export`, which would leave layers such as RandomFlip switched on."""
+    import keras
+    from keras.src.export.export_utils import get_input_signature
+
+    archive = keras.export.ExportArchive()
+    archive.track(model)
+    archive.add_endpoint("serve", partial(model, training=False), get_input_signature(model))
+    archive.write_out(folder, verbose=False)
 
 
 def _config(folder: Path | zipfile.Path) -> tuple[str, str]:
