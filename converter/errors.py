@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -79,7 +80,8 @@ def import_extra(module: str, title: str, extra: str) -> ModuleType:
 
 
 def missing_extra(title: str, extra: str) -> ConverterError:
-    remedy = f"Install it with: pip install 'liteconvert[{extra}]'"
+    """It names our own Python, since the `pip` on the path may be that of another environment."""
+    remedy = f"Install it with: {sys.executable} -m pip install 'liteconvert[{extra}]'"
     return ConverterError(f"{title} is not installed", remedy)
 
 

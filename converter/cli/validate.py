@@ -10,7 +10,7 @@ import click
 
 from converter.cli.output import FAILED, Output, with_output
 from converter.cli.params import GroupedHelp, conversion_flags
-from converter.options import RUNTIMES
+from converter.options import FLAGS, RUNTIMES
 from converter.validation.request import parse_request
 
 _PATH = click.Path(path_type=Path, readable=False)
@@ -35,7 +35,7 @@ _PATH = click.Path(path_type=Path, readable=False)
 @click.option(
     "--against",
     metavar="REFERENCE",
-    help="tensorflow, unoptimized or FILE.npz. Default: tensorflow where it is installed.",
+    help=FLAGS["against"].help,
 )
 @click.option("--record", metavar="FILE.npz", help="Store the calls and the reference's answers.")
 @click.option(
