@@ -60,10 +60,13 @@ def text_lines(path: Path) -> Iterator[str]:
             while head[-1:] >= b"\x80" and len(head) < 2 * _PROBE_BYTES and stream.peek(1):
                 head += stream.read(2)
         refuse_lfs_pointer(head)
-        guess = from_bytes(head, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-        if guess is None or "\0" in str(guess):
+        guess = from_bytes(head, cp_isolation=["utf_16", "cp1252"]).best()
+        # A guess goes by looks, and would take valid UTF-8 with a few symbols for another.
+        is_utf8 = head.decode(errors="ignore").encode() == head
+        encoding = guess.encoding if guess and not is_utf8 else "utf_8"
+        if "\0" in head.decode(encoding):
             raise UnicodeError
-        with path.open(encoding=guess.encoding) as text:
+        with path.open(encoding=encoding) as text:
             yield from (line.removeprefix("\N{BYTE ORDER MARK}") for line in text)
     except OSError as error:
         raise ConverterError(f"it cannot be read: {error.strerror}") from None

@@ -34,15 +34,15 @@ def read(file: Path, inputs: Mapping[str, Type], samples: SampleSet) -> Iterator
 
 
 def _pixels(file: Path, width: int, height: int, mode: str) -> Array:
-    """Upright, and stretched to the size, as Keras and MediaPipe do."""
+    """Upright, and stretched to the size without smoothing, as Keras and MediaPipe do."""
     try:
         from PIL import Image, ImageOps, UnidentifiedImageError
     except ImportError:
         raise missing_extra("Pillow, which reads photos,", "photos") from None
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(file, formats=_FORMATS) as stored:
-            # A JPEG decodes much faster at a fraction of its size.
-            least = 2 * max(width, height) if min(width, height) > 0 else _LONGEST_SIDE
+            # A camera's JPEG decodes much faster at a fraction of its size.
+            least = max(2 * width, 2 * height, _LONGEST_SIDE)
             stored.draft(None, (least, least))
             image = ImageOps.exif_transpose(stored) or stored
             if image.mode.startswith("I"):
@@ -58,7 +58,9 @@ def _pixels(file: Path, width: int, height: int, mode: str) -> Array:
     if min(width, height) < 0:
         image.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
     size = (image.width if width < 0 else width, image.height if height < 0 else height)
-    return np.atleast_3d(np.asarray(image.resize(size, Image.Resampling.BILINEAR)))
+    whole = (0, 0, *image.size)
+    stretched = image.transform(size, Image.Transform.EXTENT, whole, Image.Resampling.BILINEAR)
+    return np.atleast_3d(np.asarray(stretched))
 
 
 def _scaled(pixels: Array, type: Type, samples: SampleSet) -> Array:

@@ -5,6 +5,7 @@ import wave
 
 import numpy as np
 import pytest
+import soundfile
 from PIL import Image
 
 from converter.errors import ConverterError
@@ -61,6 +62,17 @@ def test_a_photo_takes_the_layout_of_the_input(tmp_path, sizes, shape, corner):
     assert "add --mean and --std" in warnings[0]
 
 
+@pytest.mark.tensorflow
+@pytest.mark.parametrize("size", [(7, 9), (70, 80)])
+def test_a_photo_is_resized_as_keras_does_it(tmp_path, size):
+    import keras
+
+    pixels = np.random.default_rng(0).integers(0, 256, (40, 50, 3), np.uint8)
+    Image.fromarray(pixels).save(tmp_path / "a.png")
+    (expected,) = keras.utils.image_dataset_from_directory(tmp_path, None, image_size=size)
+    np.testing.assert_allclose(read_x(tmp_path, [1, *size, 3])[0], expected, atol=1.01)
+
+
 def test_without_pillow_the_extra_is_named(tmp_path, monkeypatch):
     file = photo(tmp_path / "a.png")
     monkeypatch.setitem(sys.modules, "PIL", None)
@@ -111,6 +123,12 @@ def test_a_sound_is_resampled_and_cut_into_windows(tmp_path, rate, channels, siz
     np.testing.assert_allclose(np.ravel(windows)[100:], tone[100:], atol=1e-3)
 
 
+@pytest.mark.parametrize("subtype", ["PCM_U8", "PCM_24", "PCM_32", "FLOAT", "ULAW"])
+def test_a_sound_of_any_depth_is_mixed_down(tmp_path, subtype):
+    soundfile.write(tmp_path / "a.WAV", np.full((100, 2), [0.5, -0.25]), 8000, subtype)
+    np.testing.assert_allclose(read_x(tmp_path / "a.WAV", [1, 100])[0], 0.125, atol=0.01)
+
+
 def test_a_short_sound_is_padded_and_integers_get_pcm(tmp_path):
     warnings, file = [], sound(tmp_path / "a.wav", 0.1, 8000)
     (x,) = read_x(file, [1, 8000], I16, warnings=warnings)
@@ -156,6 +174,11 @@ def test_each_input_takes_the_column_of_its_name(tmp_path):
     (call,) = read(tmp_path / "t.csv", types)
     values = {key: array.tolist() for key, array in call.items()}
     assert values == {"user_id": [2**53 + 1], "city": [["Köln".encode()]], "sold": 1}
+
+
+def test_valid_utf_8_is_never_taken_for_another_encoding(tmp_path):
+    (tmp_path / "t.csv").write_text("a\n\N{MINUS SIGN}3\n", "utf-8")
+    assert read_x(tmp_path / "t.csv", [1, 1])[0].item() == -3
 
 
 def test_each_line_of_text_is_a_sample(tmp_path):
