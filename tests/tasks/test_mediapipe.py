@@ -78,13 +78,33 @@ def test_an_image_classifier(task, tmp_path, options):
         assert best.score == pytest.approx(softmax(scaled(colour)).max(), abs=0.01)
 
 
+def test_int4_weights_are_refused_since_mediapipe_cannot_load_them(task, tmp_path, out):
+    weights = np.random.default_rng(0).normal(size=(768, 8)).astype(np.float32)
+    with pytest.raises(ConverterError, match="without int4 weights"):
+        task(
+            "Image Embedder",
+            lambda x: tf.reshape(x, [-1, 768]) @ weights,
+            labels=None,
+            quantize="weights-int4",
+        )
+    converter.convert(tmp_path / "model", tmp_path / "float", task="image-embedder")
+    report = converter.convert(tmp_path / "float", out, quantize="weights-int4")
+    assert any("MediaPipe will not take" in warning for warning in report.warnings)
+    with pytest.raises(Exception, match="bytes"):
+        mp.tasks.vision.ImageEmbedder.create_from_model_path(str(out))
+
+
 def test_an_image_embedder(task):
     embedder = task("Image Embedder", channel_means, labels=None, **SCALING)
     (found,) = embedder.embed(picture(COLOURS["red"])).embeddings
     np.testing.assert_allclose(found.embedding, scaled(COLOURS["red"]), atol=1e-4)
 
 
-@pytest.mark.parametrize("ending", [tf.nn.softmax, tf.identity], ids=["softmax", "logits"])
+@pytest.mark.parametrize(
+    "ending",
+    [tf.nn.softmax, tf.identity, lambda x: tf.image.resize(tf.nn.softmax(x), [32, 32])],
+    ids=["softmax", "logits", "resized"],
+)
 def test_an_image_segmenter(task, ending):
     settings = {"output_category_mask": True}
     segmenter = task("Image Segmenter", lambda x: ending(2 * x), settings=settings, **SCALING)
@@ -116,15 +136,22 @@ def as_the_object_detection_api(image):
 
 
 DETECTED = [*COLOURS, *(f"unused {number}" for number in "abcdefghijklmnopq")]
+LABEL_MAP = [f"item {{ id: {number} name: '{name}' }}" for number, name in enumerate(DETECTED, 1)]
 
 
 @pytest.mark.parametrize(
-    "function",
-    [suppressed, lambda x: tuple(suppressed(x)), as_the_object_detection_api],
-    ids=["named", "unnamed", "api"],
+    ("function", "labels"),
+    [
+        (suppressed, DETECTED),
+        (suppressed, LABEL_MAP),
+        (lambda x: tuple(suppressed(x)), DETECTED),
+        (as_the_object_detection_api, DETECTED),
+        (as_the_object_detection_api, LABEL_MAP),
+    ],
+    ids=["named", "named-map", "unnamed", "api", "api-map"],
 )
-def test_an_object_detector(task, function):
-    detector = task("Object Detector", function, labels=DETECTED, **SCALING)
+def test_an_object_detector(task, function, labels):
+    detector = task("Object Detector", function, labels=labels, **SCALING)
     found = {
         x.categories[0].category_name: (*vars(x.bounding_box).values(), x.categories[0].score)
         for x in detector.detect(picture(COLOURS["red"], COLOURS["blue"])).detections

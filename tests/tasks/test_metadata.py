@@ -100,6 +100,9 @@ def test_doubtful_scaling_is_told(options, warning):
         '1,"tench, Tinca"\n0,café\n',
         'index,mid,display_name\r\n0,/m/09x0r,café\r\n1,/m/0ytgt,"tench, Tinca"\r\n',
         "ID;Name\n1;tench, Tinca\n0;café\n",
+        "name;id\ntench, Tinca;1\ncafé;0\n",
+        "{0: 'café',\n 1: 'tench, Tinca'}\n",
+        "['café', 'tench, Tinca']",
         '["café", "tench, Tinca"]',
         '{"id2label": {"1": "tench, Tinca", "0": "café"}}',
         '{"tench, Tinca": 1, "café": 0}',
@@ -112,7 +115,16 @@ def test_labels_as_people_save_them(tmp_path, text, encoding):
     assert read_labels(tmp_path / "labels.txt").names == ["café", "tench, Tinca"]
 
 
-@pytest.mark.parametrize("names", [["1 euro", "2 euro"], ["0 dots", "1 dot", "2 dots"], ["0", "1"]])
+@pytest.mark.parametrize("parting", [",", "\t", ": "])
+def test_ids_may_count_from_one(tmp_path, parting):
+    lines = [f"{number}{parting}{name}" for number, name in enumerate(COLOURS, 1)]
+    (tmp_path / "labels.txt").write_text("\n".join(lines))
+    assert labelled().task.labels == list(COLOURS)
+
+
+@pytest.mark.parametrize(
+    "names", [["1 euro", "2 cent"], ["0 dots", "1 dot", "2 dots"], ["0", "1"], ["1:2", "3:4"]]
+)
 def test_numbers_that_belong_to_names_stay(tmp_path, names):
     (tmp_path / "labels.txt").write_text("\n".join(names))
     assert read_labels(tmp_path / "labels.txt").names == names

@@ -183,6 +183,10 @@ def labels_by_id(program: Program, labels: Labels) -> list[str]:
         return labels.filled()
     if ids.low == 1 and len(labels.names) == ids.high and not labels.has_ids:
         return ["background", *labels.filled()]
+    # The Object Detection API's label maps count from 1, but its exports for TFLite from 0.
+    is_shifted = labels.has_ids and not labels.names[0] and len(labels.names) == ids.high + 2
+    if is_shifted and ids.low == 0 and ids.are_all:
+        return labels.filled()[1:]
     if len(labels.names) <= ids.high or (ids.are_all and len(labels.names) > ids.high + 1):
         raise ConverterError(
             f"there are labels for the classes 0 to {len(labels.names) - 1}, "

@@ -7,7 +7,7 @@ from typing import Any
 from converter._schema import metadata as schema
 from converter.ir import Signature, Value
 from converter.ir.types import U8
-from converter.ops.endings import last_op
+from converter.ops import Trait, has_trait
 from converter.options import AUDIO_CLASSIFIER, DETECTOR, EMBEDDER, SEGMENTER
 from converter.tflite.encoder import Encoder, Ref
 from converter.tflite.task_metadata import (
@@ -25,19 +25,35 @@ _COLOURS = schema.ENUMS["ColorSpaceType"]
 _FIRST_VERSIONS = {DETECTOR: "1.2.0", AUDIO_CLASSIFIER: "1.3.0"}
 # Where left, top, right and bottom stand in TensorFlow's [ymin, xmin, ymax, xmax].
 _CORNERS = (1, 0, 3, 2)
+_CONFIDENCE_MAKERS = ("SOFTMAX", "LOGISTIC", "RELU_0_TO_1")
+_LOGIT_MAKERS = ("TRANSPOSE_CONV", "LOG", "SHAPE")
 
 
 def encode(signature: Signature, task: TaskMetadata) -> bytes:
     writer, graph = _Writer(task), signature.graph
     fields = {"input_tensor_metadata": [writer.input(graph.inputs[0])], **writer.outputs()}
     version = _FIRST_VERSIONS.get(str(task.kind), "1.0.0")
-    if task.kind == SEGMENTER and last_op(graph.outputs[0]) not in ("SOFTMAX", "LOGISTIC"):
+    if task.kind == SEGMENTER and _are_logits(graph.outputs[0]):
         is_binary = graph.outputs[0].shape[-1] == 1
         fields["custom_metadata"] = [writer.activation("SIGMOID" if is_binary else "SOFTMAX")]
         version = "1.5.0"
     subgraph = writer.table("SubGraphMetadata", fields)
     model = {"name": task.kind, "subgraph_metadata": [subgraph], "min_parser_version": version}
     return writer.finish(writer.table("ModelMetadata", model), 8, IDENTIFIER)
+
+
+def _are_logits(scores: Value) -> bool:
+    """Whether nothing has made confidences of them since the last layer. A resize may follow."""
+    pending, seen = [scores], {scores}
+    while pending:
+        node = pending.pop().producer
+        if not node or node.op in _LOGIT_MAKERS or has_trait(node, Trait.AFFINE):
+            continue
+        if node.op in _CONFIDENCE_MAKERS or has_trait(node, Trait.RANKS | Trait.COMPARES):
+            return False
+        pending += set(node.operands) - seen
+        seen.update(node.operands)
+    return True
 
 
 class _Writer(Encoder):

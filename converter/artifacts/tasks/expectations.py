@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from converter.errors import ConverterError, listing
-from converter.ir import DType, Port, Program, Value
+from converter.ir import DType, Node, Port, Program, Value
 from converter.ir.types import F32, U8
 from converter.options import AUDIO_CLASSIFIER, CLASSIFIER, DETECTOR, EMBEDDER, SEGMENTER
 
@@ -52,6 +52,29 @@ _EXPECTED = {
     DETECTOR: (_IMAGE, _DETECTIONS),
     AUDIO_CLASSIFIER: (_WAVE, _SCORES),
 }
+_FOR_INPUTS = (
+    "Pin dynamic sizes with --input-shape, cut with --input-tensor, "
+    "or export the model with a step that adapts such an input."
+)
+_UNTAKEN: tuple[tuple[Callable[[Node], object], str, str], ...] = (
+    (
+        lambda node: node.op == "VAR_HANDLE",
+        "state",
+        "Export it with training=False. Of a Keras model, convert the .keras file.",
+    ),
+    (
+        lambda node: node.subgraphs,
+        "loops, branches or tables",
+        "Export it with fixed sizes, so that loops can be unrolled, or leave out --task.",
+    ),
+    (
+        lambda node: any(
+            x.type.quantization.bits == 4 for x in node.operands if x.type.quantization
+        ),
+        "int4 weights",
+        "Use --quantize int8 or dynamic.",
+    ),
+)
 
 
 def check_shapes(program: Program, kind: str) -> None:
@@ -62,7 +85,7 @@ def check_shapes(program: Program, kind: str) -> None:
         )
     (_, graph, inputs, outputs), (taken, given) = program.signatures[0], _EXPECTED[kind]
     for side, ports, values, remedy in (
-        (taken, inputs, graph.inputs, "Pin sizes with --input-shape, or cut with --input-tensor."),
+        (taken, inputs, graph.inputs, _FOR_INPUTS),
         (given, outputs, graph.outputs, "Choose another --task, or cut with --output-tensor."),
     ):
         fitting = (x.dtype.kind in "fiu" and side.fits(x.type.sizes or ()) for x in values)
@@ -81,14 +104,10 @@ def check_types(program: Program, kind: str) -> None:
             types = " or ".join(dtype.name for dtype in side.dtypes)
             remedy = f"Leave out {flag}, or export the model with {types} there."
             raise _misfit(kind, side, ports, values, remedy)
-    if caller := next((node for node in graph.nodes if node.subgraphs), None):
-        raise ConverterError(
-            f"--task {kind} expects a model without loops, branches or state, "
-            "since MediaPipe takes only one subgraph",
-            "Export it with fixed sizes, so that they can be unrolled, or leave out --task.",
-            node=caller.source,
-            op=caller.op,
-        )
+    for is_untaken, what, remedy in _UNTAKEN:
+        if node := next(filter(is_untaken, graph.nodes), None):
+            cause = f"--task {kind} expects a model without {what}, which MediaPipe does not take"
+            raise ConverterError(cause, remedy, node=node.source, op=node.op)
 
 
 def class_count(program: Program) -> int:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import ast
 import csv
 import json
 import re
-from collections.abc import Mapping
+import warnings
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from converter.errors import ConverterError
 from converter.reading import text_lines
@@ -49,8 +51,10 @@ def read_labels(path: Path) -> Labels:
 
 
 def _parsed(text: str) -> Labels:
-    if re.match(r'\s*(\[\s*"|\{\s*")', text):
-        return _from_json(text)
+    if re.match(r'\s*[\[{]\s*"', text):
+        return _from_literal(text, json.loads)
+    if re.match(r"\s*([\[{]\s*'|\{\s*[0-9]+\s*:)", text):
+        return _from_literal(text.strip(), ast.literal_eval)
     if re.search(r"^\s*item\s*\{", text, re.MULTILINE):
         return _from_label_map(text)
     if by_id := _from_table(text.strip("\n").split("\n")):
@@ -58,8 +62,10 @@ def _parsed(text: str) -> Labels:
     lines = [line.strip().rstrip(",;").strip() for line in text.strip().split("\n")]
     matches = [_NUMBERED.fullmatch(line) for line in lines if line]
     by_id = {int(match[1]): _unquoted(match[2]) for match in matches if match}
-    # "0 cat" has an id, but "1 euro" and "0 fingers, 2 fingers" are names.
-    if 0 in by_id and len(by_id) == len(matches) and len({*by_id.values()}) > 0.8 * len(by_id):
+    # "0 cat" and "1,cat" have an id, but "1 euro" and "0 fingers, 2 fingers" are names.
+    is_parted = all(re.match(r"[0-9]+ *[\t,;:] *[^0-9]", line) for line in lines if line)
+    has_ids = 0 in by_id or (1 in by_id and is_parted)
+    if has_ids and len(by_id) == len(matches) and len({*by_id.values()}) > 0.8 * len(by_id):
         return _by_id(by_id)
     return Labels([_unquoted(line) for line in lines])
 
@@ -69,11 +75,12 @@ def _from_table(lines: list[str]) -> dict[int, str] | None:
     delimiter = max(",;\t", key=lines[0].count)
     headings = [_unquoted(x.strip()).casefold() for x in lines[0].split(delimiter)]
     column = next((headings.index(x) for x in _NAME_HEADINGS if x in headings), None)
-    if not column or headings[0] not in _ID_HEADINGS:
+    ids = next((at for at, x in enumerate(headings) if x in _ID_HEADINGS and (x or not at)), None)
+    if column is None or ids is None:
         return None
     try:
         rows = csv.reader(lines[1:], delimiter=delimiter, skipinitialspace=True)
-        return {int(row[0]): row[column].strip() for row in rows if any(row)}
+        return {int(row[ids]): row[column].strip() for row in rows if any(row)}
     except (csv.Error, ValueError, IndexError):
         raise ConverterError("one of its rows lacks an id or a name") from None
 
@@ -83,19 +90,23 @@ def _unquoted(name: str) -> str:
     return name[1:-1].replace('""', '"').strip() if is_quoted else name
 
 
-def _from_json(text: str) -> Labels:
+def _from_literal(text: str, parse: Callable[[str], Any]) -> Labels:
     """A list, names by id, ids by name as Keras has them, or a Hugging Face config."""
     try:
-        document = json.loads(text)
+        with warnings.catch_warnings(action="ignore"):
+            document = parse(text)
         if isinstance(document, list):
             return Labels([str(name) for name in document])
         pairs = document.get("id2label", document).items()
         if all(isinstance(value, int) for _, value in pairs):
             return _by_id({number: name for name, number in pairs})
         return _by_id({int(key): str(x[-1] if isinstance(x, list) else x) for key, x in pairs})
-    except (ValueError, LookupError, AttributeError, RecursionError) as error:
+    except ConverterError:
+        raise
+    # Both parsers raise errors of many classes, and a document may have any form.
+    except Exception as error:
         raise ConverterError(
-            f"it is not a JSON list or map of names: {error}", "Write one name on each line."
+            f"it is not a list or map of names: {error}", "Write one name on each line."
         ) from None
 
 
