@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
@@ -47,6 +46,9 @@ class Constant:
         elif array.size <= SMALL:
             content = array.tobytes()
         else:
+            # Loading OpenSSL takes time and memory, and most weights come from files.
+            import hashlib
+
             content = hashlib.sha256(array.data).digest()
         return cls((array.dtype, array.shape, content), array.dtype, array.shape, lambda: array)
 

@@ -119,9 +119,13 @@ class Node:
     _next: Node = field(init=False)
 
     def __post_init__(self) -> None:
-        self.inputs, self.outputs = tuple(self.inputs), tuple(self.outputs)
+        self.inputs = tuple(self.inputs)
         self.origins |= {Origin(self.source, self.op)}
         self._previous = self._next = self
+        self.set_outputs(self.outputs)
+
+    def set_outputs(self, outputs: Sequence[Value]) -> None:
+        self.outputs = tuple(outputs)
         for output in self.outputs:
             output.producer = self
 
@@ -176,7 +180,7 @@ class Graph:
 
     @property
     def subgraphs(self) -> list[Graph]:
-        return [subgraph for node in self.nodes for subgraph in node.subgraphs]
+        return [x for node in self for x in node.options.values() if isinstance(x, Graph)]
 
     def insert(self, node: Node, before: Node | None = None) -> None:
         following = before or self.end

@@ -87,7 +87,7 @@ class Type(NamedTuple):
 
     @property
     def is_static(self) -> bool:
-        return self.dims is not None and not any(isinstance(dim, Sym) for dim in self.dims)
+        return self.dims is not None and Sym not in map(type, self.dims)
 
     def with_shape(self, dims: Iterable[Dim] | None) -> Type:
         return Type(self.dtype, None if dims is None else tuple(dims), self.quantization)

@@ -7,12 +7,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from converter.errors import listing, located
+from converter.errors import ConverterError, listing
 from converter.ir import Graph, Node, Program, Value
 from converter.ops import Trait, has_effect, has_trait
 from converter.rewrite.builder import Builder
 from converter.rewrite.emitter import Operand
-from converter.rewrite.patterns import Decline, Op, Replacements, Rule
+from converter.rewrite.patterns import Decline, Op, Replacements, Rule, makers_of
 
 # Rules that fire more often than this for each node of a graph undo one another.
 _MOST_HITS_PER_NODE = 200
@@ -60,7 +60,8 @@ class _Driver:
         self._program = program
         self._rules = rules
         self._log = log
-        self._buckets: dict[str, list[tuple[Rule, Op]]] = {}
+        self._by_op: dict[str, list[tuple[Rule, Op]]] = {}
+        self._by_makers: dict[tuple[str, ...], list[tuple[Rule, Op]]] = {}
         # An ordered set that is used as a stack, so a hit's new nodes come before later ones.
         self._pending: dict[Node, None] = {}
 
@@ -76,20 +77,27 @@ class _Driver:
                 hits_left -= 1
                 assert hits_left, f"{hit.name} never stops firing"
 
-    def _bucket(self, op: str) -> list[tuple[Rule, Op]]:
-        if op not in self._buckets:
-            self._buckets[op] = [
+    def _candidates(self, node: Node) -> list[tuple[Rule, Op]]:
+        """Most patterns fail at an op or its operands' makers, which are alike for many nodes."""
+        op, makers = node.op, makers_of(node)
+        if op not in self._by_op:
+            self._by_op[op] = [
                 (rule, root) for rule in self._rules for root in rule.patterns if root.covers(op)
             ]
-        return self._buckets[op]
+        if (key := (op, *makers)) not in self._by_makers:
+            self._by_makers[key] = [each for each in self._by_op[op] if each[1].may_take(makers)]
+        return self._by_makers[key]
 
     def _visit(self, b: _Recorder, node: Node) -> Rule | None:
         b.before, b.source = node, node.source
-        for rule, root in self._bucket(node.op):
+        for rule, root in self._candidates(node):
             for bindings in root.match_node(node, {}):
                 b.added = []
-                with located(node=node.source):
+                try:
                     result = rule.rewrite(b, node, **bindings)
+                except ConverterError as error:
+                    error.locate(node=node.source)
+                    raise
                 if isinstance(result, Decline):
                     self._log.declined[rule.name, result.reason][node.source] = None
                 elif result is not None:

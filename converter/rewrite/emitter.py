@@ -70,10 +70,11 @@ class Emitter:
         self, op: str, *inputs: Operand | None, out: Sequence[Type] | None = None, **options: Any
     ) -> list[Value]:
         spec = spec_of(op)
-        node = Node(op, self._operands(spec, inputs), (), _complete(op, options), self.source)
+        operands = self._operands(spec, inputs)
+        node = Node(op, operands, (), _complete(op, options), self.source, self.origins)
         types = spec.output_types(node) if out is None else out
         results = [Value(type) for type in types]
-        node = Node(op, node.inputs, results, node.options, self.source, self.origins)
+        node.set_outputs(results)
         if constants := fold(spec, node):
             return [self.program.constant(constant) for constant in constants]
         for index, contents in enumerate(follow_contents(spec, node) or ()):
@@ -89,6 +90,8 @@ class Emitter:
         return self.emit(node.op, *inputs, **(node.options | changes))
 
     def _operands(self, spec: OpSpec, inputs: Sequence[Operand | None]) -> list[Value | None]:
+        if len(values := [x for x in inputs if x is None or isinstance(x, Value)]) == len(inputs):
+            return values
         positions = range(len(inputs))[spec.data]
         dtype = next((x.dtype for x in inputs[spec.data] if isinstance(x, Value)), None)
         return [

@@ -10,6 +10,7 @@ from converter.ir import Node, Value
 from converter.ops import SPECS, Trait
 
 ACTIVATION = "fused_activation_function"
+_CONSTANT = "constant"
 
 Bindings: TypeAlias = "dict[str, Any]"
 # A name binds any operand, and must be the same value wherever it recurs. None ignores one.
@@ -88,6 +89,10 @@ class Op:
             return op in SPECS and SPECS[op].has(self.ops)
         return self.ops is None or op in self.ops
 
+    def may_take(self, makers: Sequence[str]) -> bool:
+        """False where no node can match whose operands have these makers, in any order."""
+        return all(any(_may_come_from(each, x) for x in makers) for each in self.operands)
+
     def match(self, value: Value, found: Bindings) -> Iterator[Bindings]:
         node = value.producer
         if node is None or not self.covers(node.op) or (self.sole_use and len(value.uses) > 1):
@@ -127,6 +132,22 @@ def matches(pattern: Pattern, value: Value | None, found: Bindings) -> Iterator[
     if isinstance(pattern, str):
         return _bind(pattern, value, found)
     return iter(()) if value is None else pattern.match(value, found)
+
+
+def makers_of(node: Node) -> list[str]:
+    """For each operand the op that computes it, if any, or else whether it is a constant."""
+    return [
+        x.producer.op if x and x.producer else _CONSTANT if x and x.constant else ""
+        for x in node.inputs
+    ]
+
+
+def _may_come_from(pattern: Pattern, maker: str) -> bool:
+    if isinstance(pattern, Either):
+        return any(_may_come_from(spelling, maker) for spelling in pattern.spellings)
+    if isinstance(pattern, Op):
+        return pattern.covers(maker)
+    return maker == _CONSTANT or not isinstance(pattern, Const | Number)
 
 
 def is_activated(node: Node) -> bool:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from converter.frontends.tensorflow.lowering.registry import LOWERINGS
+from converter.frontends.tensorflow.lowering.registry import all_lowerings
 from tests.differential.harness import Trial, all_cases, run
 from tests.differential.isolation import run_isolated
 from tests.differential.twists import TWISTS
@@ -34,7 +34,7 @@ def test_what_it_once_found_is_right(text, tmp_path):
 @pytest.mark.tensorflow
 def test_a_planted_fault_is_found_and_shrunk(tmp_path, monkeypatch):
     all_cases()
-    monkeypatch.setitem(LOWERINGS, "Tanh", LOWERINGS["Sigmoid"])
+    monkeypatch.setitem(all_lowerings(), "Tanh", all_lowerings()["Sigmoid"])
     trials = (Trial("pointwise_graph", seed, ("unoptimized",)) for seed in range(99))
     outcomes = (run(trial, tmp_path) for trial in trials)
     found = next(each for each in outcomes if "bundled" in each.faults)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from converter.frontends.tensorflow.lowering.registry import LOWERINGS
+from converter.frontends.tensorflow.lowering.registry import all_lowerings
 from tests.differential.draw import TESTED_ELSEWHERE, call, case, cases, raw, tf
 
 KINDS = ("Update", "Add", "Sub", "Min", "Max")
@@ -70,7 +70,7 @@ def slice_assignment(d, op):
     return after(update, made)
 
 
-@cases(" ".join(op for op in LOWERINGS if op.partition("Apply")[2] in OPTIMIZERS))
+@cases(" ".join(op for op in all_lowerings() if op.partition("Apply")[2] in OPTIMIZERS))
 def optimizer(d, op):
     name, row = op.partition("Apply")[2], d.shape((0, 2))
     count, others = OPTIMIZERS[name]

@@ -72,7 +72,7 @@ class Attrs(Mapping[str, Any]):
     @property
     def undeclared(self) -> list[str]:
         """Those that are set although the op does not have them, apart from TensorFlow's hints."""
-        return sorted(name for name in self._stored if name not in self._specs and name[:1] != "_")
+        return sorted([x for x in self._stored if x not in self._specs and x[:1] != "_"])
 
     def _has_default(self, name: str) -> bool:
         return name in self._specs and self._specs[name].default is not None
@@ -129,7 +129,7 @@ def _decode(name: str, encoded: Proto, declared: str | None) -> Any:
     items: list[Any] = []
     for member, values in encoded.list.ListFields():
         _check_kind(name, f"list({_KINDS.get(member.name, member.name)})", declared)
-        items += map(_DECODERS[member.name], values)
+        items += map(_DECODERS[member.name], values[:])
     if declared and not declared.startswith("list"):
         _check_kind(name, "list", declared)
     return items

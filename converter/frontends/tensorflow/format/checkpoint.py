@@ -23,7 +23,7 @@ from converter.frontends.tensorflow.format.tensors import (
 )
 from converter.frontends.tensorflow.format.wire import Checksum, Cursor
 from converter.ir.constant import SMALL, Constant
-from converter.ir.types import BOOL, STRING, U32, Array
+from converter.ir.types import BOOL, STRING, U8, U32, Array
 
 _INDEX = "variables.index"
 _CHUNK_BYTES = 2**20
@@ -36,11 +36,34 @@ def foreign(detail: str) -> ConverterError:
     )
 
 
+class _Shard:
+    """A file of tensors. It is examined once, and then opened for each of thousands of reads."""
+
+    def __init__(self, file: Path) -> None:
+        self.name = file.name
+        self._path = os.fspath(file)
+        with folder.opened(file) as stream:
+            self.size = stream.seek(0, os.SEEK_END)
+
+    def read(self, offset: int, size: int) -> Array:
+        """As bytes in an array, since NumPy's large blocks take far fewer page faults."""
+        data = np.empty(size, U8)
+        try:
+            with open(self._path, "rb") as stream:  # noqa: PTH123
+                stream.seek(offset)
+                if stream.readinto(data.data) < size:
+                    raise damaged(self.name, "its data ends too soon")
+        except OSError as error:
+            raise folder.unreadable(self.name, error) from error
+        data.flags.writeable = False
+        return data
+
+
 class _Record(NamedTuple):
     """A tensor, or one slice of it, in a shard."""
 
     name: str
-    shard: Path
+    shard: _Shard
     offset: int
     size: int
     checksum: int
@@ -52,25 +75,21 @@ class _Record(NamedTuple):
         return f"the variable {self.name} in {self.shard.name}"
 
     def load(self) -> Array:
-        with folder.opened(self.shard) as stream:
-            stream.seek(self.offset)
-            data = Cursor(stream.read(self.size), self.what).take(self.size)
+        data = self.shard.read(self.offset, self.size)
         if self.element.dtype == STRING:
-            return self._strings(data).reshape(self.shape)
+            return self._strings(data.tobytes()).reshape(self.shape)
         Checksum(data).verify(self.checksum, self.what)
         return self.element.from_bytes(data).reshape(self.shape)
 
-    def chunks(self) -> Iterator[bytes]:
+    def chunks(self) -> Iterator[memoryview]:
         """The stored bytes. The checksum is verified before the last of them are given."""
         checksum = Checksum()
-        with folder.opened(self.shard) as stream:
-            stream.seek(self.offset)
-            for left in range(self.size, 0, -_CHUNK_BYTES):
-                chunk = stream.read(min(left, _CHUNK_BYTES))
-                checksum.update(chunk)
-                if left <= _CHUNK_BYTES:
-                    checksum.verify(self.checksum, self.what)
-                yield chunk
+        for left in range(self.size, 0, -_CHUNK_BYTES):
+            chunk = self.shard.read(self.offset + self.size - left, min(left, _CHUNK_BYTES))
+            checksum.update(chunk)
+            if left <= _CHUNK_BYTES:
+                checksum.verify(self.checksum, self.what)
+            yield chunk.data
 
     def _strings(self, data: bytes) -> Array:
         """Stored as all lengths, their checksum and all contents. Lengths are summed as uint32."""
@@ -98,7 +117,7 @@ class Checkpoint:
                 "Export the model on a little-endian one.",
             )
         self._shard_count: int = header.num_shards
-        self._shard_sizes: dict[Path, int] = {}
+        self._shards: dict[int, _Shard] = {}
         self._first_with_checksum: dict[Hashable, _Record] = {}
 
     @property
@@ -145,12 +164,12 @@ class Checkpoint:
         shard = self._shard(entry.shard_id, entry.offset + entry.size)
         return _Record(name, shard, entry.offset, entry.size, entry.crc32c, element, shape)
 
-    def _shard(self, number: int, needed: int) -> Path:
-        shard = self._directory / f"variables.data-{number:05}-of-{self._shard_count:05}"
-        if shard not in self._shard_sizes:
-            with folder.opened(shard) as stream:
-                self._shard_sizes[shard] = stream.seek(0, os.SEEK_END)
-        if (size := self._shard_sizes[shard]) < needed:
+    def _shard(self, number: int, needed: int) -> _Shard:
+        if number not in self._shards:
+            name = f"variables.data-{number:05}-of-{self._shard_count:05}"
+            self._shards[number] = _Shard(self._directory / name)
+        shard = self._shards[number]
+        if (size := shard.size) < needed:
             raise damaged(shard.name, f"it is truncated, with {size} bytes of at least {needed}")
         return shard
 
@@ -167,7 +186,7 @@ class Checkpoint:
 
 
 def _same_bytes(first: _Record, second: _Record) -> bool:
-    return all(a == b for a, b in zip(first.chunks(), second.chunks(), strict=True))
+    return all(map(np.array_equal, first.chunks(), second.chunks()))
 
 
 def _assembled(parts: list[tuple[slices.Box, _Record]], wanted: slices.Box, what: str) -> Constant:

@@ -37,7 +37,11 @@ def opened(file: Path) -> Iterator[BinaryIO]:
             stream.seek(0)
             yield stream
     except OSError as error:
-        raise ConverterError(f"{file.name} cannot be read: {error.strerror}") from error
+        raise unreadable(file.name, error) from error
+
+
+def unreadable(name: str, error: OSError) -> ConverterError:
+    return ConverterError(f"{name} cannot be read: {error.strerror}")
 
 
 def read(file: Path) -> bytes:

@@ -73,7 +73,7 @@ class Library:
         return tensorflow_op(op) or (OpDef(self._declared[op]) if op in self._declared else None)
 
     def _nodes(self, protos: Iterable[Proto], params: list[TfNode]) -> dict[str, TfNode]:
-        body = [(self._unwired(proto), proto.input) for proto in protos]
+        body = [(self._unwired(proto), proto.input[:]) for proto in protos]
         nodes: dict[str, TfNode] = {}
         for node in [*params, *(node for node, _ in body)]:
             if nodes.setdefault(node.name, node) is not node:

@@ -16,7 +16,7 @@ from converter.ir.types import DType
 class OpDef:
     """An op's declaration, or a function's where a node calls it by name."""
 
-    __slots__ = ("_fixed_ranges", "_inputs", "_outputs", "attrs", "is_stateful")
+    __slots__ = ("_fixed_count", "_fixed_ranges", "_inputs", "_outputs", "attrs", "is_stateful")
 
     def __init__(self, proto: Proto) -> None:
         self.is_stateful: bool = proto.is_stateful
@@ -28,9 +28,9 @@ class OpDef:
         }
         self._inputs = list(proto.input_arg)
         self._outputs = list(proto.output_arg)
-        has_lists = any(output.number_attr or output.type_list_attr for output in self._outputs)
+        self._fixed_count = None if _has_lists(self._inputs) else len(self._inputs)
         singles = {output.name: range(at, at + 1) for at, output in enumerate(self._outputs)}
-        self._fixed_ranges = None if has_lists else singles
+        self._fixed_ranges = None if _has_lists(self._outputs) else singles
 
     @property
     def takes_references(self) -> bool:
@@ -38,7 +38,7 @@ class OpDef:
         return any(arg.is_ref for arg in self._inputs)
 
     def input_count(self, attrs: Attrs) -> int:
-        return sum(_count(arg, attrs) for arg in self._inputs)
+        return self._fixed_count or sum(_count(arg, attrs) for arg in self._inputs)
 
     def output_ranges(self, attrs: Attrs) -> dict[str, range]:
         """The flat positions of each named output, which may be a list of tensors."""
@@ -60,6 +60,10 @@ class OpDef:
             else:
                 dtypes += [element_type(output.type).dtype] * _count(output, attrs)
         return dtypes
+
+
+def _has_lists(args: list[Proto]) -> bool:
+    return any(arg.number_attr or arg.type_list_attr for arg in args)
 
 
 def _count(arg: Proto, attrs: Attrs) -> int:

@@ -34,7 +34,7 @@ class ElementType(NamedTuple):
         """The layout of an element in a file."""
         return types.U16 if self.name == "bfloat16" else self.dtype
 
-    def from_bytes(self, data: bytes) -> Array:
+    def from_bytes(self, data: bytes | Array) -> Array:
         stored = np.frombuffer(data, self.stored)
         if self.name == "bfloat16":
             widened: Array = stored.astype(types.U32) << 16
@@ -91,9 +91,9 @@ def element_type(number: int) -> ElementType:
 def decode_shape(shape: Proto) -> Sizes:
     if shape.unknown_rank:
         return None
-    if len(shape.dim) > limits.MAX_RANK:
-        raise ConverterError(f"a rank of {len(shape.dim)} exceeds the limit of {limits.MAX_RANK}")
-    return tuple(max(dim.size, -1) for dim in shape.dim)
+    if len(dims := shape.dim) > limits.MAX_RANK:
+        raise ConverterError(f"a rank of {len(dims)} exceeds the limit of {limits.MAX_RANK}")
+    return tuple([max(dim.size, -1) for dim in dims[:]])
 
 
 def data_shape(shape: Sizes, dtype: DType, what: str) -> tuple[int, ...]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import google_crc32c
 
 from converter.frontends.tensorflow.format.protos import damaged
+from converter.ir import Array
 
 
 class Cursor:
@@ -45,10 +46,10 @@ class Checksum:
 
     __slots__ = ("_crc",)
 
-    def __init__(self, data: bytes = b"") -> None:
+    def __init__(self, data: bytes | Array = b"") -> None:
         self._crc: int = google_crc32c.value(data)
 
-    def update(self, data: bytes) -> None:
+    def update(self, data: Array) -> None:
         self._crc = google_crc32c.extend(self._crc, data)
 
     @property

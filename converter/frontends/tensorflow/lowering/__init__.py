@@ -3,13 +3,9 @@
 from __future__ import annotations
 
 from converter.frontends.tensorflow.format import SavedModel
-from converter.frontends.tensorflow.lowering import flow, layers, signals, tensors
 from converter.frontends.tensorflow.lowering.program import try_lowering
 from converter.ir import Program
 from converter.options import Options
-
-# Importing a family registers its lowerings.
-__all__ = ["flow", "layers", "lower", "signals", "tensors"]
 
 
 def lower(model: SavedModel, options: Options) -> Program:

@@ -11,6 +11,7 @@ from __future__ import annotations
 import functools
 import importlib
 import inspect
+import pkgutil
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
@@ -37,19 +38,45 @@ class Lowering(NamedTuple):
     writes: bool
 
 
-LOWERINGS: dict[str, Lowering] = {}
+# A module registers its lowerings as it is imported. Most networks need only the first few.
+_SEARCH_ORDER = (
+    *("flow.basics", "flow.variables", "tensors.elementwise", "tensors.shapes", "tensors.slicing"),
+    *("tensors.reductions", "tensors.linalg", "tensors.layout", "tensors.casts", "tensors.gather"),
+    *("layers.activations", "layers.convolution", "layers.normalization", "layers.pooling"),
+    *("tensors.functions", "flow", "tensors", "layers", "signals", "text"),
+)
+
+# Those of the modules that are imported so far.
+_LOWERINGS: dict[str, Lowering] = {}
 # Ops on tensors that gradients also apply to whole lists.
-ON_LISTS: dict[str, Lowering] = {}
+_ON_LISTS: dict[str, Lowering] = {}
 
 
 def lowering_of(op: str) -> Lowering | None:
-    """Few models have text, so its lowerings are loaded at the first op that no other covers."""
-    return LOWERINGS.get(op) or all_lowerings().get(op)
+    for name in _SEARCH_ORDER:
+        if op in _LOWERINGS:
+            break
+        _import(name)
+    return _LOWERINGS.get(op)
+
+
+def lowering_on_lists(op: str) -> Lowering | None:
+    _import("flow")
+    return _ON_LISTS.get(op) or lowering_of(op)
 
 
 def all_lowerings() -> dict[str, Lowering]:
-    importlib.import_module(f"{__package__}.text")
-    return LOWERINGS
+    for name in _SEARCH_ORDER:
+        _import(name)
+    return _LOWERINGS
+
+
+@functools.cache
+def _import(name: str) -> None:
+    """A module, or every module of a family."""
+    module = importlib.import_module(f"{__package__}.{name}")
+    for member in pkgutil.iter_modules(getattr(module, "__path__", ())):
+        _import(f"{name}.{member.name}")
 
 
 def lowers(
@@ -64,8 +91,8 @@ def lowers(
 
     def register(function: Function) -> Function:
         for op in ops:
-            assert op not in LOWERINGS, f"{op} has two lowerings"
-            LOWERINGS[op] = Lowering(
+            assert op not in _LOWERINGS, f"{op} has two lowerings"
+            _LOWERINGS[op] = Lowering(
                 function,
                 limits,
                 frozenset(ignores.split()),
@@ -80,7 +107,7 @@ def lowers(
 
 def lowers_on_lists(op: str) -> Callable[[Function], Function]:
     def register(function: Function) -> Function:
-        ON_LISTS[op] = Lowering(function, "", frozenset(), True, False, False)
+        _ON_LISTS[op] = Lowering(function, "", frozenset(), True, False, False)
         return function
 
     return register

@@ -18,11 +18,11 @@ from converter.frontends.tensorflow.lowering.edges import (
 )
 from converter.frontends.tensorflow.lowering.implied_shapes import with_implied_shapes
 from converter.frontends.tensorflow.lowering.registry import (
-    ON_LISTS,
     Lowering,
     check_attributes,
     keywords,
     lowering_of,
+    lowering_on_lists,
 )
 from converter.frontends.tensorflow.lowering.state import State
 from converter.frontends.tensorflow.lowering.structure.steps import FORWARD, Body, Step, short_name
@@ -98,8 +98,8 @@ class Scope(Builder):
     def _step(self, step: Step, inputs: list[Edge], scope_name: str) -> Sequence[Edge] | Refused:
         self.step, self.source = step.name, scope_name + short_name(step.name)
         self._scope_name = self.source.removesuffix(step.node.name)
-        is_on_lists = step.op in ON_LISTS and any(isinstance(x, TensorList) for x in inputs)
-        lowering = ON_LISTS[step.op] if is_on_lists else lowering_of(step.op)
+        takes_lists = TensorList in map(type, inputs)
+        lowering = lowering_on_lists(step.op) if takes_lists else lowering_of(step.op)
         result = self._attempt(step, lowering, inputs)
         if isinstance(result, Refused):
             resources = [edge for edge in inputs if isinstance(edge, Variable | Table)]

@@ -11,7 +11,7 @@ from converter.compose.layout import flatten, merge_leading
 from converter.errors import ConverterError
 from converter.frontends.tensorflow.format import TfNode
 from converter.frontends.tensorflow.lowering.edges import Edge, Refused, Variable
-from converter.frontends.tensorflow.lowering.registry import LOWERINGS, keywords, lowers
+from converter.frontends.tensorflow.lowering.registry import all_lowerings, keywords, lowers
 from converter.frontends.tensorflow.lowering.scope import Scope
 from converter.ir import DType, Type, Value
 from converter.ir.types import BOOL, I32
@@ -99,7 +99,7 @@ def _like(op: str) -> Update:
     """The update that an op on tensors computes, given the attributes of its twin on variables."""
 
     def update(b: Scope, node: TfNode, *values: Value) -> Value:
-        function: Update = LOWERINGS[op].function
+        function: Update = all_lowerings()[op].function
         return function(b, *values, **keywords(function, node))
 
     return update

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 
 from converter.errors import ConverterError
 from converter.frontends.tensorflow.format import Ref, TfNode
-from converter.frontends.tensorflow.lowering.registry import LOWERINGS, lowering_of
+from converter.frontends.tensorflow.lowering.registry import lowering_of
 from converter.ir.walk import reachable
 
 # Each output of such a step is the input at the same position.
@@ -17,7 +17,7 @@ FORWARD = "IdentityN"
 BACK_EDGES = ("NextIteration", "RefNextIteration")
 
 ALIASES = ("Identity", "RefIdentity", FORWARD)
-_CALLER = re.compile(r"(?:^|(?<=/))(?:Stateful)?PartitionedCall(?:_\d+)?/")
+_CALLER = re.compile(r"(?<![^/])(?:Stateful)?PartitionedCall(?:_\d+)?/")
 
 
 class Step(NamedTuple):
@@ -38,7 +38,8 @@ class Step(NamedTuple):
     def writes(self) -> bool:
         if self.bodies:
             return any(body.writes for body in self.bodies)
-        return self.op in LOWERINGS and LOWERINGS[self.op].writes
+        lowering = lowering_of(self.op)
+        return lowering is not None and lowering.writes
 
 
 Steps: TypeAlias = Mapping[str, Step]
