@@ -65,8 +65,8 @@ class IntegerPlanner:
         return Ranges(self._program, self._calibration, self._bits)
 
     @functools.cached_property
-    def _learned(self) -> set[Value]:
-        return SizeSources(self._program).learned
+    def _sizes(self) -> SizeSources:
+        return SizeSources(self._program)
 
     def treatments(
         self, rules: Mapping[Node, Override], advance: Advance
@@ -105,7 +105,7 @@ class IntegerPlanner:
                 return "its weights are not all finite"
         if dtype == I8 and self._forms.coarsening(node) > _MOST_COARSENING:
             return obstacles.LONG_SUM
-        why = obstacles.emptiness_obstacle(node, dtype, self._learned)
+        why = obstacles.size_obstacle(node, dtype, self._sizes)
         why = why or obstacles.table_obstacle(node, dtype, self.ranges)
         if why and not needs_integers(self._target, self._options):
             return why

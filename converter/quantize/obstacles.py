@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
-
-from converter.ir import DType, Node, Value
-from converter.ir.dims import may_be_zero
+from converter.ir import DType, Node
 from converter.ir.types import I8, dtype_name
 from converter.ops import SPECS, Quant
 from converter.quantize import overflow
 from converter.quantize.ranges import Ranges
 from converter.quantize.scales import activations, results
 from converter.quantize.weights import LayerOperands
+from converter.targets.size_sources import SizeSources
+from converter.targets.sums import may_outgrow_plan
 
 NO_RANGE = "neither a sample nor training gave it a range"
 _DROWNED = "a mask or other huge values would leave no steps for the rest"
 LONG_SUM = "it adds up so many terms that an integer could overflow"
 FINE_RESULT = "its result is so much finer than its operands that rescaling could overflow"
-_EMPTY_RESULT = "in int8 an empty input would crash XNNPACK, unless --input-shape rules that out"
+_CHANGING_RESULT = "in int8 a change of sizes could crash XNNPACK, unless --input-shape pins them"
 _WIDEST_RANGE = 1e30
 # The first piece of a table covers about this part of the range that was seen.
 _STEEP_PART = 170
@@ -40,15 +39,9 @@ def kernel_obstacle(node: Node, dtype: DType) -> str | None:
     return LONG_SUM if overflow.sum_overflows(node, dtype) else None
 
 
-def emptiness_obstacle(node: Node, dtype: DType, learned: Container[Value]) -> str | None:
-    """XNNPACK plans its sums' memory in the first call, and not again for a single row.
-
-    Behind a layer with weights, every pooled network would pay for the float op on every call.
-    """
-    if dtype != I8 or node.op not in ("MEAN", "SUM") or node.out in learned:
-        return None
-    dims = node.out.type.dims
-    return _EMPTY_RESULT if dims is None or any(map(may_be_zero, dims)) else None
+def size_obstacle(node: Node, dtype: DType, sources: SizeSources) -> str | None:
+    """The builtin kernel is safe, but far slower than XNNPACK is in float."""
+    return _CHANGING_RESULT if dtype == I8 and may_outgrow_plan(node, sources) else None
 
 
 def table_obstacle(node: Node, dtype: DType, ranges: Ranges) -> str | None:

@@ -156,19 +156,12 @@ def _reverse_sequence(node: Node, sources: SizeSources) -> _Guard:
     return _Guard([_Axis(0, batch, batch), _Axis(1, 0, None)])
 
 
-def _quantized_reduction(node: Node, sources: SizeSources) -> _Guard:
-    """LiteRT leaves a sum of nothing unwritten, and XNNPACK corrupts memory after an empty call."""
+def _quantized_sum(node: Node, sources: SizeSources) -> _Guard:
+    """LiteRT leaves a sum of nothing unwritten."""
     x, axes = node.operands
     if x.dtype != F32 or not (axes.constant and x.rank):
         return _Guard()
-    reduced = {axis % x.rank for axis in axes.ints()}
-    kept = [axis for axis in range(x.rank) if axis not in reduced]
-    sides = [
-        _Axis(0, axis, axis if node.options["keep_dims"] else place)
-        for place, axis in enumerate(kept)
-        if x.shape[axis] in sources.by_data
-    ]
-    return _Guard(sides + [_Axis(0, axis, None) for axis in reduced if node.op == "SUM"])
+    return _Guard([_Axis(0, axis, None) for axis in {axis % x.rank for axis in axes.ints()}])
 
 
 def _by_data(
@@ -203,6 +196,6 @@ _GUARDS: dict[str, Callable[[Node, SizeSources], _Guard]] = {
     **dict.fromkeys(["AVERAGE_POOL_2D", "MAX_POOL_2D"], _windowed),
     **dict.fromkeys(["CONV_2D", "CONV_3D", "DEPTHWISE_CONV_2D"], _windowed),
 }
-_QUANTIZED_GUARDS = dict.fromkeys(["MEAN", "SUM"], _quantized_reduction)
+_QUANTIZED_GUARDS = {"SUM": _quantized_sum}
 # Where one of these holds, strided slices take the op's place.
 _NEEDS_SLICES = {"REVERSE_V2": _reverses_empty_rows, "UNPACK": _unpacks_nothing}

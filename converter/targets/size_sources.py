@@ -23,11 +23,17 @@ class SizeSources:
         self.leading = {value.shape[0] for value in inputs if value.type.dims}
         # The tensors of a network: those that a layer with weights leads to.
         self.learned: set[Value] = set()
+        # The sizes of the signatures in which one may grow while another shrinks.
+        self.untied: set[Dim] = set()
         self._judged = set(_dims(inputs))
         # The tensors whose elements depend on more than the inputs' shapes.
         self._data = set(inputs)
         for graph in graphs:
+            earlier, free = set(self._judged), set(_dims(graph.inputs))
             self._visit(graph)
+            dims = free | (self._judged - earlier)
+            if not (self.by_data.isdisjoint(dims) and _move_together(free, dims)):
+                self.untied |= dims
 
     def _visit(self, graph: Graph) -> None:
         for node in graph.nodes:
@@ -75,9 +81,10 @@ class SizeSources:
             self._visit(graph)
 
     def _judge(self, dim: Dim, is_by_data: bool) -> None:
-        if is_by_data and isinstance(dim, Sym) and dim not in self._judged:
-            self.by_data.add(dim)
-        self._judged.add(dim)
+        if isinstance(dim, Sym) and dim not in self._judged:
+            self._judged.add(dim)
+            if is_by_data:
+                self.by_data.add(dim)
 
 
 def _sizing(node: Node) -> set[Value]:
@@ -86,7 +93,12 @@ def _sizing(node: Node) -> set[Value]:
     return set(node.operands) - set(SPECS[node.op].data_operands(node) if has_data else ())
 
 
-def _dims(values: Iterable[Value]) -> list[Dim]:
+def _move_together(free: set[Sym], dims: set[Sym]) -> bool:
+    """The batches of several inputs do, if they are broadcast against each other."""
+    return any(all(is_broadcast_of(dim, each) for each in free) for dim in dims)
+
+
+def _dims(values: Iterable[Value]) -> list[Sym]:
     return [dim for value in values for dim in value.type.dims or () if isinstance(dim, Sym)]
 
 

@@ -17,6 +17,7 @@ from converter.targets.loops import steer_loops
 from converter.targets.randomness import keep_draws_apart
 from converter.targets.repairs.kernels import CUT, LITERT
 from converter.targets.repairs.missing_kernels import check_kernels
+from converter.targets.sums import keep_sums_from_xnnpack
 from converter.targets.target import Target
 from converter.targets.variables import free_resized_variables
 
@@ -45,6 +46,7 @@ def finish(program: Program, target: Target) -> None:
     if target.final_rules:
         apply_rules(program, target.final_rules)
     target.finish(program)
+    keep_sums_from_xnnpack(program)
     defer_branches(program)
     separate_outputs(program)
     protect_shared_buffers(program)

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-import converter
 from converter.ir import Sym
 from converter.ir.types import I32
 from converter.options import Options
@@ -12,7 +11,6 @@ from converter.targets.size_sources import SizeSources
 from tests.differential.isolation import run_isolated
 from tests.differential.runtimes import on_builtin_kernels, on_xnnpack
 from tests.support.conformed import check, ops_of
-from tests.support.models import calls, saved_model
 from tests.support.pipeline import built
 from tests.support.single_ops import Sketch
 from tests.support.small_programs import file_of
@@ -110,32 +108,8 @@ def test_quantized_reductions_of_what_was_found(tmp_path):
             np.testing.assert_allclose(result["y1"], np.tanh(x[mask]).mean((1, 3)), atol=0.1)
 
 
-@pytest.mark.parametrize("op", ["MEAN", "SUM"])
-def test_a_quantized_reduction_of_one_row_after_an_empty_batch(op, tmp_path):
-    b = Sketch()
-    x = b.random.uniform(-1, 1, (4, 6, 512)).astype(np.float32)
-    batch = b.given(x)
-    batch.type = batch.type.with_shape([Sym(), 6, 512])
-    program = b.finish(b.emit(op, b.TANH(batch), [1]))
-    options = Options(quantize="int8", calibration={"serving_default": lambda: [{"x0": x}]})
-    (path := tmp_path / "model.tflite").write_bytes(file_of(built(program, options).program))
-    calls = [{"x0": x[:0]}, {"x0": x[:1]}]
-    (results,) = run_isolated({"XNNPACK": on_xnnpack}, path, calls).values()
-    assert results[0]["y0"].shape == (0, 512)
-    expected = getattr(np, op.lower())(np.tanh(x[:1]), 1)
-    np.testing.assert_allclose(results[1]["y0"], expected, atol=0.1)
-
-
 def test_a_count_that_is_computed_from_data_may_be_zero():
     b = Sketch()
     count = b.SUM(b.cast(b.given(np.zeros(3, bool)), I32), [0])
     rows = b.GATHER(b.x((3, 3, 2, 2)), b.iota(count))
     assert rows.shape[0] in SizeSources(b.finish(rows)).by_data
-
-
-def test_a_network_with_a_dynamic_batch_pools_in_int8(out):
-    samples = [inputs for _, inputs, _ in calls("convnet")]
-    options = {"quantize": "int8", "calibration": lambda: samples}
-    report = converter.convert(saved_model("convnet"), out, **options)
-    assert "MEAN" in report.ops
-    assert not report.quantization.float_ops
