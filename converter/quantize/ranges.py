@@ -170,6 +170,9 @@ class Ranges:
             if not self._has_mask(value):
                 continue
             ordinary, masks = self.statistics(value).split()
+            if node.op in ("SELECT", "SELECT_V2") and ordinary.any() and not value.constant:
+                # The samples held these, and the selection is there to take them out.
+                continue
             if node.op == "MUL":
                 is_idle = self._observed(node.out) == (0, 0)
                 # Models multiply a positive constant by flags of either sign.

@@ -51,6 +51,13 @@ def test_a_mask_works_although_no_sample_set_it(mask):
     assert result.sqnr([b.samples[0], CAUSAL]) > 30
 
 
+def test_huge_values_that_a_selection_takes_out_do_not_set_the_range():
+    b = Net()
+    marked = _constant(b, b.input(16, 8, 8), None, -1e9)
+    result = b.quantized(b.where(b.given(CAUSAL > 0), marked, 0.0), output_type="int8")
+    assert result.sqnr() > 30
+
+
 def test_a_mask_that_reaches_an_output_stays_in_float():
     b = Net()
     masked = _constant(b, b.input(16, 8, 8), None, -1e9)
