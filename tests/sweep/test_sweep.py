@@ -14,6 +14,9 @@ _SLICE = range(24)
 _FOUND = [
     "MaxPool3DGrad/3079/zeros/0/0,0,1,2,0,1,1,1,0,0,0,0,1,0,1,0,0,4,0,5,1,1",
     "long_product/3590/emptied+gpu/0/1,4,2,0,1,1,0,0,1,0,1",
+    "batch_norm_far_from_zero/0/extreme/0/0,1",
+    "batch_norm_far_from_zero/1/extreme/0/0,0",
+    "lin_space/5/infinite/0/0,1,0,1,0,1,1",
 ]
 
 

@@ -64,3 +64,13 @@ def long_running_product(d):
 def integer_power(d):
     dtype = d.dtype("int32 int64")
     return tf.pow(d.ints([9], -40, 40, dtype), d.ints([9], 0, 14 if _is_extreme(d) else 4, dtype))
+
+
+@case
+def batch_norm_far_from_zero(d):
+    """The mean is so many deviations from 0 that scaling first would cancel every digit."""
+    level = 1e6 if _is_extreme(d) else 1
+    x = d.floats([2, 2, 2, 3], level - 1, level + 1, constant=False)
+    scale, offset, variance = (d.floats([3], 0.5, 2, constant=True) for _ in range(3))
+    mean = d.floats([3], level - 1, level + 1, constant=d.chance())
+    return tf.compat.v1.nn.fused_batch_norm(x, scale, offset, mean, variance, is_training=False)[0]

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TypeVar
 
+import numpy as np
+
 from converter.compose.windows import Window
 from converter.errors import ConverterError
 from converter.frontends.tensorflow.format import TfNode
@@ -15,6 +17,8 @@ Item = TypeVar("Item")
 
 # The attributes that `window_of` reads, and the one that only picks a GPU's library.
 GEOMETRY = "strides padding explicit_paddings dilations rates data_format use_cudnn_on_gpu"
+# A mean that is further from 0 must be subtracted first, or the result's digits would cancel.
+_MOST_DEVIATIONS = 1000
 
 
 def is_channels_first(data_format: str) -> bool:
@@ -98,8 +102,12 @@ def normalize(
     epsilon: float,
     data_format: str = "NHWC",
 ) -> Value:
-    """One MUL and one ADD, whose operands are constant if the statistics are."""
+    """One MUL and one ADD of constants, if the statistics are constant and allow it."""
     factor = b.MUL(scale, b.RSQRT(b.ADD(variance, epsilon)))
-    shift = b.SUB(offset, b.MUL(mean, factor))
-    scaled = b.MUL(b.cast(x, scale.dtype), per_channel(b, factor, x, data_format))
-    return b.cast(bias_add(b, scaled, shift, data_format=data_format), x.dtype)
+    wide, shift = b.cast(x, scale.dtype), b.MUL(mean, factor)
+    if shift.constant and np.all(np.abs(shift.array()) < _MOST_DEVIATIONS):
+        offset = b.SUB(offset, shift)
+    else:
+        wide = b.SUB(wide, per_channel(b, mean, x, data_format))
+    scaled = b.MUL(wide, per_channel(b, factor, x, data_format))
+    return b.cast(bias_add(b, scaled, offset, data_format=data_format), x.dtype)

@@ -101,7 +101,7 @@ def lin_space(b: Builder, start: Value, stop: Value, count: Value) -> Value:
     last = b.MAXIMUM(b.SUB(b.cast(count, I32), 1), 1)
     stride = b.DIV(b.SUB(stop, start), b.cast(last, start.dtype))
     points = b.ADD(start, b.MUL(b.cast(steps, start.dtype), stride))
-    return b.where(b.EQUAL(steps, last), stop, points)
+    return b.where(b.EQUAL(steps, 0), start, b.where(b.EQUAL(steps, last), stop, points))
 
 
 @lowers(
