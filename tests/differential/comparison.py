@@ -7,8 +7,6 @@ _SPARE_DB = 6
 # A report above this is luck in rounding, which no other kernel owes.
 _BEST_DB = {"int8": 30, "dynamic": 30, "weights-int4": 30}
 _BEST_DB_OTHERWISE = 50
-# Below this, the conversion warns that an output is mostly noise, and so promises nothing.
-_WARNED_DB = 10
 _LEAST_MASK = 1e8
 
 
@@ -61,8 +59,7 @@ def broken_promise(results, answers, draw, report):
         if not examples:
             continue
         said = reported.get(key, np.inf)
-        promised = min(said, best) - _SPARE_DB if said >= _WARNED_DB else -np.inf
-        least = max(promised, draw.least_sqnr)
+        least = max(min(said, best) - _SPARE_DB, draw.least_sqnr)
         if not (measured := sqnr(pairs)) >= least:
             figures = f"{measured:.1f} dB, not {least:.1f}, and {said} in the report"
             return f"noise in {key}: {figures}; {examples[0]}"
@@ -82,5 +79,7 @@ def sqnr(pairs):
             noise += np.sum(np.abs(got[differs] - want[differs]) ** 2)
         else:
             signal, noise = signal + want.size, noise + np.sum(got != want)
+    if noise == 0:
+        return np.inf
     with np.errstate(all="ignore"):
         return float(np.nan_to_num(10 * np.log10(signal / noise), nan=-np.inf, neginf=-np.inf))

@@ -28,6 +28,7 @@ EDGES = {
 }
 # Sizes just off those by which kernels pack and tile their data.
 WIDTHS = (5, 7, 9, 15, 17, 25, 31, 32, 33, 64, 65, 129, 257)
+_RESIZING = {"resized", "traded", "emptied"}
 
 
 class Case(NamedTuple):
@@ -127,7 +128,9 @@ class Draw:
         self.least_sqnr = -np.inf
         # If set, a draw whose answers hang on the last bits of its inputs is replaced by another.
         self.may_be_unstable = "wide" in twists
-        self._hides_sizes = self.chance(0.4) or "resized" in twists or "emptied" in twists
+        # Cleared where some inputs' values state the sizes of others, and the judge does not check.
+        self.is_resizable = True
+        self._hides_sizes = self.chance(0.4) or not _RESIZING.isdisjoint(twists)
 
     def _choose(self, drawn, most):
         chosen = int(drawn) if self._replayed is None else min(next(self._replayed, 0), most)
@@ -197,7 +200,7 @@ class Draw:
         if isinstance(dynamic, bool):
             return dynamic
         is_allowed = dynamic is None or axis in dynamic or axis - rank in dynamic
-        return is_allowed and self._hides_sizes and self.chance()
+        return is_allowed and self._hides_sizes and (self.chance() or "traded" in self.twists)
 
     def parameter(self, values, dtype="int32"):
         """Sizes, axes and the like: of a known shape, and more often constant than not."""

@@ -16,6 +16,7 @@ _CONTEXT.set_forkserver_preload(
         __name__,
         "tests.differential.runtimes",
         "converter.runtime.interpreter",
+        "converter.runtime.quantized.kernels",
         "tflite_micro.python.tflite_micro.runtime",
     ]
 )

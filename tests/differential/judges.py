@@ -81,10 +81,9 @@ def _ask(session, outputs, draw):
     feeds = [sample() for _ in range(count)]
     answers = [session.run(outputs, feed) for feed in feeds]
     # A call that fails half way, or one that the file does not get, would leave other state behind.
-    if tf.compat.v1.global_variables():
+    if tf.compat.v1.global_variables() or not draw.is_resizable:
         return feeds, answers
-    for size in _other_sizes(draw):
-        feed, place = _resized(sample(), size, draw), draw.choice(0, -1)
+    for feed, place in _other_calls(sample, draw):
         with contextlib.suppress(tf.errors.OpError, ValueError):
             answers.insert(place, session.run(outputs, feed))
             feeds.insert(place, feed)
@@ -96,23 +95,34 @@ def _ask(session, outputs, draw):
     return feeds, answers
 
 
-def _other_sizes(draw):
-    return [1, 3, 6] * ("resized" in draw.twists) + [0, 0] * ("emptied" in draw.twists)
+def _other_calls(sample, draw):
+    """Feeds with other dynamic sizes, each with its place among the calls."""
+    for new in [1, 3, 6] * ("resized" in draw.twists) + [0, 0] * ("emptied" in draw.twists):
+        sizes = _dynamic_sizes(feed := sample())
+        yield _resized(feed, {draw.choice(*sizes): new} if sizes else {}), draw.choice(0, -1)
+    if "traded" in draw.twists and len(sizes := [*dict.fromkeys(_dynamic_sizes(sample()))]) > 1:
+        pair = [sizes.pop(draw.axis(len(sizes))) for _ in range(2)]
+        for new in (24, 1), (1, 50), (24, 1):
+            yield _resized(sample(), dict(zip(pair, new, strict=True))), -1
 
 
-def _resized(feed, new, draw):
-    """The feed with `new` for one of its dynamic sizes, wherever that occurs."""
-    dynamic = [
-        (tensor, axis, value.shape[axis])
-        for tensor, value in feed.items()
-        for axis in range(tensor.shape.rank or 0)
-        if tensor.shape[axis] is None and value.shape[axis]
+def _dynamic_axes(tensor):
+    return [axis for axis in range(tensor.shape.rank or 0) if tensor.shape[axis] is None]
+
+
+def _dynamic_sizes(feed):
+    return [
+        x.shape[at] for tensor, x in feed.items() for at in _dynamic_axes(tensor) if x.shape[at]
     ]
-    old = dynamic and draw.choice(*dynamic)[-1]
-    for tensor, axis, size in dynamic:
-        if size == old:
-            # What was sorted stays so.
-            feed[tensor] = feed[tensor].take(np.arange(new) * old // max(new, 1), axis)
+
+
+def _resized(feed, changes):
+    """The feed with new sizes for old ones, wherever those are dynamic."""
+    for tensor in feed:
+        for axis in _dynamic_axes(tensor):
+            if (new := changes.get(old := feed[tensor].shape[axis])) is not None:
+                # What was sorted stays so.
+                feed[tensor] = feed[tensor].take(np.arange(new) * old // max(new, 1), axis)
     return feed
 
 

@@ -3,6 +3,7 @@
 It returns None for a file that it has no way to call.
 """
 
+import contextlib
 import functools
 import math
 
@@ -34,37 +35,43 @@ def on_compiled_model(path, calls):
 
 
 def takes_buffers(path, calls):
-    """CompiledModel's are made ahead of a call, so it takes only outputs whose shapes are fixed."""
     inputs, outputs = ports_of(path)
-    return (
-        all(
-            np.dtype(x["dtype"]).name in _BUFFER_TYPES
-            for x in [*inputs.values(), *outputs.values()]
-        )
-        and all((port["shape_signature"] > 0).all() for port in outputs.values())
-        and all(array.size for call in calls for array in call.values())
-    )
+    types = {np.dtype(x["dtype"]).name for x in [*inputs.values(), *outputs.values()]}
+    return types <= _BUFFER_TYPES and all(x.size for call in calls for x in call.values())
+
+
+class _Unforeseen(Exception):
+    """CompiledModel's buffers are made ahead of a call, so data must not decide their sizes."""
 
 
 def run_compiled(model, path, calls):
     inputs, outputs = ports_of(path)
     (key,) = model.get_signature_list()
+    due = ({name: y.shape for name, y in each.items()} for each in on_builtin_kernels(path, calls))
 
     def run(**arrays):
         for name, array in arrays.items():
-            if (inputs[name]["shape_signature"] < 0).any():
-                model.resize_input_tensor_by_name(key, name, array.shape)
+            sizes = inputs[name]["shape_signature"]
+            # An input of unknown rank is stored as a scalar.
+            if (sizes < 0).any() or len(sizes) != array.ndim:
+                model.resize_input_tensor_by_name(key, name, array.shape, len(sizes) == array.ndim)
+        shapes = {
+            name: tuple(y["shape"]) for name, y in model.get_output_tensor_details(key).items()
+        }
+        if shapes != next(due) or not all(map(all, shapes.values())):
+            raise _Unforeseen
         given = {name: model.create_input_buffer_by_name(key, name) for name in inputs}
         taken = {name: model.create_output_buffer_by_name(key, name) for name in outputs}
         for name, array in arrays.items():
             given[name].write(array)
         model.run_by_name(key, given, taken)
         return {
-            name: taken[name].read(math.prod(port["shape"]), port["dtype"]).reshape(port["shape"])
-            for name, port in outputs.items()
+            name: taken[name].read(math.prod(shape), outputs[name]["dtype"]).reshape(shape)
+            for name, shape in shapes.items()
         }
 
-    return in_real_numbers(run, inputs, outputs, calls)
+    with contextlib.suppress(_Unforeseen):
+        return in_real_numbers(run, inputs, outputs, calls)
 
 
 def on_micro(arena_size, path, calls):

@@ -10,6 +10,7 @@ SHAPES = (
     "wide",  # One axis is long, or of an odd size.
     "empty",  # One axis has the size 0.
     "resized",  # Dynamic sizes change between calls.
+    "traded",  # One dynamic size grows while another shrinks, and back.
     "emptied",  # A dynamic size is 0 in some calls.
 )
 MODES = ("int8", "int16x8", "dynamic", "weights-int8", "weights-int4", "float16")

@@ -46,11 +46,7 @@ def _twists(rng, family):
     target = maybe(0.3, ["micro", "micro", "gpu", "gpu", "old", "old", "web"])
     modes = MODES[:2] if target == ["micro"] else MODES[:2] + MODES
     if mode := maybe(0.55 if family == "graphs" else 0.15, modes):
-        twists = (
-            mode
-            + maybe(0.2, ["per-tensor", "per-tensor", "kept-float"])
-            + maybe(0.2, ["wide", "resized"])
-        )
+        twists = mode + maybe(0.2, ["per-tensor", "per-tensor", "kept-float"]) + maybe(0.35, SHAPES)
         twists += maybe(0.3, _INTEGER_IO[mode[0]]) if mode[0] in _INTEGER_IO else []
     else:
         twists = (["extreme"] if family == "exactness" else maybe(0.4, VALUES)) + maybe(0.5, SHAPES)

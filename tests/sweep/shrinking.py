@@ -22,8 +22,10 @@ def shrink(outcome, run, most_runs):
 
 
 def symptom(outcome):
-    """Where it fails, and whether by a wrong answer, an error or a crash."""
-    return {where: re.match(r"[A-Za-z]*", why)[0] for where, why in outcome.faults.items()}
+    """Where it fails, and whether by a wrong answer, an error, a crash or which refusal."""
+    return {
+        where: re.match(r"refused\D*|[A-Za-z]*", why)[0] for where, why in outcome.faults.items()
+    }
 
 
 def _size(trial):

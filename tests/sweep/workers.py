@@ -1,5 +1,7 @@
 """Trials in processes of their own, since TensorFlow too may abort on what a twist draws."""
 
+import gc
+import importlib
 import multiprocessing
 import os
 import signal
@@ -36,6 +38,9 @@ def run_in_worker(trial, keep=None):
 def _prepare():
     silence()
     all_cases()
+    importlib.import_module("tensorflow")
+    # Each full collection would walk all that TensorFlow's import left.
+    gc.freeze()
     threading.Thread(target=_end_with_parent, daemon=True).start()
 
 

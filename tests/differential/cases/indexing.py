@@ -274,6 +274,7 @@ def sparse_embedding_lookup(d):
 
 def _ragged(d, depth, inner=(), dtype="float32"):
     """A ragged tensor, and its number of rows."""
+    d.is_resizable = False
     lengths = [d.rng.integers(0, 4, d.integer(1, 4))]
     while len(lengths) < depth:
         lengths.append(d.rng.integers(0, 4, lengths[-1].sum()))

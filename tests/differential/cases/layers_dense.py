@@ -193,9 +193,11 @@ def fused_matrix_product(d):
     activation = d.choice([], *zip([b"Relu", b"Relu6", b"Elu", b"LeakyRelu", b"Tanh", b"Sigmoid"]))
     flip = d.chance()
     shapes = [rows, inner], [columns, inner] if flip else [inner, columns], [columns]
+    # TensorFlow does not check the bias's length, so the columns keep theirs.
+    dynamic = None, [int(flip)], False
     return unlisted(
         "_FusedMatMul",
-        [d.floats(shape, constant=d.chance()) for shape in shapes],
+        [d.floats(x, constant=d.chance(), dynamic=y) for x, y in zip(shapes, dynamic, strict=True)],
         "float32",
         transpose_b={"b": flip},
         num_args={"i": 1},

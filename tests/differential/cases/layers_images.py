@@ -78,7 +78,8 @@ def color(d, op):
     x = d.floats([*d.shape((2, 3)), 3], 0, 1, special=[0, 0.5, 1])
     if not op.startswith("Adjust"):
         return call(op, x)
-    return call(op, x, d.floats([], *((-1, 1) if op == "AdjustHue" else (0, 3))))
+    # No twist reaches the amount: TensorFlow never returns from a huge turn of the hue.
+    return call(op, x, d.floats([], 0, 2) - 1 if op == "AdjustHue" else d.floats([], 0, 3))
 
 
 def boxes(d, shape):

@@ -45,6 +45,16 @@ def assignment(d, op):
     return after(call(op, handle, d.values(shape, dtype, dynamic=False)), made)
 
 
+@case
+def growing_variable(d):
+    inner, dtype = d.shape((0, 2)), d.dtype("float32 int32")
+    first = np.ones([d.integer(0, 2), *inner], dtype)
+    made, d.calls = tf.Variable(first, shape=[None, *inner]), 4
+    grown = tf.concat([made, d.values([d.integer(1, 3), *inner], dtype)], 0)
+    (held,) = after(made.assign(grown), made)
+    return tf.reduce_sum(held, 0) if d.chance() else held
+
+
 @cases(" ".join(f"{prefix}Scatter{kind}" for prefix in ("", "Resource") for kind in ROW_KINDS))
 def scatter_rows(d, op):
     shape, count = d.shape((1, 3), low=3), d.integer(1, 3)
