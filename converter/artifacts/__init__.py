@@ -5,6 +5,7 @@ from pathlib import Path
 
 from converter.files import model_files
 from converter.options import FLAGS, Options
+from converter.reading import walk
 
 
 def side_files(options: Options) -> list[Path]:
@@ -30,6 +31,9 @@ def files_read(model: Path, options: Options) -> Iterator[Path]:
         is_updated = name == "recipe" and value == options.write_recipe
         if isinstance(value, Path) and not (FLAGS[name].writes or is_updated):
             yield value
+    if options.labels and options.labels.is_dir():
+        folders = (each for each in walk(options.labels) if each[0] != options.labels)
+        yield from (folder / name for folder, _, names in folders for name in names)
     if options.calibration:
         from converter.samples.listing import sample_files
 

@@ -49,6 +49,17 @@ def test_a_conversion_does_not_replace_an_asset(tmp_path, out, flag):
     assert asset.read_bytes() == before
 
 
+@pytest.mark.parametrize("flag", ["--out", "--report", "--c-array"])
+def test_a_conversion_does_not_replace_a_photo_of_a_class(tmp_path, out, flag, capsys):
+    photo = tmp_path / "classes/cat/1.jpg"
+    photo.parent.mkdir(parents=True)
+    photo.write_text("kept")
+    words = ["--model", saved_model("convnet"), "--out", out, "--task", "image-classifier"]
+    assert execute(list(map(str, [*words, "--labels", photo.parents[1], flag, photo]))) == 2
+    assert "it is also an input" in capsys.readouterr().err
+    assert photo.read_text() == "kept"
+
+
 def test_a_tree_names_all_that_it_cannot_take(batch, tree):
     (tree / "b/saved_model.pb").unlink()
     (tree / "ranker").symlink_to("../unmounted")
