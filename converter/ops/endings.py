@@ -20,6 +20,15 @@ def last_op(value: Value) -> str | None:
     return None
 
 
+def last_step(value: Value) -> float:
+    """The scale of the integers that the value is or was expanded from, or else 0."""
+    while not value.type.quantization and (node := value.producer):
+        if not (node.op == "DEQUANTIZE" or has_trait(node, Trait.MOVES_DATA)):
+            break
+        value = node.operands[0]
+    return max(value.type.quantization.scales) if value.type.quantization else 0
+
+
 def gives_classes(name: str, value: Value) -> bool:
     """Whether an output scores classes along its last axis, by its name or else its last layer."""
     if _CLASS_WORDS.search(name) or _FEATURE_WORDS.search(name):

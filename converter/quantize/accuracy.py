@@ -5,11 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from converter.ir import Array
-from converter.quantize.tolerance import Noise
+from converter.quantize.columns import Columns
+from converter.quantize.masks import LEAST_MASK, ordinary_values
+from converter.quantize.tolerance import EXACT_DB, Noise
 
-# A mask is at least this large, and this many times larger than any value that is not one.
-_LEAST_MASK = 1000
-_MASK_GAP = 30
 # An offset dominates if it is this many standard deviations.
 _OFFSET_DEVIATIONS = 3
 # Fewer values or rows than this may lie close together, or disagree, by chance.
@@ -21,13 +20,17 @@ _NEAR_TIE = 0.1
 class Accuracy:
     """Adds up one output's errors over many calls. A row is a vector along the last axis."""
 
-    def __init__(self, *, has_classes: bool = False) -> None:
-        self._has_classes = has_classes
-        self._plain, self._centred = Noise(), Noise()
+    def __init__(self, *, has_classes: bool = False, step: float = 0) -> None:
+        """`step` is that of an output that is rounded to integers."""
+        self._has_classes, self._step = has_classes, step
+        self._plain, self._centred, self._columns = Noise(), Noise(), Columns()
+        self._has_shares = True
         self._centred_count = self._agreeing = self._rows = 0
         self._cosines = self._regret = 0.0
         # How many values were compared.
         self.count = 0
+        # Whether all were probabilities within a step of even odds, where any file is right.
+        self.is_even = step > 0
 
     def add(self, expected: Array, actual: Array) -> None:
         expected, actual = np.asarray(expected), np.asarray(actual)
@@ -53,7 +56,17 @@ class Accuracy:
         has_rows = expected.ndim > 0 and expected.shape[-1] > 1
         by_row = has_rows and self._has_classes
         is_probability = kept.min() >= 0 and kept.max() <= 1
-        if not is_probability and (by_row or dominant_offset(kept)):
+        self._has_shares &= bool(is_probability or kept.max() <= 0)
+        self._columns.add(*(np.where(ordinary, x, 0) for x in (expected, actual)))
+        odds = _even_odds(expected) if is_probability else 0
+        self.is_even &= bool(odds and np.abs(kept - odds).max() < self._step)
+        if odds:
+            # No file can do better than the steps of its output.
+            errors = actual[ordinary] - kept
+            errors -= errors.clip(-self._step, self._step)
+            self._centred.add(kept - odds, kept - odds + errors)
+            self._centred_count += _ENOUGH
+        elif not is_probability and (by_row or dominant_offset(kept)):
             self._centred.add(*(_centred(x, ordinary, by_row) for x in (expected, actual)))
             self._centred_count += kept.size - (kept.size // expected.shape[-1] if by_row else 1)
         else:
@@ -63,7 +76,7 @@ class Accuracy:
 
     def _add_masks(self, masks: Array, actual: Array, ordinary_size: float) -> None:
         """A mask is no signal, and its error counts as that share of an ordinary value."""
-        is_as_large = np.sign(masks) * actual >= _LEAST_MASK
+        is_as_large = np.sign(masks) * actual >= LEAST_MASK
         shares = np.where(np.isinf(masks), ~is_as_large, np.abs(actual / masks - 1))
         shares = np.minimum(np.nan_to_num(shares, nan=1), 1)[~np.isnan(masks)]
         self._plain.add(np.zeros(len(shares)), shares * ordinary_size)
@@ -86,14 +99,25 @@ class Accuracy:
 
     @property
     def sqnr_db(self) -> float:
-        """The lower of the figures with and without an offset that all values share."""
+        """The lowest of the figures with and without a shared offset, and of the small columns."""
+        return min(self._weaker.sqnr_db, self.columns_sqnr_db)
+
+    @property
+    def columns_sqnr_db(self) -> float:
+        """Probabilities are exempt, and so are their logarithms: what is near 0 counts little."""
+        return EXACT_DB if self._has_shares else self._columns.sqnr_db
+
+    @property
+    def _weaker(self) -> Noise:
         has_offset = self._centred_count >= _ENOUGH
-        return min(self._plain.sqnr_db, self._centred.sqnr_db if has_offset else np.inf)
+        return min(
+            self._plain, self._centred if has_offset else self._plain, key=lambda x: x.sqnr_db
+        )
 
     @property
     def doubt_db(self) -> float:
         """The standard error of that figure."""
-        return (self._plain if self.sqnr_db == self._plain.sqnr_db else self._centred).doubt_db
+        return self._weaker.doubt_db
 
     @property
     def agreement(self) -> float | None:
@@ -119,25 +143,15 @@ def _centred(array: Array, ordinary: Array, by_row: bool) -> Array:
     return centred
 
 
+def _even_odds(probabilities: Array) -> float:
+    """What a sigmoid or a softmax makes of zeros, if all probabilities lie near that, or else 0."""
+    is_softmax = probabilities.ndim and np.allclose(probabilities.sum(axis=-1), 1, atol=1e-3)
+    odds = 1 / max(probabilities.shape[-1], 2) if is_softmax else 0.5
+    return odds if odds > _OFFSET_DEVIATIONS * rms(probabilities - odds) else 0
+
+
 def rms(array: Array) -> float:
     return float(np.sqrt(np.mean(np.square(np.abs(array))))) if array.size else 0.0
-
-
-def ordinary_values(array: Array) -> Array:
-    """Which values are finite, and no mask: huge, and far from all the others."""
-    sizes = np.abs(array)
-    is_finite = np.asarray(np.isfinite(sizes))
-    is_huge = is_finite & (sizes >= _LEAST_MASK)
-    if not is_huge.any():
-        return is_finite
-    ladder = np.append(sizes.max(initial=0, where=is_finite & ~is_huge), np.unique(sizes[is_huge]))
-    (gaps,) = np.nonzero((ladder[:-1] > 0) & (ladder[1:] / _MASK_GAP > ladder[:-1]))
-    if not len(gaps):
-        return is_finite
-    # Masks may add up, or be of several orders of size. Data that is merely large is spread out.
-    multiples = ladder[gaps[0] + 1 :] / ladder[gaps[0] + 1]
-    are_masks = (np.abs(multiples - multiples.round()) < 1 / _MASK_GAP) | (multiples > _MASK_GAP)
-    return np.asarray(sizes <= ladder[gaps[0]]) if are_masks.all() else is_finite
 
 
 def dominant_offset(values: Array) -> float:

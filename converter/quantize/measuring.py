@@ -16,7 +16,7 @@ from converter.errors import ConverterError
 from converter.ir import Array, Node, Origin, Program, Signature
 from converter.ir.graph import CUSTOM
 from converter.ir.types import F32
-from converter.ops.endings import gives_classes
+from converter.ops.endings import gives_classes, last_step
 from converter.options import BUNDLED
 from converter.progress import Advance, Progress
 from converter.quantize.accuracy import Accuracy
@@ -118,10 +118,12 @@ def _compare(
         except ConverterError:
             # Rounding has led to an index or size that is invalid, so there is no answer.
             answers = [np.zeros(0)] * len(ports)
-        outcomes = zip(ports, before.outputs, call.outputs, answers, strict=True)
-        for port, value, expected, actual in outcomes:
+        outcomes = zip(ports, before.outputs, graph.outputs, call.outputs, answers, strict=True)
+        for port, value, rounded, expected, actual in outcomes:
             if (key, port.key) not in found:
-                found[key, port.key] = Accuracy(has_classes=gives_classes(port.key, value))
+                found[key, port.key] = Accuracy(
+                    has_classes=gives_classes(port.key, value), step=last_step(rounded)
+                )
             found[key, port.key].add(to_real(expected, value.type), actual)
         advance()
     return {names: accuracy for names, accuracy in found.items() if accuracy.count}

@@ -50,9 +50,13 @@ class Noise:
 
     @property
     def sqnr_db(self) -> float:
-        if not (self._noise and self._signal):
-            return -EXACT_DB if self._noise else EXACT_DB
-        return min(max(10 * math.log10(self._signal / self._noise), -EXACT_DB), EXACT_DB)
+        return decibels(self._signal, self._noise)
+
+
+def decibels(signal: float, noise: float) -> float:
+    if not (noise and signal):
+        return -EXACT_DB if noise else EXACT_DB
+    return min(max(10 * math.log10(signal / noise), -EXACT_DB), EXACT_DB)
 
 
 def sqnr_floor(program: Program) -> float | None:

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from converter.ir import Array
-from converter.quantize.accuracy import Accuracy, dominant_offset, ordinary_values, rms
-from converter.quantize.tolerance import Noise
+from converter.quantize.accuracy import Accuracy, dominant_offset, rms
+from converter.quantize.masks import ordinary_values
+from converter.quantize.tolerance import Noise, decibels
 
 
 class Bound(NamedTuple):
@@ -25,7 +26,13 @@ class Bound(NamedTuple):
             return not self.count_wrong(expected, actual)
         accuracy = Accuracy()
         accuracy.add(expected, actual)
-        return accuracy.sqnr_db >= self.min_sqnr_db
+        return not self.is_too_noisy(accuracy)
+
+    def is_too_noisy(self, accuracy: Accuracy) -> bool:
+        """A tolerance is loose for columns far below the RMS, so they are held to its root."""
+        if self.min_sqnr_db is None:
+            return accuracy.columns_sqnr_db < decibels(1, self.tolerance or 0)
+        return accuracy.sqnr_db < self.min_sqnr_db
 
     def count_wrong(self, expected: Array, actual: Array) -> int:
         """A float may be off by the tolerance times the sum of its size and the array's RMS."""

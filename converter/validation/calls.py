@@ -13,7 +13,7 @@ from converter.frontends.source import Arrays, Call
 from converter.ir import Array, Port, Signature, Type, Value
 from converter.ir.types import F32
 from converter.parsers import Samples
-from converter.runtime.quantized.affine import dequantize
+from converter.runtime.quantized.affine import to_real
 from converter.samples import random_calls
 from converter.samples.casting import converted
 from converter.samples.signatures import samples_by_signature
@@ -42,7 +42,7 @@ def plan_calls(
 def _given(signature: Signature, samples: Iterable[Arrays], most: int | None) -> Iterator[Arrays]:
     types = types_of(signature.inputs, signature.graph.inputs)
     calls = itertools.islice(samples, most)
-    return ({key: real(call[key], type) for key, type in types.items()} for call in calls)
+    return ({key: to_real(call[key], type) for key, type in types.items()} for call in calls)
 
 
 def _made_up(signature: Signature) -> list[Arrays]:
@@ -59,9 +59,9 @@ def _within_range(array: Array, value: Value, random: np.random.Generator) -> Ar
     quantized = (user.out for user in value.users if user.op == "QUANTIZE")
     type = (value if value.type.quantization else next(quantized, value)).type
     if not type.quantization or len(type.quantization.scales) > 1:
-        return real(array, value.type)
+        return to_real(array, value.type)
     limits = np.iinfo(type.dtype)
-    low, high = real(np.array([limits.min, limits.max], type.dtype), type)
+    low, high = to_real(np.array([limits.min, limits.max], type.dtype), type)
     if array.dtype == F32 and ((low <= array) & (array <= high)).all():
         return array
     drawn = random.normal((low + high) / 2, abs(high - low) / _DEVIATIONS, array.shape)
@@ -70,11 +70,6 @@ def _within_range(array: Array, value: Value, random: np.random.Generator) -> Ar
 
 def types_of(ports: Iterable[Port], values: Iterable[Value]) -> dict[str, Type]:
     return {port.key: value.type for port, value in zip(ports, values, strict=True)}
-
-
-def real(array: Array, type: Type) -> Array:
-    """The numbers that a tensor's stored elements stand for."""
-    return dequantize(array, type.quantization) if type.quantization else array
 
 
 def arguments(signature: Signature, call: Call) -> list[Array]:
@@ -93,5 +88,5 @@ def results(signature: Signature, arrays: Iterable[Array]) -> Arrays:
     """What the signature's graph returned, by name."""
     types = types_of(signature.outputs, signature.graph.outputs)
     pairs = zip(types.items(), arrays, strict=True)
-    named = {key: real(np.array(array), type) for (key, type), array in pairs}
+    named = {key: to_real(np.array(array), type) for (key, type), array in pairs}
     return with_strings(signature.outputs, named)

@@ -12,9 +12,9 @@ import numpy as np
 
 from converter.ir import Array, Signature
 from converter.ops.endings import gives_classes, last_op
+from converter.runtime.quantized.affine import to_real
 from converter.samples.listing import PHOTOS, SOUNDS, kind_of_samples, sample_files
 from converter.samples.sources import Batch
-from converter.validation.calls import real
 
 _MOST_CLASSES = 5
 _MOST_FILES = 20
@@ -67,7 +67,7 @@ class Classifier:
         return cls(signature, ()) if gives_classes(signature.outputs[0].key, value) else None
 
     def scores(self, batch: Batch, outputs: Mapping[str, Array]) -> list[tuple[Path, Array]]:
-        rows = real(outputs[self._key], self._type).reshape(-1, self._count)
+        rows = to_real(outputs[self._key], self._type).reshape(-1, self._count)
         return list(zip(batch.origins, rows, strict=False))
 
     def top(self, scores: Array) -> list[Score]:

@@ -11,7 +11,7 @@ from converter.errors import listing
 from converter.frontends.source import Arrays, Call
 from converter.ir import Graph, Node, Port, Signature, Type, Value
 from converter.ops import Trait, has_effect, has_trait
-from converter.ops.endings import gives_classes
+from converter.ops.endings import gives_classes, last_step
 from converter.ops.state import draws_numbers
 from converter.quantize.accuracy import Accuracy
 from converter.tflite.text import strings_type
@@ -20,6 +20,8 @@ from converter.validation.report import OutputResult, Status
 from converter.validation.selection import stands_for
 
 RANDOM = "it is random, so only its type and shape were compared"
+EVEN = "it is within one step of even odds for these inputs"
+EMPTY = "it is empty or infinite for these inputs"
 
 
 class Exchange(NamedTuple):
@@ -76,7 +78,7 @@ class _Output:
         self.signature = key
         self._name, self._bound, self._is_random = port.key, bound, is_random
         self._type = strings_type(value.type) if port.is_text else value.type
-        self._accuracy = Accuracy(has_classes=gives_classes(port.key, value))
+        self._accuracy = Accuracy(has_classes=gives_classes(port.key, value), step=last_step(value))
         self._largest = 0.0
         self._has_nan = False
         self._misfit: Judged | None = None
@@ -103,18 +105,20 @@ class _Output:
         accuracy, bound = self._accuracy, self._bound
         if self._misfit or self._is_random:
             return self._misfit or Judged(self._unmeasured("skipped", RANDOM))
-        is_noisy = bound.min_sqnr_db is not None and accuracy.sqnr_db < bound.min_sqnr_db
+        is_noisy = bound.is_too_noisy(accuracy)
         witness = self._wrong or self._first
         if witness and (is_noisy or (self._wrong and bound.min_sqnr_db is None)):
             return Judged(self._measured("failed", self._diagnosis(witness)), witness)
         if bound.min_sqnr_db is not None and accuracy.agrees_less_than(bound.min_agreement):
             return Judged(self._measured("failed", "its top class too often differs"))
+        if accuracy.count and accuracy.is_even:
+            return Judged(self._measured("skipped", EVEN))
         if accuracy.count:
             return Judged(self._measured("passed"))
         if self._has_nan:
             detail = "the reference gives only NaN for these inputs"
             return Judged(self._unmeasured("could not run", detail))
-        return Judged(self._unmeasured("skipped", "it is empty or infinite for these inputs"))
+        return Judged(self._unmeasured("skipped", EMPTY))
 
     def _unmeasured(self, status: Status, detail: str) -> OutputResult:
         return OutputResult(self.signature, self._name, status, detail=detail)
@@ -137,6 +141,9 @@ class _Output:
         ]
         if swapped := [name for name in others if bound.holds(answers[name], actual)]:
             return f"in call {number} it holds what {listing(swapped)} should"
+        accuracy = self._accuracy
+        if accuracy.columns_sqnr_db == accuracy.sqnr_db and bound.is_too_noisy(accuracy):
+            return "the error is in columns that are far smaller than its others"
         if is_repeat:
             return (
                 f"it is wrong only once a call is repeated, in call {number}, so state is at fault"

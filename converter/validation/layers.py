@@ -21,8 +21,9 @@ from converter.ir import Array, Node, Program, Signature, Value
 from converter.ops import Trait
 from converter.ops.spec import ACTIVATIONS, has_trait
 from converter.runtime.executor import Executor
+from converter.runtime.quantized.affine import to_real
 from converter.validation.bounds import Bound, errors
-from converter.validation.calls import arguments, real
+from converter.validation.calls import arguments
 from converter.validation.report import LayerResult
 
 # A longer tensor is folded onto itself, so that all fit in memory. A prime keeps channels apart.
@@ -189,7 +190,9 @@ def _trace(
             for value, array in zip(node.outputs, outputs, strict=True):
                 if array.dtype.kind != "V":
                     shape = tuple(size for size in array.shape if size != 1)
-                    tensors[value] = _Tensor(node.source, shape, _folded(real(array, value.type)))
+                    tensors[value] = _Tensor(
+                        node.source, shape, _folded(to_real(array, value.type))
+                    )
 
     executor = Executor(Program(), observe=observe)
     for call in calls:

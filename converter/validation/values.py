@@ -30,7 +30,7 @@ from converter.validation.answers import (
 )
 from converter.validation.bounds import Bound
 from converter.validation.calls import plan_calls
-from converter.validation.comparison import RANDOM, Comparison, Exchange
+from converter.validation.comparison import EMPTY, EVEN, RANDOM, Comparison, Exchange
 from converter.validation.layers import LayerComparison
 from converter.validation.loops import EndlessLoop, ending_calls
 from converter.validation.recording import RecordedCall, recorded
@@ -48,6 +48,12 @@ _HALF_PRECISION_BOUND = Bound(3e-2)
 _MOST_REPLAYED = 64
 _RECORDING = "recording"
 _REFERENCES = {UNOPTIMIZED: "the unoptimized lowering", _RECORDING: "the recording"}
+# By why an output was not judged: the check's name and its detail.
+_SKIPPED = {
+    RANDOM: ("random outputs", "nothing can foretell {}"),
+    EMPTY: ("empty outputs", "these inputs give no value of {}; give other --inputs"),
+    EVEN: ("even outputs", "these inputs move {} by less than its rounding; give other --inputs"),
+}
 
 
 @dataclass
@@ -177,12 +183,9 @@ class ValueCheck:
             if is_blank:
                 detail = "these inputs give only zeros, as a wrong file may; give other --inputs"
                 report.add("zero outputs", "skipped", detail)
-        skipped = [each for each in report.outputs if each.status == "skipped"]
-        if random := [each.name for each in skipped if each.detail == RANDOM]:
-            report.add("random outputs", "skipped", f"nothing can foretell {listing(random)}")
-        if empty := [each.name for each in skipped if each.detail != RANDOM]:
-            detail = f"these inputs give no value of {listing(empty)}; give other --inputs"
-            report.add("empty outputs", "skipped", detail)
+        for why, (check, detail) in _SKIPPED.items():
+            if names := [each.name for each in report.outputs if each.detail == why]:
+                report.add(check, "skipped", detail.format(listing(names)))
         self._add_notes("failed" in statuses)
 
     def _add_notes(self, has_failed: bool) -> None:

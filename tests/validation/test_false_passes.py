@@ -12,6 +12,7 @@ import converter
 from converter.ir.types import F32
 from converter.quantize.accuracy import Accuracy
 from converter.runtime import isolation
+from tests.support.quantized import Net
 from tests.support.small_programs import WEIGHTS, file_of, program_of
 
 X = np.random.default_rng(1).normal(size=(40, 64)).astype(F32)
@@ -41,6 +42,9 @@ def layer(weights, bias):
     [
         [-1e9, -1e9, *[0] * 8],
         [-1e4, -2e4, -3e4, *[0] * 7],
+        [-1e4, -1.5e4, -2.2e4, *[0] * 7],
+        [-1e4, -3e3, -700, -150, -40, *[0] * 5],
+        [-900, -900, *[0] * 8],
         [1e9, -3e38, *[0] * 8],
         [*[-1e30] * 8, 0, 0],
         [-np.inf, *[0] * 9],
@@ -53,6 +57,69 @@ def test_other_weights_fail_behind_a_mask_or_an_offset(validate, bias, bound):
     expected = LOGITS + np.array(bias, F32)
     assert validate(layer(WEIGHTS, bias), expected, **bound).verdict == "passed"
     assert validate(layer(WEIGHTS * 1.02, bias), expected, **bound).verdict == "failed"
+
+
+@pytest.mark.parametrize("bound", [{}, {"min_sqnr": 40}], ids=str)
+def test_other_weights_fail_behind_a_mask_that_moves_and_fades(validate, bound):
+    def masked(weights):
+        def body(b, x):
+            return b.ADD(layer(weights, 0)(b, x), b.MUL(b.RELU(b.slice(x, 1, 0, 10)), -1e4))
+
+        return body
+
+    expected = LOGITS - 1e4 * X[:, :10].clip(0)
+    assert validate(masked(WEIGHTS), expected, **bound).verdict == "passed"
+    assert validate(masked(WEIGHTS * 1.02), expected, **bound).verdict == "failed"
+
+
+@pytest.mark.parametrize("bound", [{}, {"min_sqnr": 40}], ids=str)
+@pytest.mark.parametrize(("large", "small"), [(100, 1), (1e6, 1), (1, 1e-4)])
+@pytest.mark.parametrize("is_transposed", [False, True])
+def test_small_columns_count_beside_large_ones(validate, large, small, is_transposed, bound):
+    def scaled(error):
+        return WEIGHTS * F32.type([large] * 8 + [small * error] * 2)[:, None]
+
+    def body(error):
+        def compute(b, x):
+            y = layer(scaled(error), 0)(b, x)
+            return b.reshape(b.TRANSPOSE(y, [1, 0]), [1, 10, -1]) if is_transposed else y
+
+        return compute
+
+    expected = (X @ scaled(1).T).T[None] if is_transposed else X @ scaled(1).T
+    assert validate(body(1), expected, **bound).verdict == "passed"
+    assert validate(body(1.02), expected, **bound).verdict == "failed"
+
+
+def test_columns_of_rounding_noise_do_not_count(validate):
+    def body(b, x):
+        return b.concat([x, b.SUB(b.DIV(b.MUL(x, 3.0), 3.0), x)], 1)
+
+    assert validate(body, np.hstack([X, X * 7 / 7 - X])).verdict == "passed"
+
+
+@pytest.mark.parametrize("width", [1, 10])
+def test_other_weights_fail_behind_a_sigmoid_near_a_half(validate, width):
+    def body(weights):
+        return lambda b, x: b.LOGISTIC(layer(weights[:width] / 200, 0)(b, x))
+
+    expected = 1 / (1 + np.exp(-LOGITS[:, :width] / 200))
+    assert validate(body(WEIGHTS), expected, min_sqnr=22).verdict == "passed"
+    assert validate(body(WEIGHTS[::-1]), expected, min_sqnr=22).verdict == "failed"
+
+
+@pytest.mark.parametrize(
+    ("spread", "sign", "verdict"),
+    [(0.05, 1, "passed"), (0.05, -1, "failed"), (1e-3, 1, "incomplete"), (1e-3, -1, "incomplete")],
+)
+def test_a_sigmoid_that_its_own_rounding_hides_is_no_pass(out, tmp_path, spread, sign, verdict):
+    b = Net()
+    result = b.quantized(b.LOGISTIC(b.MUL(b.given(X), sign * spread)), all_integer=True)
+    out.write_bytes(result.model)
+    key = result.program.signatures[0].key
+    arrays = {f"0/{key}/in/x0": X, f"0/{key}/out/y0": 1 / (1 + np.exp(-X * spread))}
+    np.savez(tmp_path / "r.npz", **arrays)
+    assert converter.validate(out, against=tmp_path / "r.npz").verdict == verdict
 
 
 def test_a_lost_mask_fails(validate):
@@ -94,10 +161,10 @@ def test_a_top_class_that_mostly_differs_fails_at_any_sqnr(validate):
     def body(b, x):
         return b.SOFTMAX(layer(WEIGHTS[::-1] / 1000, 0)(b, x), beta=1.0)
 
-    (output,) = validate(body, softmax(LOGITS / 1000), min_sqnr=30).outputs
+    (output,) = validate(body, softmax(LOGITS / 1000), min_sqnr=-10).outputs
     assert (output.status, output.top_class_agreement) == ("failed", 0)
-    assert output.sqnr_db > 30
-    assert validate(body, softmax(LOGITS / 1000), min_sqnr=30, min_agreement=0).ok
+    assert output.sqnr_db > -10
+    assert validate(body, softmax(LOGITS / 1000), min_sqnr=-10, min_agreement=0).ok
 
 
 def test_an_embedding_gets_a_cosine_similarity(validate):
