@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from converter._schema.tflite import option_defaults
-from converter.ir import Graph, Node, Program, Value
+from converter.ir import Graph, Node, Program, Sym, Type, Value
 from converter.ir.types import F32, I32, RESOURCE, STRING
 from converter.ir.walk import reachable
 from converter.ops import SPECS, Trait, is_op
@@ -111,6 +111,20 @@ def defer_branches(program: Program) -> None:
                 node.graph.set_inputs(node, [*node.inputs, sizes])
                 for branch in node.subgraphs:
                     _resize_input(program, branch, position, Value(sizes.type))
+
+
+def keep_branches_unequal(program: Program) -> None:
+    """Give branches a result of different sizes, if only some calls would give them one.
+
+    While all sizes agree, LiteRT lends a branch the caller's buffers, and it never takes them back.
+    """
+    for node in [node for node in program.nodes if node.op == "IF"]:
+        pairs = zip(*([x.type for x in branch.outputs] for branch in node.subgraphs), strict=True)
+        unlike = [(x, y) for x, y in pairs if x.dims is None or x.dims != y.dims]
+        if unlike and not any(x.is_static and y.is_static for x, y in unlike):
+            for length, branch in enumerate(node.subgraphs, 1):
+                branch.outputs = [*branch.outputs, Builder(program, branch).const([0] * length)]
+            node.set_outputs([*node.outputs, Value(Type(I32, (Sym(),)))])
 
 
 def _tests_sizes(node: Node) -> bool:

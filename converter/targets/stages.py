@@ -11,7 +11,12 @@ from converter.ops import SPECS, has_effect
 from converter.options import Options
 from converter.rewrite.driver import apply_rules
 from converter.targets import extremes, litert
-from converter.targets.copies import defer_branches, protect_shared_buffers, separate_outputs
+from converter.targets.copies import (
+    defer_branches,
+    keep_branches_unequal,
+    protect_shared_buffers,
+    separate_outputs,
+)
 from converter.targets.emptiness import guard_empty_axes
 from converter.targets.loops import steer_loops
 from converter.targets.randomness import keep_draws_apart
@@ -48,6 +53,7 @@ def finish(program: Program, target: Target) -> None:
     target.finish(program)
     keep_sums_from_xnnpack(program)
     defer_branches(program)
+    keep_branches_unequal(program)
     separate_outputs(program)
     protect_shared_buffers(program)
     _unseal(program, lambda original: True)

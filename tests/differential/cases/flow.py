@@ -1,6 +1,7 @@
 """Conditions, loops and lists, in TensorFlow 2's form and in TensorFlow 1's."""
 
 import contextlib
+import itertools
 
 import numpy as np
 
@@ -88,6 +89,15 @@ def branch_shapes(d, style):
     x = d.values(d.shape(2, low=2), d.dtype("float32 int32 int64 bool"), constant=False)
     with control_flow(style):
         return tf.cond(d.bools([]), lambda: [x[1:], x], lambda: [tf.concat([x, x], 1), x])
+
+
+@case
+def branches_alike_at_first(d):
+    """Their results have one size in the first calls, and two in the later ones."""
+    lengths, flags = itertools.cycle([3, 3, 3, 400, 400, 0]), itertools.cycle([True, False])
+    x = d.tensor(lambda: d.rng.random((next(lengths), 4)), "float32", constant=False, dynamic=True)
+    flag, d.calls = d.tensor(lambda: next(flags), bool, constant=False), 6
+    return tf.cond(flag, lambda: x[:3] * 2, lambda: x + 1)
 
 
 @cases("collected_v1 collected_v2")
