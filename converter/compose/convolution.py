@@ -56,6 +56,9 @@ def convolve_transposed(
 ) -> Value:
     """The gradient of `convolve` for an input with these extents."""
     _require_float(dy)
+    if filters.shape[-1] == 0:
+        channels = b.product([groups, b.dim(filters, -2)])
+        return b.fill([b.dim(dy, 0), *extents, channels], 0, dy.dtype)
     if groups > 1 or set(window.dilations) != {1}:
         return _mirrored(b, dy, filters, window, extents, groups)
     if window.padding == "EXPLICIT":

@@ -38,7 +38,8 @@ def is_lookup(node: Node) -> bool:
     if node.op != "GATHER" or node.options["batch_dims"]:
         return False
     table, ids = node.operands
-    return table.rank == 2 and node.options["axis"] in (0, -2) and ids.type.dims is not None
+    is_matrix = len(table.type.dims or ()) == 2
+    return is_matrix and node.options["axis"] in (0, -2) and ids.type.dims is not None
 
 
 class WeightForms:

@@ -190,7 +190,7 @@ def detector(d):
 
     x = d.tensor(scene, "float32", constant=False, dynamic=False)
     coded = tf.sigmoid(x[:, :4] @ (np.eye(4, dtype=np.float32) + 0.01))
-    centre, half = coded[:, :2], coded[:, 2:] * d.choice(0.05, 0.15)
+    centre, half = coded[:, :2], coded[:, 2:] * d.choice(0.15, 0.2)
     boxes = tf.concat([centre - half, centre + half], -1)
     return tf.gather(boxes, tf.image.non_max_suppression(boxes, x[:, 4], 10, 0.5, 0.5))
 
