@@ -46,7 +46,7 @@ class Decoder:
     def __init__(self, data: bytes | mmap.mmap, schema: ModuleType = tflite) -> None:
         self._kinds, (self._defaults, self._tagged) = schema.TABLES, _lookups(schema)
         self._data = data
-        self._size = len(data)
+        self.size = len(data)
         # Offsets may point at the same bytes many times, so a small file can describe a vast one.
         self._budget = 8 * len(data) + 2**18
         self._vtables: dict[tuple[str, int], list[tuple[str, int, str, str]]] = {}
@@ -56,10 +56,10 @@ class Decoder:
         return self._table(kind, self._follow(0))
 
     def span(self, start: int, size: int) -> range:
-        if start < 0 or start + size > self._size:
+        if start < 0 or start + size > self.size:
             raise damaged(
                 f"the file is truncated or an offset is out of range: it refers to bytes {start} "
-                f"to {start + size}, but has {self._size}"
+                f"to {start + size}, but has {self.size}"
             )
         return range(start, start + size)
 
@@ -74,7 +74,7 @@ class Decoder:
 
     def _scalar(self, code: str, at: int) -> Any:
         # The check is inline, since this runs for every field.
-        if not 0 <= at <= self._size - 8:
+        if not 0 <= at <= self.size - 8:
             self.span(at, _SCALARS[code].size)
         return _SCALARS[code].unpack_from(self._data, at)[0]
 

@@ -27,6 +27,8 @@ from converter.tflite.sparse import stored_positions
 
 # Far more than any device holds in one tensor.
 _MAX_ELEMENTS = 2**36
+# Sparse tensors may together unfold to so many bytes, and so many more for each byte of the file.
+_FREE_DENSE_BYTES, _MOST_GROWTH = 2**24, 1000
 
 
 class TensorReader:
@@ -44,6 +46,7 @@ class TensorReader:
         self._states_ranks = any(
             tensor["has_rank"] for graph in model["subgraphs"] for tensor in graph["tensors"]
         )
+        self._room_to_densify = _FREE_DENSE_BYTES + _MOST_GROWTH * decoder.size
         self._constants: dict[Hashable, Constant] = {}
         # The tensors that can only be described, each with the reason.
         self.unreadable: dict[Value, str] = {}
@@ -95,8 +98,10 @@ class TensorReader:
         shape, code = _shape(tensor), tensor["type"]
         positions = stored_positions(self._decoder, tensor["sparsity"], shape)
         stored = self._new_constant(object(), span, code, positions.shape)
-        if math.prod(shape) * stored.dtype.itemsize > MAX_CONSTANT_BYTES:
-            raise damaged(f"its shape {list(shape)} is absurdly large")
+        dense_bytes = math.prod(shape) * stored.dtype.itemsize
+        self._room_to_densify -= dense_bytes
+        if self._room_to_densify < 0 or dense_bytes > MAX_CONSTANT_BYTES:
+            raise damaged(f"its shape {list(shape)} is absurdly large for a file of this size")
 
         def load() -> Array:
             dense = np.zeros(shape, stored.dtype)

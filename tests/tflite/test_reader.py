@@ -7,11 +7,13 @@ import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter
+from flatbuffers import flexbuffers
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from converter.errors import ConverterError
 from converter.ir.types import BOOL, F32, I64
+from converter.tflite.custom_options import attributes
 from converter.tflite.encoder import Encoder
 from converter.tflite.reader import read
 from fuzz import flatbuffer
@@ -50,6 +52,33 @@ def test_sparse_weights_are_what_litert_densifies():
     weights = read(sparse_file()).graphs[0].nodes[0].inputs[0].array()
     assert np.count_nonzero(weights) == 12
     np.testing.assert_array_equal(x + weights, run(x=x)["y0"])
+
+
+def test_a_small_file_cannot_unfold_to_gigabytes():
+    with pytest.raises(ConverterError, match="absurdly large for a file of this size"):
+        read(edited(sparse_file(), subgraphs_0_tensors_1_shape=[4, 3 * 2**26]))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        # The count of keys; their offset and width, and the map's length; the root.
+        struct.pack("<4Q3B", 2**63, 0, 8, 1, 0, 9 << 2 | 3, 1),
+        # A value that is a key, and claims two bytes for each letter.
+        flexbuffers.Dumps({"a": "b"})[:-4] + bytes([4 << 2 | 1, 2, 9 << 2, 1]),
+    ],
+    ids=["a vast length", "a wide key"],
+)
+def test_damaged_custom_options_are_refused(options):
+    with pytest.raises(ConverterError, match="not a FlexBuffer map"):
+        attributes(bytes(options))
+
+
+def test_custom_options_cannot_unfold_by_sharing_a_string():
+    builder = flexbuffers.Builder(share_strings=True)
+    builder.MapFromElements({"names": ["x" * 1000] * 1000})
+    with pytest.raises(ConverterError, match="more items than it can hold"):
+        attributes(bytes(builder.Finish()))
 
 
 def test_weights_load_on_demand(tmp_path):
