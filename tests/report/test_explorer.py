@@ -58,6 +58,28 @@ def test_into_a_loop_and_back(browser, show, stored):
     browser.wait(lambda: selected(browser).startswith("MUL"))
 
 
+def test_back_returns_to_the_start(browser, show, stored):
+    show(stored(doubling()), no_optimize=True)
+    browser.all("#layers tbody tr")[-1].click()
+    assert "WHILE" not in browser.texts(".box .title")
+    browser.back()
+    browser.wait(lambda: "WHILE" in browser.texts(".box .title"))
+    assert not browser.all(".selected")
+
+
+def test_the_names_of_signatures_ports_and_state_stay_text(browser, show, stored):
+    def body(b, x, total):
+        return [b.SIN(total), b.ADD(x, total)]
+
+    inputs = {f"{HOSTILE}{end}": (F32, [2]) for end in (": \n", "total")}
+    show(stored(program_of(body, key=HOSTILE, **inputs)), state={f"{HOSTILE}total": "y1"})
+    assert set(browser.texts("[data-label=Signature]")) >= {HOSTILE}
+    assert f"state/{HOSTILE}total" in browser.texts("[data-label=Name]")
+    browser.one(".input").click()
+    assert browser.texts("#details p") == [f"{HOSTILE}: \n"]
+    assert not browser.all("img") and not browser.errors()
+
+
 def test_a_large_graph_is_searched_and_zoomed_and_its_names_stay_text(browser, show, tmp_path):
     names = ["x", HOSTILE, *(f"n{at}" for at in range(2, 1100)), "y"]
     nodes = (

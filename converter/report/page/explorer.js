@@ -119,6 +119,16 @@ function go(id, { replaces = false, ...how } = {}) {
   select(id, how);
 }
 
+/** An address without an op, such as the first that Back returns to, shows the start. */
+function followAddress() {
+  const id = location.hash.slice(1);
+  if (parse(id).length) return select(id);
+  open(graphs[0], firstPlace(graphs[0]) ?? 0);
+  drawing.mark();
+  byId("details").replaceChildren("Select an op for its details.");
+  byId("layers").querySelector(".selected")?.classList.remove("selected");
+}
+
 function matches(item) {
   const text = [item.op, item.name, ...item.outputs, item.onCpu ? "cpu" : ""].join(" ").toLowerCase();
   return byId("search").value.toLowerCase().split(/\s+/).every((word) => text.includes(word));
@@ -189,11 +199,8 @@ byId("subgraph").hidden = graphs.length === 1;
 byId("zoom-in").addEventListener("click", () => drawing.zoom(1));
 byId("zoom-out").addEventListener("click", () => drawing.zoom(-1));
 byId("fit").addEventListener("click", () => drawing.fit());
-addEventListener("hashchange", () => select(location.hash.slice(1)));
+addEventListener("hashchange", followAddress);
 
 setTabStop();
 // The page is shown before a large graph is laid out, and Panzoom resets itself on a timer.
-setTimeout(() => {
-  open(graphs[0], firstPlace(graphs[0]) ?? 0);
-  select(location.hash.slice(1));
-});
+setTimeout(followAddress);

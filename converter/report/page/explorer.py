@@ -48,7 +48,7 @@ def explorer(model: FlatbufferDescription) -> Element:
         "div",
         tag("div", search, tag("output", id="found"), class_="tools"),
         _table(model.layers),
-        tag("div", "Select an op for its details.", id="details", aria_live="polite"),
+        tag("div", id="details", aria_live="polite"),
     )
     return section(
         "Graph and layers",
@@ -96,7 +96,10 @@ def _graph(model: FlatbufferDescription, number: int, graph: GraphSummary) -> di
 
 def _op(layer: OpSummary) -> dict[str, Any]:
     shown = ("op", "version", "name", "inputs", "outputs", "sources", "calls")
-    settings = {name: x for name, x in layer.attributes.items() if "subgraph_index" not in name}
+    # An empty list is unused, as RESHAPE's `new_shape` is beside an operand.
+    settings = {
+        name: x for name, x in layer.attributes.items() if "subgraph_index" not in name and x != []
+    }
     return {
         **{name: getattr(layer, name) for name in shown},
         "options": ", ".join(f"{name}={value}" for name, value in settings.items()),
