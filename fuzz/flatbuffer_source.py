@@ -53,8 +53,8 @@ def check(data):
         if options is None:
             str(converter.inspect(path, html=path.with_suffix(".html")))
         else:
-            converter.convert(path, path.with_name("model.tflite"), **options)
+            harness.convert(path, **options)
 
 
 if __name__ == "__main__":
-    harness.run(check, seeds())
+    harness.run(check, seeds(), "tflite", "frontends.tflite", "report")

@@ -1,6 +1,5 @@
 """Fuzz the whole conversion of a frozen graph. An input is a GraphDef, as text or binary."""
 
-import converter
 from converter.frontends.tensorflow.format.protos import text_to_binary
 from fuzz import harness
 from tests.support.models import node
@@ -21,7 +20,7 @@ def _constant(name, dtype, elements, *sizes):
 
 
 _WINDOW = {"strides": "list { i: [1, 2, 2, 1] }", "padding": 's: "SAME"'}
-_GRAPHS = [
+_NODES = [
     [
         _placeholder("x", "DT_FLOAT", -1, 4, 4, 1),
         _constant("w", "DT_FLOAT", "float_val: [1, 2]", 2, 2, 1, 2),
@@ -46,17 +45,18 @@ _GRAPHS = [
         node("y", "Identity", "m"),
     ],
 ]
+_TEXTS = ["".join(f"node {each}\n" for each in nodes).encode() for nodes in _NODES]
+GRAPHS = [text_to_binary("GraphDef", text, "the seed") for text in _TEXTS]
 
 
 def seeds():
-    texts = ["".join(f"node {each}\n" for each in nodes).encode() for nodes in _GRAPHS]
-    return [*texts, *(text_to_binary("GraphDef", text, "the seed") for text in texts)]
+    return [*_TEXTS, *GRAPHS]
 
 
 def check(data):
     with harness.refusable_file(data, "graph.pb") as path:
-        converter.convert(path, path.with_suffix(".tflite"))
+        harness.convert(path)
 
 
 if __name__ == "__main__":
-    harness.run(check, seeds())
+    harness.run(check, seeds(), "frontends.tensorflow")

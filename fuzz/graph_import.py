@@ -1,24 +1,25 @@
 """Fuzz the whole conversion with edited graphs: `python -m fuzz.graph_import DIR`.
 
-An input's first byte picks a model of testdata/. Each further record is one edit of one of its
-nodes, since changing the file's bytes at random would seldom get past the parser.
+An input's first byte picks a model of testdata/ or a small frozen graph. Each further record is one
+edit of one node, since changing the file's bytes at random would seldom get past the parser.
 """
 
 import functools
-import shutil
 import struct
-from pathlib import Path
 
 from google.protobuf import text_format
 
-import converter
 from converter.frontends.tensorflow.format.folder import find_graph_file, read_meta_graphs
 from converter.frontends.tensorflow.format.protos import message_class
 from converter.frontends.tensorflow.lowering.registry import all_lowerings
 from fuzz import harness
+from fuzz.frozen_graph import GRAPHS
 from fuzz.harness import pick
+from tests.support.models import saved_model
 
-MODELS = sorted((Path(__file__).parents[1] / "testdata").glob("*/saved_model"))
+# One for each kind of structure. Larger models would only repeat ops, which an edit renames anyway.
+_NAMES = ("counter", "keras_on_jax", "lstm", "module", "sharded", "v1_text", "vocabulary")
+MODELS = [*map(saved_model, _NAMES)]
 # The kind of edit, the node, and two numbers that the edit uses as it likes.
 EDIT = struct.Struct("<BHHB")
 _OPS = [*sorted(all_lowerings()), "Enter", "Exit", "LoopCond", "Merge", "NextIteration", "Switch"]
@@ -75,36 +76,39 @@ _EDITS = [_rename_op, _rewire, _drop_input, _wait_for]
 _EDITS += [_set_attribute, _borrow_attributes, _set_constant]
 
 
-@functools.cache
-def _meta_graph(model):
-    return read_meta_graphs(find_graph_file(model))[0].SerializeToString()
-
-
-def _edited(model, records):
-    saved = message_class("SavedModel")()
-    graph = saved.meta_graphs.add()
-    graph.ParseFromString(_meta_graph(model))
-    library = graph.graph_def.library.function
+def _edit(graph, records):
+    library = graph.library.function
     functions = [message_class("FunctionDef").FromString(data) for data in library]
-    bodies = [graph.graph_def.node, *(function.node_def for function in functions)]
-    places = [(node, nodes) for nodes in map(list, bodies) for node in nodes]
+    read = (x.node_def for x in functions if "_traced_save" not in x.signature.name)
+    places = [(node, nodes) for nodes in map(list, [graph.node, *read]) for node in nodes]
     for kind, place, *numbers in EDIT.iter_unpack(records[: len(records) // EDIT.size * EDIT.size]):
         pick(_EDITS, kind)(*pick(places, place), *numbers)
     library[:] = [function.SerializeToString() for function in functions]
-    return saved.SerializeToString()
+
+
+@functools.cache
+def _saved(model):
+    meta_graphs = read_meta_graphs(find_graph_file(model))[:1]
+    return message_class("SavedModel")(meta_graphs=meta_graphs).SerializeToString()
 
 
 def seeds():
-    return [bytes([number]) + EDIT.pack(0, 0, 0, 0) for number in range(len(MODELS))]
+    return [bytes([number]) + EDIT.pack(0, 0, 0, 0) for number in range(len(MODELS) + len(GRAPHS))]
 
 
 def check(data):
-    model = pick(MODELS, data[0] if data else 0)
-    with harness.refusable_file(_edited(model, data[1:]), "saved_model.pb") as path:
-        for part in filter(Path.is_dir, model.iterdir()):
-            shutil.copytree(part, path.parent / part.name)
-        converter.convert(path.parent, path.with_name("model.tflite"))
+    number, records = sum(data[:1]), data[1:]
+    if number < len(MODELS):
+        saved = message_class("SavedModel").FromString(_saved(MODELS[number]))
+        _edit(saved.meta_graphs[0].graph_def, records)
+        stored = harness.refusable_model(saved.SerializeToString(), MODELS[number])
+    else:
+        graph = message_class("GraphDef").FromString(pick(GRAPHS, number))
+        _edit(graph, records)
+        stored = harness.refusable_file(graph.SerializeToString(), "graph.pb")
+    with stored as path:
+        harness.convert(path)
 
 
 if __name__ == "__main__":
-    harness.run(check, seeds())
+    harness.run(check, seeds(), "frontends.tensorflow.lowering")

@@ -3,7 +3,6 @@
 An input is a whole export.
 """
 
-import converter
 from fuzz import harness
 from tests.stablehlo.exports import trial, trial_names
 
@@ -14,8 +13,8 @@ def seeds():
 
 def check(data):
     with harness.refusable_file(data, "model.jax") as path:
-        converter.convert(path, path.with_suffix(".tflite"))
+        harness.convert(path)
 
 
 if __name__ == "__main__":
-    harness.run(check, seeds())
+    harness.run(check, seeds(), "frontends.stablehlo")

@@ -14,15 +14,16 @@ def seeds():
         r"(?i)k(?-i:x)(?P<n>y*)\b",
         r"(?mU)\Aa{2,}|\Q.*\E\z",
         r"[^]a-c[:digit:]]\x41\101\x{e9}",
-        r"(?s:.)\pL\d é?",
+        r"(?s:.)\p{Greek}\pZ\d é?",
     ]
     return [pattern.encode() for pattern in patterns]
 
 
 def check(data):
     with contextlib.suppress(ConverterError, Unsupported):
-        automata_of(parse(data))
+        if harness.is_new(pattern := parse(data)):
+            automata_of(pattern)
 
 
 if __name__ == "__main__":
-    harness.run(check, seeds())
+    harness.run(check, seeds(), "compose.text.regex.syntax")

@@ -4,9 +4,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fuzz import graph_import
+from fuzz.graph_import import EDIT
 
 
 @settings(max_examples=40, derandomize=True, deadline=None, database=None)
-@given(st.binary(min_size=1 + graph_import.EDIT.size, max_size=1 + 4 * graph_import.EDIT.size))
-def test_only_converter_errors_escape(data):
-    graph_import.check(data)
+@given(st.sampled_from(graph_import.seeds()), st.binary(min_size=EDIT.size, max_size=4 * EDIT.size))
+def test_only_converter_errors_escape(seed, edits):
+    graph_import.check(seed[:1] + edits)
