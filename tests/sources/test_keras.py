@@ -6,7 +6,7 @@ from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter as LiteRT
 
 import converter
-from tests.support.models import assert_answers, calls, saved_model
+from tests.support.models import assert_answers, calls, save, saved_model
 
 X = np.float32([[1, -2, 3, -4], [0, 1, 0, 2]])
 
@@ -59,7 +59,26 @@ def test_layers_that_only_train_are_off(tmp_path, out):
     out.write_bytes(converter.TFLiteConverter.from_keras_model(net).convert())
     assert_answers(out, expected)
     net.export(tmp_path / "exported", verbose=False)
-    assert "training=False" in converter.convert(tmp_path / "exported", out).warnings[0]
+    for key in (None, "serve"):
+        [warning] = converter.convert(tmp_path / "exported", out, signature=key).warnings
+        assert "draws random numbers" in warning and "training=False" in warning
+
+
+@pytest.mark.tensorflow
+def test_a_saved_model_that_still_trains_gets_a_warning(tmp_path, out):
+    import keras
+    import tensorflow as tf
+
+    spec, normalize = tf.TensorSpec([2, 4]), keras.layers.BatchNormalization()
+    normalize.build(spec.shape)
+    held = {f"weight_{at}": weight.value for at, weight in enumerate(normalize.weights)}
+    for function, habit in [
+        (lambda x: tf.nn.dropout(x, 0.5), "draws random numbers"),
+        (lambda x: tf.map_fn(lambda row: row + tf.random.normal([4]), x), "draws random numbers"),
+        (lambda x: normalize(x, training=True), "updates its moving averages"),
+    ]:
+        save(tmp_path / "model", function, spec, **held)
+        assert habit in converter.convert(tmp_path / "model", out).warnings[0]
 
 
 def ends(flatbuffer):

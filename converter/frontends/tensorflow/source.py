@@ -6,7 +6,6 @@ import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from converter.errors import listing
 from converter.files import model_files
 from converter.frontends.source import Arrays, Call, Outline, Prototype, Source
 from converter.frontends.tensorflow.format import SavedModel
@@ -15,8 +14,8 @@ from converter.frontends.tensorflow.lowering import lower
 from converter.frontends.tensorflow.lowering.entries import Export, exports
 from converter.frontends.tensorflow.lowering.flow.modules import modules_in
 from converter.frontends.tensorflow.lowering.structure.inlining import Inliner
+from converter.frontends.tensorflow.training import warn_of_training
 from converter.ir import Program
-from converter.ir.program import DEFAULT_KEY
 from converter.options import Options
 
 _HALF_TYPES = ("float16", "bfloat16")
@@ -43,12 +42,7 @@ class TensorFlowSource(Source):
 
     def lower(self, options: Options) -> Program:
         program = lower(self.model, options)
-        if drawing := _keras_random_nodes(program):
-            program.warn(
-                f"{DEFAULT_KEY} draws random numbers, at {listing(drawing, 3)}. Keras's export() "
-                "leaves layers such as RandomFlip switched on. To have them off, convert the "
-                ".keras file, or export a function that calls the model with training=False."
-            )
+        warn_of_training(program)
         return program
 
     def outline(self, options: Options) -> Outline:
@@ -76,16 +70,6 @@ class TensorFlowSource(Source):
 
     def _exports(self, options: Options) -> list[Export]:
         return exports(self.model, options, Inliner(self.model))
-
-
-def _keras_random_nodes(program: Program) -> list[str]:
-    return [
-        node.source
-        for signature in program.keyed_signatures
-        if signature.key == DEFAULT_KEY
-        for node in signature.graph.nodes
-        if node.op == "VAR_HANDLE" and "seed_generator_state" in node.options["shared_name"]
-    ]
 
 
 class FrozenGraphSource(TensorFlowSource):
