@@ -200,6 +200,12 @@ def test_a_file_is_cut_at_its_tensors(original, out):
         converter.convert(original, out, output_tensor="onse")
 
 
+def test_a_cut_may_name_an_output_by_its_key(original, out):
+    converter.convert(saved_model("mlp"), original)
+    converter.convert(original, out, output_tensor="scores=output_0")
+    assert_answers(out, [(key, x, {"scores": y["output_0"]}) for key, x, y in calls("mlp")])
+
+
 @pytest.mark.parametrize("first", [None, "float16"])
 def test_a_float_file_is_pinned_and_quantized(first, original, out):
     converter.convert(saved_model("convnet"), original, quantize=first)

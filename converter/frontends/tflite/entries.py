@@ -70,10 +70,10 @@ def _ends(file: ModelFile, signature: Signature, options: Options) -> tuple[Ends
     outputs = dict(zip(signature.outputs, graph.outputs, strict=True))
     if not (options.input_tensor or options.output_tensor):
         return inputs, outputs
-    outputs = _named(file.tensors[graph], options.output_tensor) or outputs
+    outputs = _named(file.tensors[graph], options.output_tensor, outputs) or outputs
     graph.outputs = list(outputs.values())
     fed = {}
-    for port, value in _named(file.tensors[graph], options.input_tensor).items():
+    for port, value in _named(file.tensors[graph], options.input_tensor, inputs).items():
         fed[port] = Value(value.type, value.name)
         graph.replace_uses(value, fed[port])
     graph.prune(lambda node: has_effect(node) or (node.op not in SPECS and not node.outputs))
@@ -85,9 +85,10 @@ def _ends(file: ModelFile, signature: Signature, options: Options) -> tuple[Ends
     return kept | fed, dict(zip(outputs, graph.outputs, strict=True))
 
 
-def _named(tensors: list[Value], cuts: Sequence[str]) -> Ends:
-    """Each cut is `[NAME=]TENSOR`, with the name that the tensor has in the file."""
-    by_name, ends = {value.name: value for value in tensors}, {}
+def _named(tensors: list[Value], cuts: Sequence[str], own: Ends) -> Ends:
+    """Each cut is `[NAME=]TENSOR`: its name in the file, or else its key among the `own` ends."""
+    by_name = {port.key: value for port, value in own.items()} | {x.name: x for x in tensors}
+    ends = {}
     for cut in cuts:
         key, _, name = ("", "", cut) if cut in by_name else cut.rpartition("=")
         if name not in by_name:
@@ -95,7 +96,7 @@ def _named(tensors: list[Value], cuts: Sequence[str]) -> Ends:
             raise ConverterError(
                 f"there is no tensor {name!r}", f"The nearest names are: {nearest}."
             )
-        ends[Port(key or name, name)] = by_name[name]
+        ends[Port(key or name, by_name[name].name)] = by_name[name]
     if len({port.key for port in ends}) < len(cuts):
         raise ConverterError("two cuts have the same name", "Give each its own NAME=.")
     return ends

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from converter.errors import ConverterError, listing
@@ -28,7 +28,10 @@ class Cut(NamedTuple):
         key, node, output = match[1], match[2], int(match[3] or 0)
         return cls(key or (f"{node}:{output}" if output else node), node, output)
 
-    def endpoint(self, model: SavedModel, steps: Steps) -> Endpoint:
+    def endpoint(self, model: SavedModel, steps: Steps, own: Mapping[str, Endpoint]) -> Endpoint:
+        """`own` are the signature's ends, whose keys count where no node has that name."""
+        if self.node in own and not (self.output or _matches(self.node, steps)):
+            return own[self.node]
         step = steps[_find(self.node, steps)]
         if self.output >= (count := len(step.node.output_dtypes)):
             raise ConverterError(

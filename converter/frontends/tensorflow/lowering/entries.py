@@ -92,8 +92,8 @@ def _cut(
     roots = [endpoint.ref.node for endpoint in (*entry.outputs.values(), *entry.inputs.values())]
     roots += [cut.node for cut in (*inputs, *outputs) if cut.node in model.graph.nodes]
     steps = inliner.flatten(roots)
-    fed = _endpoints(model, inputs, steps)
-    fetched = _endpoints(model, outputs, steps) or entry.outputs
+    fed = _endpoints(model, inputs, steps, entry.inputs)
+    fetched = _endpoints(model, outputs, steps, entry.outputs) or entry.outputs
     given = {endpoint.ref for endpoint in fed.values()}
     own = {key: end for key, end in entry.inputs.items() if end.ref not in given}
     results = [endpoint.ref for endpoint in fetched.values()]
@@ -130,8 +130,10 @@ def _read_by(body: Body) -> set[Ref]:
     return read
 
 
-def _endpoints(model: SavedModel, cuts: list[Cut], steps: Steps) -> dict[str, Endpoint]:
-    endpoints = {cut.key: cut.endpoint(model, steps) for cut in cuts}
+def _endpoints(
+    model: SavedModel, cuts: list[Cut], steps: Steps, own: Mapping[str, Endpoint]
+) -> dict[str, Endpoint]:
+    endpoints = {cut.key: cut.endpoint(model, steps, own) for cut in cuts}
     if len(endpoints) < len(cuts):
         raise ConverterError("two cuts have the same name", "Give each its own NAME=.")
     return endpoints
