@@ -10,7 +10,7 @@ from converter.errors import ConverterError, listing
 from converter.ir import Sym, Type
 from converter.ir.types import U8
 from converter.limits import MAX_INPUT_ELEMENTS
-from converter.options import Options
+from converter.options import AUDIO_CLASSIFIER, Options
 
 
 def check_port_names(options: Options, inputs: Collection[str], outputs: Collection[str]) -> None:
@@ -45,7 +45,8 @@ def pinned(key: str, type: Type, options: Options) -> Type:
                 "Keep its rank and the sizes that are fixed.",
             )
         type = type.narrowed(asked.sizes)
-    if options.batch_size and type.dims and isinstance(type.dims[0], Sym):
+    is_waveform = options.task == AUDIO_CLASSIFIER and len(type.dims or ()) == 1
+    if options.batch_size and type.dims and isinstance(type.dims[0], Sym) and not is_waveform:
         type = type.with_shape((options.batch_size, *type.dims[1:]))
     if math.prod(map(abs, type.sizes or ())) > MAX_INPUT_ELEMENTS:
         raise ConverterError(

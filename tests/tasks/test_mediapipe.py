@@ -167,6 +167,28 @@ def test_a_detector_is_refused_a_wrong_count_of_labels(task, labels):
         task("Object Detector", suppressed, labels=labels, **SCALING)
 
 
+def test_outputs_that_cannot_be_told_apart_need_an_order(task):
+    def detect(image):
+        boxes, scores, classes, count = suppressed(image)
+        return {"b": boxes, "s": scores, "c": tf.round(classes + scores / 8), "n": count}
+
+    with pytest.raises(ConverterError, match=r"(?s)which is which.*--output-order"):
+        task("Object Detector", detect, **SCALING)
+    detector = task("Object Detector", detect, output_order="b,c,s,n", **SCALING)
+    found = detector.detect(picture(COLOURS["red"], COLOURS["blue"])).detections
+    assert [x.categories[0].category_name for x in found] == ["blue", "red"]
+
+
+@pytest.mark.parametrize("key", ["num_detections", "detection_scores"])
+def test_a_detector_is_refused_an_axis_too_many(task, key):
+    def detect(image):
+        outputs = as_the_object_detection_api(image)
+        return outputs | {key: outputs[key][..., None]}
+
+    with pytest.raises(ConverterError, match=r"expects the outputs boxes \[1,n,4\]"):
+        task("Object Detector", detect, **SCALING)
+
+
 def test_a_detector_that_ends_in_tflites_own_op(task):
     whole = {"max_detections": 2, "max_classes_per_detection": 1, "num_classes": 3}
     real = {"nms_score_threshold": 0.5, "nms_iou_threshold": 0.5}
@@ -212,15 +234,23 @@ def test_a_detector_with_loops_pixels_and_a_varying_count(task, tmp_path):
         assert [x.categories[0].category_name for x in found] == names
 
 
-def test_an_audio_classifier(task):
+@pytest.mark.parametrize("shape", [[None, 2048], [None]], ids=str)
+def test_an_audio_classifier(task, shape):
     def pitch(wave):
         power = tf.reduce_mean(tf.abs(tf.signal.stft(wave, 256, 256)), 1)
         return tf.nn.softmax(tf.gather(power, [16, 64], axis=1))
 
-    spec = tf.TensorSpec([None, 2048], name="wave")
-    classifier = task(
-        "Audio Classifier", pitch, spec=spec, labels=["low", "high"], sample_rate=8000
-    )
+    def like_yamnet(wave):
+        return {"scores": pitch(wave[None]), "spectrum": tf.abs(tf.signal.stft(wave, 256, 256))}
+
+    options = {"spec": tf.TensorSpec(shape, name="wave"), "labels": ["low", "high"]}
+    options |= {"function": pitch, "sample_rate": 8000}
+    if shape == [None]:
+        options["function"] = like_yamnet
+        with pytest.raises(ConverterError, match=r"(?s)wave: float32\[\?\].*--input-shape"):
+            task("Audio Classifier", **options)
+        options |= {"input_shape": "wave=2048", "output_tensor": "scores"}
+    classifier = task("Audio Classifier", **options)
     for name, hertz in (("low", 500), ("high", 2000)):
         tone = np.sin(2 * np.pi * hertz * np.arange(4096) / 16000).astype(np.float32)
         clip = mp.tasks.components.containers.AudioData.create_from_array(tone, 16000)

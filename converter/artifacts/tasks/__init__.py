@@ -22,7 +22,7 @@ def prepare(program: Program, options: Options) -> TaskMetadata:
     """Refuse a lowered model that does not fit its task. What is not given is as it was stored."""
     kind, stored = str(options.task), task_of(program) or TaskMetadata(None)
     if kind == DETECTOR:
-        detection.select_outputs(program)
+        detection.select_outputs(program, is_ordered=bool(options.output_order))
     check_shapes(program, kind)
     kept = Labels(stored.labels if stored.kind == kind else [])
     labels = _fitted(program, kind, read_labels(options.labels) if options.labels else kept)

@@ -16,6 +16,7 @@ from converter.ir.graph import SEALED
 from converter.ir.types import F32
 from converter.ops import SPECS, Trait, has_effect, has_trait
 from converter.ops.custom import DETECTION
+from converter.options import DETECTOR
 from converter.rewrite.builder import Builder
 from converter.tflite.custom_options import attributes
 
@@ -45,14 +46,23 @@ _ROLES = (
 )
 
 
-def select_outputs(program: Program) -> None:
-    """Boxes, classes, scores and their count, as floats. Where they are not found, all stay."""
+def select_outputs(program: Program, *, is_ordered: bool) -> None:
+    """Boxes, classes, scores and their count, as floats. The user's order decides a doubt."""
     signature = program.signatures[0]
     graph = signature.graph
     outputs = dict(zip(signature.outputs, graph.outputs, strict=True))
     ports = [port for role in _ROLES if (port := _find(role, outputs))]
     if len(set(ports)) < len(_ROLES):
-        return
+        if len(outputs) != len(_ROLES):
+            return
+        if not is_ordered:
+            found = listing(f"{port.key}: {value.type}" for port, value in outputs.items())
+            raise ConverterError(
+                f"--task {DETECTOR} expects the outputs boxes [1,n,4], classes [1,n], scores [1,n] "
+                f"and their count [1], and cannot tell which is which of {found}",
+                "Name them in that order with --output-order.",
+            )
+        ports = list(outputs)
     b, values = Builder(program, graph), []
     for role, port in zip(_ROLES, ports, strict=True):
         value = outputs[port]

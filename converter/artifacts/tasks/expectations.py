@@ -11,39 +11,52 @@ from converter.ir import DType, Node, Port, Program, Value
 from converter.ir.types import F32, U8
 from converter.options import AUDIO_CLASSIFIER, CLASSIFIER, DETECTOR, EMBEDDER, SEGMENTER
 
+_Sizes = tuple[int, ...]
+
 
 class _Side(NamedTuple):
     words: str
     dtypes: tuple[DType, ...]
-    fits: Callable[[tuple[int, ...]], bool]
-    tensors: int = 1
+    # One test for each tensor.
+    fits: list[Callable[[_Sizes], bool]]
+    remedy: str = "Choose another --task, or keep one output with --output-tensor NAME."
 
 
-def _is_vector(sizes: tuple[int, ...]) -> bool:
+def _is_vector(sizes: _Sizes) -> bool:
     return len(sizes) > 0 and sizes[-1] > 0 and math.prod(sizes[:-1]) == 1
 
 
+def _is_map(sizes: _Sizes) -> bool:
+    return len(sizes) == 4 and min(sizes) > 0 and sizes[0] == 1
+
+
+def _is_list(sizes: _Sizes) -> bool:
+    return len(sizes) == 2 and abs(sizes[0]) == 1
+
+
+_FOR_INPUTS = (
+    "Pin dynamic sizes with --input-shape, cut with --input-tensor, "
+    "or export the model with a step that adapts such an input."
+)
 _IMAGE = _Side(
     "one input, an RGB image [1,height,width,3]",
     (F32, U8),
-    lambda x: len(x) == 4 and min(x) > 0 and (x[0], x[3]) == (1, 3),
+    [lambda x: _is_map(x) and x[3] == 3],
+    _FOR_INPUTS,
 )
 _WAVE = _Side(
     "one input, a waveform [samples] or [1,samples]",
     (F32,),
-    lambda x: len(x) <= 2 and _is_vector(x) and x[-1] > 1,
+    [lambda x: len(x) <= 2 and _is_vector(x) and x[-1] > 1],
+    _FOR_INPUTS,
 )
-_SCORES = _Side("one output, the scores [1,classes]", (F32, U8), _is_vector)
-_MASKS = _Side(
-    "one output, the scores [1,height,width,classes]",
-    (F32,),
-    lambda x: len(x) == 4 and min(x) > 0 and x[0] == 1,
-)
+_SCORES = _Side("one output, the scores [1,classes]", (F32, U8), [_is_vector])
+_MASKS = _Side("one output, the scores [1,height,width,classes]", (F32,), [_is_map])
 _DETECTIONS = _Side(
     "the outputs boxes [1,n,4], classes [1,n], scores [1,n] and their count [1]",
     (F32,),
-    lambda x: len(x) > 0 and abs(x[0]) == 1,
-    tensors=4,
+    [lambda x: _is_list(x[:2]) and x[2:] == (4,), _is_list, _is_list, lambda x: x in ((1,), (-1,))],
+    "Export it with tf.image.combined_non_max_suppression at its end, which gives those.",
 )
 _EXPECTED = {
     CLASSIFIER: (_IMAGE, _SCORES),
@@ -52,10 +65,6 @@ _EXPECTED = {
     DETECTOR: (_IMAGE, _DETECTIONS),
     AUDIO_CLASSIFIER: (_WAVE, _SCORES),
 }
-_FOR_INPUTS = (
-    "Pin dynamic sizes with --input-shape, cut with --input-tensor, "
-    "or export the model with a step that adapts such an input."
-)
 _UNTAKEN: tuple[tuple[Callable[[Node], object], str, str], ...] = (
     (
         lambda node: node.op == "VAR_HANDLE",
@@ -84,13 +93,11 @@ def check_shapes(program: Program, kind: str) -> None:
             f"--task {kind} expects one signature", f"Choose it with --signature: {keys}."
         )
     (_, graph, inputs, outputs), (taken, given) = program.signatures[0], _EXPECTED[kind]
-    for side, ports, values, remedy in (
-        (taken, inputs, graph.inputs, _FOR_INPUTS),
-        (given, outputs, graph.outputs, "Choose another --task, or cut with --output-tensor."),
-    ):
-        fitting = (x.dtype.kind in "fiu" and side.fits(x.type.sizes or ()) for x in values)
-        if len(values) != side.tensors or not all(fitting):
-            raise _misfit(kind, side, ports, values, remedy)
+    for side, ports, values in ((taken, inputs, graph.inputs), (given, outputs, graph.outputs)):
+        tests = zip(side.fits, values, strict=False)
+        fitting = (x.dtype.kind in "fiu" and fits(x.type.sizes or ()) for fits, x in tests)
+        if len(values) != len(side.fits) or not all(fitting):
+            raise _misfit(kind, side, ports, values, side.remedy)
 
 
 def check_types(program: Program, kind: str) -> None:
@@ -102,7 +109,7 @@ def check_types(program: Program, kind: str) -> None:
     ):
         if any(value.dtype not in side.dtypes for value in values):
             types = " or ".join(dtype.name for dtype in side.dtypes)
-            remedy = f"Leave out {flag}, or export the model with {types} there."
+            remedy = f"Start from a model with {types} there, and leave out {flag}."
             raise _misfit(kind, side, ports, values, remedy)
     for is_untaken, what, remedy in _UNTAKEN:
         if node := next(filter(is_untaken, graph.nodes), None):
