@@ -14,6 +14,7 @@ from converter.files import staged
 from converter.frontends import source_for
 from converter.frontends.source import Source
 from converter.ir import Program
+from converter.memory import reuse_freed_blocks
 from converter.options import Options
 from converter.pipeline import build
 from converter.progress import Progress, silent
@@ -37,6 +38,7 @@ def run_conversion(
     The reports call the file `known_as`, if the caller is going to move it there.
     """
     start = time.perf_counter()
+    reuse_freed_blocks()
     attempt = Attempt(saved_model, known_as or out, options)
     # On one thread, the rounding of a sum does not depend on the number of cores.
     with (

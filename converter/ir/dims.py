@@ -6,7 +6,7 @@ import functools
 import itertools
 import math
 import operator
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
@@ -56,6 +56,8 @@ class Sym:
         return _sum([*self.terms, *_terms(other)])
 
     def __mul__(self, other: Dim) -> Dim:
+        if other == 1:
+            return self
         if isinstance(other, Sym) and (len(self.terms) - 1) * (len(other.terms) - 1) > _MOST_TERMS:
             return self._opaque("*", other)
         return _sum((x + y, m * n) for x, m in self.terms for y, n in _terms(other))
@@ -99,7 +101,7 @@ def _terms(dim: Dim) -> tuple[_Term, ...]:
 
 
 def _sum(terms: Iterable[_Term]) -> Dim:
-    totals: Counter[tuple[_Symbol, ...]] = Counter()
+    totals: defaultdict[tuple[_Symbol, ...], int] = defaultdict(int)
     for symbols, coefficient in terms:
         totals[tuple(sorted(symbols))] += coefficient
     kept = sorted(((xs, n) for xs, n in totals.items() if n), key=lambda t: (-len(t[0]), t[0]))
@@ -126,11 +128,14 @@ def products(dim: Sym) -> list[list[Dim]]:
 
 
 def product(dims: Iterable[Dim]) -> Dim:
-    return functools.reduce(operator.mul, dims, 1)
+    # With the numbers first, a symbol is multiplied only once.
+    return functools.reduce(operator.mul, sorted(dims, key=lambda dim: isinstance(dim, Sym)), 1)
 
 
 def exact_quotient(dividend: Dim, divisor: Dim) -> Dim | None:
     """The quotient, where long division shows that the divisor leaves no remainder."""
+    if isinstance(dividend, int) and isinstance(divisor, int):
+        return dividend // divisor if divisor and not dividend % divisor else None
     quotient: Dim = 0
     below, bottom = _terms(divisor)[0]
     while bottom and dividend:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable
 from typing import Any, NamedTuple, TypeAlias
 
@@ -34,6 +35,7 @@ RESOURCE: DType = np.dtype([("resource", np.int32)])
 VARIANT: DType = np.dtype([("variant", np.int32)])
 
 
+@functools.cache
 def dtype_name(dtype: DType) -> str:
     """A type that NumPy lacks is a record, whose one field has the type's name."""
     return dtype.names[0] if dtype.names else "string" if dtype == STRING else dtype.name
@@ -79,7 +81,7 @@ class Type(NamedTuple):
         """The dimensions with -1 for each unknown one."""
         if self.dims is None:
             return None
-        return tuple(-1 if isinstance(dim, Sym) else dim for dim in self.dims)
+        return tuple([-1 if isinstance(dim, Sym) else dim for dim in self.dims])
 
     @property
     def size(self) -> int | None:
@@ -97,7 +99,7 @@ class Type(NamedTuple):
 
     def refined(self, dims: Shape | None) -> Type:
         """With the rank and the fixed sizes of another shape that the same tensor has."""
-        if self.dims is None or dims is None:
+        if self.dims is None or dims is None or self.dims == dims:
             return self.with_shape(self.dims if dims is None else dims)
         pairs = zip(self.dims, dims, strict=True)
         return self.with_shape(mine if isinstance(dim, Sym) else dim for mine, dim in pairs)
@@ -111,7 +113,7 @@ class Type(NamedTuple):
         """Whether one tensor could have both types."""
         if self.dtype != other.dtype:
             return False
-        if self.dims is None or other.dims is None:
+        if self.dims is None or other.dims is None or self.dims == other.dims:
             return True
         return len(self.dims) == len(other.dims) and all(
             mine == theirs or isinstance(mine, Sym) or isinstance(theirs, Sym)

@@ -19,9 +19,8 @@ from converter.ops.versions import OLD_RANK, rank_of, versions_by_rank
 
 
 def _broadcast_shape(*operands: Value) -> Shape | None:
-    if any(operand.type.dims is None for operand in operands):
-        return None
-    return broadcast(*(operand.shape for operand in operands))
+    shapes = [operand.type.dims for operand in operands if operand.type.dims is not None]
+    return broadcast(*shapes) if len(shapes) == len(operands) else None
 
 
 def _binary(

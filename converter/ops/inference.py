@@ -29,7 +29,7 @@ def unchanged(x: Value, *others: Value | None) -> Type:
 
 
 def common_dtype(*operands: Value | None) -> DType:
-    dtypes = dict.fromkeys(operand.dtype for operand in operands if operand is not None)
+    dtypes = {operand.dtype: None for operand in operands if operand is not None}
     if len(dtypes) != 1:
         names = listing(map(dtype_name, dtypes))
         raise ConverterError(f"the operands must have one type, but have {names}")

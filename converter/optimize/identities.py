@@ -42,7 +42,7 @@ def drop_identity(b: Builder, node: Node, x: Value) -> Rewrite:
 
 @rule(Op(tuple(_NEUTRAL), "x", Const("operand")))
 def drop_neutral_operand(b: Builder, node: Node, x: Value, operand: Value) -> Rewrite:
-    if (operand.type.size or 0) > _MOST_INSPECTED or np.any(operand.array() != _NEUTRAL[node.op]):
+    if (operand.type.size or 0) > _MOST_INSPECTED or (operand.array() != _NEUTRAL[node.op]).any():
         return None
     return x if operand.rank == 0 or has_type_of(node.out, x) else WIDENS
 

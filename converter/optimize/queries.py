@@ -54,7 +54,7 @@ def is_per_channel(constant: Value, x: Value) -> bool:
 
 def is_within(constant: Value, bound: float) -> bool:
     """Whether no element is NaN or larger in magnitude than the bound."""
-    return bool(np.all(np.abs(constant.array()) <= bound))
+    return bool((np.abs(constant.array()) <= bound).all())
 
 
 def sole_user(value: Value) -> Node | None:

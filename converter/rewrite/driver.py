@@ -80,11 +80,9 @@ class _Driver:
     def _candidates(self, node: Node) -> list[tuple[Rule, Op]]:
         """Most patterns fail at an op or its operands' makers, which are alike for many nodes."""
         op, makers = node.op, makers_of(node)
-        if op not in self._by_op:
-            self._by_op[op] = [
-                (rule, root) for rule in self._rules for root in rule.patterns if root.covers(op)
-            ]
         if (key := (op, *makers)) not in self._by_makers:
+            if op not in self._by_op:
+                self._by_op[op] = [(x, y) for x in self._rules for y in x.patterns if y.covers(op)]
             self._by_makers[key] = [each for each in self._by_op[op] if each[1].may_take(makers)]
         return self._by_makers[key]
 

@@ -102,6 +102,7 @@ class Emitter:
 
 def _complete(op: str, options: dict[str, Any]) -> dict[str, Any]:
     defaults = option_defaults(op)
-    if unknown := options.keys() - defaults.keys():
-        raise TypeError(f"{op} has no option {', '.join(unknown)}")
-    return {**defaults, **options}
+    complete = {**defaults, **options}
+    if len(complete) > len(defaults):
+        raise TypeError(f"{op} has no option {', '.join(options.keys() - defaults.keys())}")
+    return complete

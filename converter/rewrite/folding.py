@@ -70,7 +70,7 @@ def _only_reshapes(spec: OpSpec, node: Node) -> bool:
 
 def follow_contents(spec: OpSpec, node: Node) -> list[Array] | None:
     """The elements of small integer results as dimensions, so that shape arithmetic collapses."""
-    if not all(_is_shape_like(output) for output in node.outputs):
+    if not all(map(_is_shape_like, node.outputs)):
         return None
     if spec.contents:
         stated = bind(spec.contents, node)(*node.inputs)
@@ -93,14 +93,15 @@ def follow_contents(spec: OpSpec, node: Node) -> list[Array] | None:
 
 
 def _is_shape_like(value: Value) -> bool:
-    is_small = value.type.is_static and (value.type.size or 0) <= _MOST_CONTENTS
-    return value.dtype in (I32, I64) and is_small
+    type = value.type
+    return type.dtype in (I32, I64) and type.is_static and (type.size or 0) <= _MOST_CONTENTS
 
 
 def _evaluate(spec: OpSpec, node: Node, arrays: list[Array | None]) -> list[Array]:
+    plain = spec._replace(prepare=None) if spec.prepare else spec
     try:
         with np.errstate(all="ignore"):
-            return list(spec._replace(prepare=None).kernel(node).run(*arrays))
+            return list(plain.kernel(node).run(*arrays))
     except (IndexError, ValueError, ZeroDivisionError) as error:
         raise ConverterError(
             f"its constant operands are invalid: {error}", node=node.source

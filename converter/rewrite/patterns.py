@@ -34,8 +34,8 @@ class Const(NamedTuple):
 
     name: str
 
-    def match(self, value: Value, found: Bindings) -> Iterator[Bindings]:
-        return _bind(self.name, value, found) if value.constant else iter(())
+    def match(self, value: Value, found: Bindings) -> list[Bindings]:
+        return _bind(self.name, value, found) if value.constant else []
 
 
 class Number(NamedTuple):
@@ -44,10 +44,10 @@ class Number(NamedTuple):
     number: float
     tolerance: float = 0.0
 
-    def match(self, value: Value, found: Bindings) -> Iterator[Bindings]:
+    def match(self, value: Value, found: Bindings) -> list[Bindings]:
         element = scalar_of(value)
-        if element is not None and math.isclose(element, self.number, rel_tol=self.tolerance):
-            yield found
+        fits = element is not None and math.isclose(element, self.number, rel_tol=self.tolerance)
+        return [found] if fits else []
 
 
 class Either:
@@ -56,9 +56,8 @@ class Either:
     def __init__(self, *spellings: Pattern) -> None:
         self.spellings = spellings
 
-    def match(self, value: Value, found: Bindings) -> Iterator[Bindings]:
-        for spelling in self.spellings:
-            yield from matches(spelling, value, found)
+    def match(self, value: Value, found: Bindings) -> list[Bindings]:
+        return [way for spelling in self.spellings for way in _ways(spelling, value, found)]
 
 
 class Op:
@@ -93,24 +92,26 @@ class Op:
         """False where no node can match whose operands have these makers, in any order."""
         return all(any(_may_come_from(each, x) for x in makers) for each in self.operands)
 
-    def match(self, value: Value, found: Bindings) -> Iterator[Bindings]:
+    def match(self, value: Value, found: Bindings) -> list[Bindings]:
         node = value.producer
         if node is None or not self.covers(node.op) or (self.sole_use and len(value.uses) > 1):
-            return iter(())
+            return []
         return self.match_node(node, found)
 
-    def match_node(self, node: Node, found: Bindings) -> Iterator[Bindings]:
-        if len(node.inputs) < len(self.operands) or (is_activated(node) and not self.activated):
-            return
+    def match_node(self, node: Node, found: Bindings) -> list[Bindings]:
+        operands, inputs = self.operands, node.inputs
+        if len(inputs) < len(operands) or (not self.activated and is_activated(node)):
+            return []
         if self.options and any(node.options.get(k) != v for k, v in self.options.items()):
-            return
+            return []
         if self.bind:
             if found.get(self.bind, node) is not node:
-                return
+                return []
             found = {**found, self.bind: node}
-        yield from _match_all(self.operands, node.inputs, found)
-        if self.operands and len(node.inputs) == 2 and SPECS[node.op].has(Trait.COMMUTATIVE):
-            yield from _match_all(self.operands, node.inputs[::-1], found)
+        ways = _match_all(operands, inputs, found)
+        if operands and len(inputs) == 2 and SPECS[node.op].has(Trait.COMMUTATIVE):
+            ways += _match_all(operands, inputs[::-1], found)
+        return ways
 
 
 class Rule(NamedTuple):
@@ -127,11 +128,7 @@ def rule(*patterns: Op) -> Callable[[Callable[..., Rewrite]], Rule]:
 
 def matches(pattern: Pattern, value: Value | None, found: Bindings) -> Iterator[Bindings]:
     """Each way in which the value fits the pattern, as `found` with the new bindings."""
-    if pattern is None:
-        return iter([found])
-    if isinstance(pattern, str):
-        return _bind(pattern, value, found)
-    return iter(()) if value is None else pattern.match(value, found)
+    return iter(_ways(pattern, value, found))
 
 
 def makers_of(node: Node) -> list[str]:
@@ -161,16 +158,24 @@ def scalar_of(value: Value) -> float | None:
     return None
 
 
-def _bind(name: str, value: Value | None, found: Bindings) -> Iterator[Bindings]:
-    if found.get(name, value) is value:
-        yield {**found, name: value}
+def _ways(pattern: Pattern, value: Value | None, found: Bindings) -> list[Bindings]:
+    if pattern is None:
+        return [found]
+    if isinstance(pattern, str):
+        return _bind(pattern, value, found)
+    return [] if value is None else pattern.match(value, found)
+
+
+def _bind(name: str, value: Value | None, found: Bindings) -> list[Bindings]:
+    return [{**found, name: value}] if found.get(name, value) is value else []
 
 
 def _match_all(
     patterns: Sequence[Pattern], values: Sequence[Value | None], found: Bindings
-) -> Iterator[Bindings]:
-    if not patterns:
-        yield found
-        return
-    for partial in matches(patterns[0], values[0], found):
-        yield from _match_all(patterns[1:], values[1:], partial)
+) -> list[Bindings]:
+    ways = [found]
+    for position, pattern in enumerate(patterns):
+        partials, ways = ways, []
+        for partial in partials:
+            ways += _ways(pattern, values[position], partial)
+    return ways

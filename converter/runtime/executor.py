@@ -12,6 +12,7 @@ from converter.errors import ConverterError, listing
 from converter.ir import Array, Graph, Node, Program, Value
 from converter.ir.graph import SEALED
 from converter.ir.types import I8
+from converter.memory import reuse_freed_blocks
 from converter.ops.inference import least_sizes
 from converter.ops.spec import Kernel, Prepared
 from converter.runtime.kernels import CustomOps, kernel_for
@@ -30,6 +31,7 @@ class Executor:
         custom_ops: CustomOps | None = None,
         observe: Observer | None = None,
     ) -> None:
+        reuse_freed_blocks()
         self._program = program
         self._custom_ops = custom_ops or {}
         self._observe = observe

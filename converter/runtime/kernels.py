@@ -38,7 +38,7 @@ def kernel_for(node: Node, custom_ops: CustomOps, context: Mapping[str, object])
         return spec.kernel(node, **context)
     _check_size(spec, node)
     if any(value.type.quantization for value in (*node.operands, *node.outputs)):
-        from converter.runtime.quantized import quantized_kernel
+        from converter.runtime.quantized.kernels import quantized_kernel
 
         kernel = quantized_kernel(node)
     else:

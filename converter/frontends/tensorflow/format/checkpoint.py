@@ -140,7 +140,7 @@ class Checkpoint:
                 raise foreign(f"{name} has the shape {list(shape)}, not {list(expected)}")
             wanted = slices.to_box(extents, shape, what)
         parts = []
-        for extents in map(slices.stored_extents, entry.slices):
+        for extents in map(slices.stored_extents, entry.slices[:]):
             box = slices.to_box(extents, shape, what)
             part = self._entry(slices.slice_key(name.encode(), extents), f"a slice of {name}")
             parts.append((box, self._record(name, part, element, box)))

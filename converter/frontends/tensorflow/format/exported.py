@@ -47,7 +47,7 @@ class Exporter:
         input_keys = trace.input_keys if len(trace.input_keys) == free else _input_keys(params)
         shapes = structure.tensor_shapes(concrete.canonicalized_input_signature)
         if len(shapes) != free:  # composite tensors were taken apart
-            shapes = [next(iter(param.attrs.get("_output_shapes", [])), None) for param in params]
+            shapes = [_stated_shape(function, position) for position in range(free)]
         inputs = {
             key: self._placeholder(f"{name}_{key}", param.attrs["T"], shape)
             for key, param, shape in zip(input_keys, params, shapes, strict=True)
@@ -119,6 +119,12 @@ class Exporter:
             if not node.inputs and node.definition and node.output_dtypes == [RESOURCE]
         ]
         return {resource_identity(tracer.output(ref, tracer.top).node): ref for ref in handles}
+
+
+def _stated_shape(function: Function, position: int) -> Sizes:
+    of_all = function.attrs.get("_input_shapes", [])[position:]
+    param = function.nodes[function.params[position]]
+    return next(iter(param.attrs.get("_output_shapes", of_all)), None)
 
 
 def _input_keys(params: list[TfNode]) -> list[str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from converter.errors import ConverterError
 from converter.frontends.tensorflow.format.attrs import Attrs
@@ -13,9 +13,13 @@ from converter.frontends.tensorflow.format.protos import COPY_AGAIN, Proto, dama
 from converter.frontends.tensorflow.format.tensors import element_type
 
 Nodes = Mapping[str, TfNode]
+# A node, and the names of its inputs.
+_Unwired = tuple[TfNode, list[str]]
 
 # Up to this graph version, a placeholder's empty shape meant any shape.
 _LAST_VERSION_WITHOUT_SCALARS = 21
+# A longer function holds weights, which comparing its nodes would copy.
+_MOST_COMPARED_BYTES = 2**22
 _TENSOR_NAME = re.compile(r"([^:]+)(?::([^:]+))??(?::([0-9]{1,9}))?")
 
 
@@ -28,13 +32,14 @@ class Library:
         self._serialized = self._graph_def.library.function
         self._positions = {_function_name(data): at for at, data in enumerate(self._serialized)}
         self._functions: dict[str, Function] = {}
+        self._first_alike: dict[bytes, TfNode] = {}
 
     @property
-    def names(self) -> list[str]:
-        return sorted(self._positions)
+    def names(self) -> Collection[str]:
+        return self._positions.keys()
 
     def top_level(self) -> Function:
-        nodes = self._nodes(self._graph_def.node, [])
+        nodes = _wired([], [self._unwired(proto) for proto in self._graph_def.node[:]])
         if self._graph_def.versions.producer <= _LAST_VERSION_WITHOUT_SCALARS:
             for proto in self._graph_def.node:
                 if proto.op == "Placeholder" and not proto.attr["shape"].shape.dim:
@@ -43,18 +48,22 @@ class Library:
 
     def function(self, name: str) -> Function:
         if name not in self._functions:
-            self._functions[name] = self._build(self._parse(name))
+            self._functions[name] = self._build(name)
         return self._functions[name]
 
-    def _parse(self, name: str) -> Proto:
+    def _parse(self, name: str) -> tuple[Proto, int]:
+        """The function's message, and its length."""
         if name not in self._positions:
             raise ConverterError(f"the function {name} is missing from the model", COPY_AGAIN)
-        return parse("FunctionDef", self._serialized[self._positions[name]], f"the function {name}")
+        data = self._serialized[self._positions[name]]
+        return parse("FunctionDef", data, f"the function {name}"), len(data)
 
-    def _build(self, proto: Proto) -> Function:
+    def _build(self, name: str) -> Function:
+        proto, length = self._parse(name)
+        unwired = self._unwired_sharing if length <= _MOST_COMPARED_BYTES else self._unwired
         signature = proto.signature
         params = _params(proto)
-        nodes = self._nodes(proto.node_def, params)
+        nodes = _wired(params, [unwired(node) for node in proto.node_def[:]])
         names = [output.name for output in signature.output_arg]
         return Function(
             signature.name,
@@ -69,25 +78,38 @@ class Library:
 
     def _definition(self, op: str) -> OpDef | None:
         if op in self._positions:
-            return OpDef(self._parse(op).signature)
+            return OpDef(self._parse(op)[0].signature)
         return tensorflow_op(op) or (OpDef(self._declared[op]) if op in self._declared else None)
 
-    def _nodes(self, protos: Iterable[Proto], params: list[TfNode]) -> dict[str, TfNode]:
-        body = [(self._unwired(proto), proto.input[:]) for proto in protos]
-        nodes: dict[str, TfNode] = {}
-        for node in [*params, *(node for node, _ in body)]:
-            if nodes.setdefault(node.name, node) is not node:
-                raise damaged("the graph", f"two nodes are named {node.name}")
-        for node, inputs in body:
-            _wire(node, inputs, nodes)
-        return nodes
-
-    def _unwired(self, proto: Proto) -> TfNode:
-        if proto.op == "_Arg":
+    def _unwired(self, proto: Proto) -> _Unwired:
+        if (op := proto.op) == "_Arg":
             raise damaged("the graph", f"{proto.name} poses as a parameter")
-        definition = self._definition(proto.op)
+        definition = self._definition(op)
         attrs = Attrs(proto.attr, definition.attrs if definition else None)
-        return TfNode(proto.name, proto.op, (), (), attrs, definition)
+        return TfNode(proto.name, op, (), (), attrs, definition), proto.input[:]
+
+    def _unwired_sharing(self, proto: Proto) -> _Unwired:
+        """Most nodes repeat another's attributes, which are then decoded once. Edits `proto`."""
+        name, inputs = proto.name, proto.input[:]
+        proto.ClearField("name")
+        proto.ClearField("input")
+        rest = proto.SerializeToString()
+        if like := self._first_alike.get(rest):
+            return TfNode(name, like.op, (), (), like.attrs, like.definition), inputs
+        proto.name = name
+        node, _ = self._unwired(proto)
+        self._first_alike[rest] = node
+        return node, inputs
+
+
+def _wired(params: list[TfNode], body: list[_Unwired]) -> dict[str, TfNode]:
+    nodes: dict[str, TfNode] = {}
+    for node in params + [node for node, _ in body]:
+        if nodes.setdefault(node.name, node) is not node:
+            raise damaged("the graph", f"two nodes are named {node.name}")
+    for node, inputs in body:
+        _wire(node, inputs, nodes)
+    return nodes
 
 
 def _function_name(serialized: bytes) -> str:
@@ -95,14 +117,11 @@ def _function_name(serialized: bytes) -> str:
 
 
 def _params(proto: Proto) -> list[TfNode]:
-    shapes = Attrs(proto.attr).get("_input_shapes", [])
     params = []
-    for index, arg in enumerate(proto.signature.input_arg):
+    for index, arg in enumerate(proto.signature.input_arg[:]):
         stored = proto.arg_attr[index].attr
         stored["T"].type, stored["index"].i = arg.type, index
-        known = index < len(shapes) and "_output_shapes" not in stored
-        attrs = Attrs(stored, values={"_output_shapes": [shapes[index]]} if known else None)
-        params.append(TfNode(arg.name, "_Arg", (), (), attrs))
+        params.append(TfNode(arg.name, "_Arg", (), (), Attrs(stored)))
     return params
 
 

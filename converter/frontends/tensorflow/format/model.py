@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import takewhile
 from os import PathLike
@@ -85,7 +85,7 @@ class SavedModel:
         return self._library.function(name)
 
     @cached_property
-    def function_names(self) -> list[str]:
+    def function_names(self) -> Collection[str]:
         return self._library.names
 
     @property

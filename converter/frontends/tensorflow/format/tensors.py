@@ -126,7 +126,7 @@ def decode_tensor(tensor: Proto) -> Constant:
     if size and (content := tensor.tensor_content):
         values = _packed_values(content, element, size)
     else:
-        values = _listed_values(getattr(tensor, element.field), element)[:size]
+        values = _listed_values(getattr(tensor, element.field)[:], element)[:size]
     return Constant.of(values.reshape(shape)) if values.size == size else _padded(values, shape)
 
 

@@ -29,7 +29,7 @@ class Refused(Exception):
 
     @staticmethod
     def among(edges: Iterable[Edge]) -> Refused | None:
-        found = list(dict.fromkeys(edge for edge in edges if isinstance(edge, Refused)))
+        found = list({edge: None for edge in edges if isinstance(edge, Refused)})
         if len(found) > 1:
             return Refused(failure for edge in found for failure in edge.failures)
         return found[0] if found else None

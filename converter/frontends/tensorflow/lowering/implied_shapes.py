@@ -17,8 +17,10 @@ _Rule: TypeAlias = Callable[[Sequence[Value]], dict[int, Sequence[Dim]]]
 
 
 def with_implied_shapes(b: Builder, op: str, inputs: list[Edge]) -> list[Edge]:
+    if op not in _RULES:
+        return inputs
     operands = [edge for edge in inputs if isinstance(edge, Value)]
-    if op not in _RULES or len(operands) < len(inputs):
+    if len(operands) < len(inputs):
         return inputs
     for position, shape in _RULES[op](operands).items():
         sizes = [size for size in shape if isinstance(size, int)]

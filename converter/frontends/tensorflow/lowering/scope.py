@@ -111,9 +111,10 @@ class Scope(Builder):
     def _attempt(
         self, step: Step, lowering: Lowering | None, inputs: list[Edge]
     ) -> Sequence[Edge] | Refused:
-        if lowering and not (lowering.forwards or lowering.writes):
+        are_values = _are_values(inputs)
+        if lowering and not (are_values or lowering.forwards or lowering.writes):
             inputs = [self.read(edge) for edge in inputs]
-        refused = Refused.among(inputs)
+        refused = None if are_values else Refused.among(inputs)
         if refused and lowering and not lowering.forwards:
             return refused
         try:
@@ -143,7 +144,7 @@ class Scope(Builder):
             return as_custom_op(self, step.node, values, options)
 
     def _lower(self, step: Step, lowering: Lowering, inputs: list[Edge]) -> Sequence[Edge]:
-        if not lowering.takes_handles and not all(isinstance(edge, Value) for edge in inputs):
+        if not lowering.takes_handles and not _are_values(inputs):
             raise ConverterError(_NO_TENSOR)
         try:
             if not step.bodies:
@@ -151,7 +152,7 @@ class Scope(Builder):
             check_attributes(lowering, step.node)
             named = keywords(lowering.function, step.node, bodies=step.bodies)
             result = lowering.function(self, *with_implied_shapes(self, step.op, inputs), **named)
-            is_single = isinstance(result, Value | TensorList | Variable | Table)
+            is_single = isinstance(result, (Value, TensorList, Variable, Table))
             outputs: list[Edge] = [result] if is_single else list(result or ())
             self._refine(step, lowering, outputs)
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
@@ -178,6 +179,10 @@ class Scope(Builder):
                 stated = step.node.attrs.get("_output_shapes", ()) if is_open else ()
                 if position < len(stated):
                     output.type = output.type.narrowed(stated[position])
+
+
+def _are_values(edges: list[Edge]) -> bool:
+    return set(map(type, edges)) <= {Value}
 
 
 def _is_plain(step: Step, inputs: list[Edge]) -> bool:

@@ -14,7 +14,7 @@ def callee(model: SavedModel, node: TfNode) -> Function | None:
     # TensorFlow Serving joins the calls of several clients at a BatchFunction.
     if node.op in (*CALL_OPS, "BatchFunction"):
         return model.function(node.attrs["f"].name)
-    if not node.is_tensorflow_op and node.op in model.function_names:
+    if node.op in model.function_names and not node.is_tensorflow_op:
         return model.function(node.op)
     return None
 

@@ -54,7 +54,9 @@ class Inliner:
     def _called(self, node: TfNode) -> list[Function]:
         if function := callee(self._model, node):
             return [] if fused_op(function) else [function]
-        named = [node.attrs[attr] for attr in _BODY_ATTRS.get(node.op, ())]
+        if node.op not in _BODY_ATTRS:
+            return []
+        named = [node.attrs[attr] for attr in _BODY_ATTRS[node.op]]
         refs = [ref for each in named for ref in (each if isinstance(each, list) else [each])]
         return [self._model.function(ref.name) for ref in refs]
 
@@ -111,12 +113,13 @@ class Inliner:
         arguments = dict(zip(function.params, call.inputs, strict=True))
 
         def moved(refs: Iterable[Ref]) -> tuple[Ref, ...]:
-            return tuple(Ref(prefix + ref.node, ref.index) for ref in refs)
+            return tuple([Ref(prefix + node, index) for node, index in refs])
 
         for name, node in function.nodes.items():
             # Every step waits for what the call waits for, if only through its inputs.
-            inherited = () if node.inputs else call.controls
-            controls = (*inherited, *(prefix + control for control in node.controls))
+            controls = () if node.inputs else call.controls
+            if node.controls:
+                controls += tuple([prefix + control for control in node.controls])
             if name in arguments:
                 steps[prefix + name] = Step(
                     prefix + name, FORWARD, node, (arguments[name],), controls

@@ -32,7 +32,7 @@ class Step(NamedTuple):
 
     def awaited(self, given: Collection[Ref] = ()) -> list[str]:
         """The names of the steps that must run first."""
-        return [*(ref.node for ref in self.inputs if ref not in given), *self.controls]
+        return [ref.node for ref in self.inputs if ref not in given] + list(self.controls)
 
     @property
     def writes(self) -> bool:
@@ -60,7 +60,7 @@ class Body:
             # Whether an op without a lowering has an effect shows only once its inputs are known.
             if step.name in needed or step.writes or not lowering_of(step.op):
                 self.steps[step.name] = step
-                needed.update(ref.node for ref in step.inputs if ref not in given)
+                needed.update([ref.node for ref in step.inputs if ref not in given])
         self.steps = dict(reversed(self.steps.items()))
         self.writes: bool = any(step.writes for step in self.steps.values())
 
@@ -93,28 +93,28 @@ def order(steps: Steps, roots: Iterable[str], given: Collection[Ref] = ()) -> li
     ordered: list[Step] = []
     is_done: dict[str, bool] = {}
     later = list(roots)
-    for root in later:
-        stack: list[tuple[Step | None, Iterator[str]]] = [(None, iter([root]))]
-        while stack:
-            step, pending = stack[-1]
-            name = next(pending, None)
-            if name is None:
-                stack.pop()
-                if step:
-                    is_done[step.name] = True
-                    ordered.append(step)
-            elif name not in steps or is_done.get(name):
+    stack: list[tuple[Step | None, Iterator[str]]] = [(None, iter(later))]
+    while stack:
+        step, pending = stack[-1]
+        for name in pending:
+            if is_done.get(name) or (awaited := steps.get(name)) is None:
                 continue
-            elif step and steps[name].op in BACK_EDGES:
+            if step and awaited.op in BACK_EDGES:
                 later.append(name)
-            elif name in is_done:
+                continue
+            if name in is_done:
                 raise ConverterError(
                     "the graph has a cycle: this node depends on its own result",
                     "The model is damaged. Export it again.",
                     node=short_name(name),
-                    op=steps[name].op,
+                    op=awaited.op,
                 )
-            else:
-                is_done[name] = False
-                stack.append((steps[name], iter(steps[name].awaited(given))))
+            is_done[name] = False
+            stack.append((awaited, iter(awaited.awaited(given))))
+            break
+        else:
+            stack.pop()
+            if step:
+                is_done[step.name] = True
+                ordered.append(step)
     return ordered
