@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import compileall
 import math
 import multiprocessing
 import os
@@ -18,6 +19,7 @@ from unittest.mock import patch
 
 import numpy as np
 
+import converter
 from benchmarks import RSS_PER_MB
 from benchmarks.zoo import SIGNATURE
 
@@ -44,6 +46,8 @@ def measure(folder: Path, quantize: str | None) -> Figures:
     flags = ["--saved-model", str(folder / "saved_model"), "--signature", SIGNATURE]
     flags += ["--quantize", quantize] if quantize else []
     flags += ["--calibration", str(folder / "inputs")] if quantize == "int8" else []
+    # As pip does. Compiling an edited checkout on each start would double a small model's time.
+    compileall.compile_dir(converter.__path__[0], quiet=1)
     with tempfile.TemporaryDirectory() as scratch:
         files = {who: Path(scratch) / who for who in _MODULES}
         costs = {who: conversion_cost(_MODULES[who], flags, file) for who, file in files.items()}
@@ -69,12 +73,10 @@ def conversion_cost(module: str, flags: list[str], out: Path) -> dict[str, float
 def _run(folder: Path, files: dict[str, Path]) -> Figures:
     from ai_edge_litert.interpreter import Interpreter as LiteRT
 
-    from converter import Interpreter
-
     feed, expected = (dict(np.load(folder / name)) for name in ("inputs/0.npz", "expected.npz"))
     entrants = {who: (LiteRT, file) for who, file in files.items()}
     if OURS in files:
-        entrants[BUNDLED] = (Interpreter, files[OURS])
+        entrants[BUNDLED] = (converter.Interpreter, files[OURS])
     calls, figures = {}, {}
     for who, (runtime, file) in entrants.items():
         try:

@@ -1,6 +1,11 @@
 """`python -m converter`"""
 
-from converter.cli.main import main
+import gc
 
 if __name__ == "__main__":
+    # Importing makes no garbage.
+    gc.disable()
+    from converter.cli.main import main
+
+    gc.enable()
     main()

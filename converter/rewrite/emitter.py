@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import copy
-import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 
 from converter._schema.tflite import option_defaults
 from converter.ir import Array, Constant, DType, Graph, Node, Origin, Program, Type, Value
 from converter.ir.types import F32, I32, STRING
-from converter.ops import OpSpec, spec_of
+from converter.ops import SPECS, OpSpec, spec_of
 from converter.rewrite.folding import fold, follow_contents
 
 # A plain number or list takes the type of the op's data, or else int32 or float32.
@@ -43,10 +42,9 @@ class Emitter:
         inner.graph, inner.before = graph, None
         return inner
 
-    def __getattr__(self, op: str) -> Callable[..., Value]:
-        if not op.isupper():
-            raise AttributeError(op)
-        return functools.partial(self.emit, op)
+    if TYPE_CHECKING:
+
+        def __getattr__(self, op: str) -> Callable[..., Value]: ...
 
     def const(self, data: Operand | Constant, dtype: DType | None = None) -> Value:
         if isinstance(data, Value):
@@ -98,6 +96,15 @@ class Emitter:
             None if x is None else self.const(x, dtype if position in positions else None)
             for position, x in enumerate(inputs)
         ]
+
+
+def _method(op: str) -> Callable[..., Value]:
+    return lambda b, *inputs, **options: b.emit(op, *inputs, **options)
+
+
+# A real `__getattr__` would slow every access to a builder.
+for _op in SPECS:
+    setattr(Emitter, _op, _method(_op))
 
 
 def _complete(op: str, options: dict[str, Any]) -> dict[str, Any]:
