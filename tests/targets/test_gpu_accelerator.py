@@ -56,6 +56,8 @@ GRAPHS = {
     "power of negatives": lambda b: b.POW(b.x(), b.FLOOR(b.x(low=1, high=4))),
     "falling leak": lambda b: b.LEAKY_RELU(b.x(), alpha=-0.5),
     "padded integers": lambda b: b.PADV2(ints(b, 2, 3), [[1, 0], [0, 2]], 7),
+    "padded batch of one": lambda b: b.PAD(b.x((1, 2, 2, 3)), [[1, 1], [0, 1], [0, 0], [0, 0]]),
+    "constant matrices for a batch": lambda b: b.BATCH_MATMUL(b.x((2, 3, 4, 5)), b.draw((3, 5, 2))),
     "one tensor packed twice": lambda b: b.stack([b.x()] * 2, 1),
     "mean of large integers": lambda b: b.MEAN(ints(b, 4, 7, low=-(2**31), high=2**31), [1]),
     "xor": lambda b: b.BITWISE_XOR(*(ints(b, 5, low=-(2**31), high=2**31) for _ in range(2))),
@@ -82,6 +84,67 @@ def test_it_runs_wholly_and_right(name, out):
     b.finish(outputs)
     expected = evaluate(b.graph, b.samples)
     assert_on_gpu(check(b, outputs, expected, target="gpu"), b.samples, expected, out)
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [dense, lambda b, x: dense(b, b.slice(x, 2, 0, 1)), lambda b, x: b.MEAN(b.NEG(x), [-1])],
+)
+@pytest.mark.parametrize("channels", [3, 4])
+def test_spare_lanes_are_cleared_of_infinities(ending, channels, out):
+    b = Sketch()
+    y = ending(b, b.DIV(1, b.SQRT(b.x((2, 2, channels), low=1))))
+    b.finish(y)
+    expected = evaluate(b.graph, b.samples)
+    program = check(b, y, expected, target="gpu")
+    assert "PAD" in ops_of(program) or channels == 4
+    assert_on_gpu(program, b.samples, expected, out)
+
+
+WINDOW = {"stride_w": 1, "stride_h": 1, "padding": "VALID"}
+BORDER = [[0, 0], [1, 1], [1, 1], [0, 0]]
+
+
+def pool(b, x, op="AVERAGE_POOL_2D"):
+    return b.emit(op, x, filter_width=2, filter_height=2, **WINDOW)
+
+
+def depthwise(b, x, weights):
+    return b.DEPTHWISE_CONV_2D(x, weights, b.draw((6,)), depth_multiplier=2, **WINDOW)
+
+
+# Each with the op that has to precede the layer.
+LAYERS = {
+    "zeros ahead of an average": ("TRANSPOSE", lambda b, x: pool(b, b.PAD(x, BORDER))),
+    "zeros ahead of a maximum": (
+        "TRANSPOSE",
+        lambda b, x: pool(b, b.PAD(x, BORDER), "MAX_POOL_2D"),
+    ),
+    "joined zeros": (
+        "TRANSPOSE",
+        lambda b, x: pool(b, b.concat([b.const(np.zeros((1, 1, 4, 3), F32)), x], 1)),
+    ),
+    "threes ahead of a convolution": (
+        "TRANSPOSE",
+        lambda b, x: depthwise(b, b.PADV2(x, BORDER, 3), b.draw((1, 3, 3, 6))),
+    ),
+    "added channels ahead of a sum": (
+        "TRANSPOSE",
+        lambda b, x: b.ADD(b.PAD(x, [[0, 0]] * 3 + [[0, 5]]), b.x((1, 1, 1, 8))),
+    ),
+    "multiplier of one tap": ("GATHER", lambda b, x: depthwise(b, x, b.draw((1, 1, 1, 6)))),
+    "multiplier of computed taps": ("GATHER", lambda b, x: depthwise(b, x, b.x((1, 2, 2, 6)))),
+}
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_a_layer_that_it_would_misread(name, out):
+    (guard, build), b = LAYERS[name], Sketch()
+    y = build(b, b.x((1, 4, 4, 3)))
+    expected = next(on_litert(conformed(b.finish(y)), b.samples))
+    program = check(b, y, expected, target="gpu")
+    assert ops_of(program)[-2] == guard
+    assert_on_gpu(program, b.samples, expected, out)
 
 
 @pytest.mark.parametrize(("taps", "stride", "size"), [(3, 2, 10), (3, 3, 14), (3, 4, 20)])

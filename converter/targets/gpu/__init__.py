@@ -5,6 +5,7 @@ from converter.options import Options
 from converter.rewrite.driver import apply_rules
 from converter.targets.gpu import half_precision, weights
 from converter.targets.gpu.copies import separate_readers
+from converter.targets.gpu.lanes import clear_spare_lanes
 from converter.targets.gpu.rules import RULES
 from converter.targets.gpu.support import loss_to_cpu
 from converter.targets.gpu.warnings import check, left_to_cpu, warn_of_overflow
@@ -20,6 +21,11 @@ def _prepare(program: Program, options: Options) -> None:
         warn_of_overflow(program, options.calibration)
 
 
+def _finish(program: Program) -> None:
+    clear_spare_lanes(program)
+    separate_readers(program)
+
+
 TARGET = Target(
     "gpu",
     is_static=True,
@@ -29,7 +35,7 @@ TARGET = Target(
     prepare=_prepare,
     rules=RULES,
     final_rules=[round_arithmetically, *weights.RULES],
-    finish=separate_readers,
+    finish=_finish,
     objections=[loss_to_cpu],
     check=check,
     left_to_cpu=left_to_cpu,

@@ -43,13 +43,20 @@ def fit_accelerator(b: Builder, node: Node) -> Rewrite:
     is_own = node.op in _OWN_SPELLINGS and _has_known_sizes(node)
     if is_own and (results := _OWN_SPELLINGS[node.op](b, node)):
         return results
-    is_avoided = node.op in _AVOIDED or (node.op in ("PAD", "PADV2") and node.out.dtype != F32)
-    if node.op not in OPS or is_avoided or refused_dtype(node) in (I32, BOOL):
+    if node.op not in OPS or _is_avoided(node) or refused_dtype(node) in (I32, BOOL):
         return spell(b, node) if node.outputs and node.out.dtype in (F32, I32, BOOL) else None
     is_low = node.op in ("PAD", "PADV2", "MIRROR_PAD", "SLICE") and rank_of(node) < MOST_AXES
     if is_low or (rank_of(node) > MOST_AXES and node.op != "TOPK_V2"):
         return rerank(b, node, MOST_AXES)
     return _REPAIRS[node.op](b, node) if node.op in _REPAIRS else None
+
+
+def _is_avoided(node: Node) -> bool:
+    if node.op not in ("PAD", "PADV2"):
+        return node.op in _AVOIDED
+    # A batch of one would be repeated, and not padded.
+    grows_batch = node.out.rank == MOST_AXES and node.operands[0].shape[0] == 1 != node.out.shape[0]
+    return grows_batch or node.out.dtype != F32
 
 
 def _has_known_sizes(node: Node) -> bool:
@@ -167,11 +174,11 @@ def _matmul(b: Builder, node: Node) -> Rewrite:
     y = b.move_axis(y, -1, -2) if node.options["adj_y"] else y
     if x.constant and not y.constant:
         return b.move_axis(b.BATCH_MATMUL(y, x, adj_x=True, adj_y=True), -1, -2)
-    if not y.constant:
+    if y.constant and set(y.shape[:-2]) <= {1}:
+        y = b.reshape(y, b.dims(y)[-2:])
+    else:
         batch = broadcast(x.shape[:-2], y.shape[:-2])
         x, y = (b.broadcast_to(each, b.const([*batch, *each.shape[-2:]])) for each in (x, y))
-    elif set(y.shape[:-2]) == {1}:
-        y = b.reshape(y, b.dims(y)[-2:])
     return None if [x, y] == node.operands else shaped_like(b, b.BATCH_MATMUL(x, y), node.out)
 
 
