@@ -40,21 +40,26 @@ def _bound_segments(b: Builder, node: Node) -> None:
 
 def narrow_integers(program: Program) -> bool:
     """Make every int64 tensor int32, inputs and outputs too. Returns whether there was any."""
+    return bool(_narrow(program, _INTEGERS, set()))
+
+
+def refuse_wide_constants(program: Program) -> None:
     for node in [*program.nodes, *(graph.end for graph in program.graphs)]:
-        if any(x.constant and x.dtype == I64 and _needs_64_bits(x.array()) for x in node.operands):
+        if any(
+            x.constant and x.dtype == I64 and beyond_int32(x.array()).size for x in node.operands
+        ):
             raise ConverterError(
                 "it has an int64 constant that int32 cannot hold, and the target has no int64",
                 "Use --target cpu, or cut the graph around this node.",
                 node=node.source,
                 op=node.op,
             )
-    return bool(_narrow(program, _INTEGERS, set()))
 
 
-def _needs_64_bits(array: Array) -> bool:
-    """The type's own limits only mean that there is no bound."""
+def beyond_int32(array: Array) -> Array:
+    """Those elements, but for int64's own limits, which only mean that there is no bound."""
     is_limit = (array == np.iinfo(np.int64).min) | (array == np.iinfo(np.int64).max)
-    return bool(np.any((array != saturated(array)) & ~is_limit))
+    return np.extract((array != array.astype(I32)) & ~is_limit, array)
 
 
 def _narrow(program: Program, table: Mapping[DType, DType], entries: set[Graph]) -> list[DType]:

@@ -13,12 +13,16 @@ from converter.ir.types import F32, I32, U8, dtype_name
 from converter.options import Options
 from converter.rewrite.builder import Builder
 from converter.targets import gpu
+from converter.targets.trials import require_int32
 
 _TYPES = (F32, I32, U8)
 _STAND_INS = {"b": U8, "f": F32, "i": I32, "u": I32}
 
 
 def _prepare(program: Program, options: Options) -> None:
+    graphs = [signature.graph for signature in program.signatures]
+    ends = [x for graph in graphs for x in (*graph.inputs, *graph.outputs)]
+    require_int32(program, ends, options.calibration, "LiteRT.js passes no wider integers")
     changed = [each for signature in program.signatures for each in _retype(program, signature)]
     if changed:
         program.warn(

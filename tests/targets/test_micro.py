@@ -82,6 +82,31 @@ def test_an_output_that_needs_64_bits_is_refused():
         conformed(b.finish(b.const(np.int64([2**40]))), target="micro")
 
 
+def hashed(b):
+    return b.FLOOR_MOD(b.MUL(b.x(dtype=I64), 1_103_515_245), 1000)
+
+
+def test_arithmetic_that_needs_64_bits_is_refused():
+    b = Sketch()
+    with pytest.raises(ConverterError, match=r"the_node \(MUL\).* on small random inputs"):
+        conformed(b.finish(hashed(b)), target="micro")
+
+
+def test_samples_decide_whether_32_bits_are_enough():
+    b = Sketch()
+    y = hashed(b)
+    b.samples = [np.int64([[0, 1, -1], [1, 0, 0]])]
+    check(b, y, target="micro", calibration={None: lambda: [b.samples]})
+
+
+@pytest.mark.parametrize("target", ["micro", "web"])
+def test_a_sample_that_needs_64_bits_is_refused(target):
+    b = Sketch()
+    program = b.finish(b.LESS(b.given(np.int64([1, 2**33])), 5))
+    with pytest.raises(ConverterError, match="the input x0 reaches 8589934592 on the samples"):
+        conformed(program, target=target, calibration={None: lambda: [b.samples]})
+
+
 def test_trained_ranges_round_as_on_litert():
     def sketch():
         b = Sketch(shape=(500,))

@@ -34,6 +34,16 @@ def test_an_output_whose_shape_depends_on_the_data_is_refused():
         conformed(b.finish(b.WHERE(b.x())), target="web")
 
 
+def test_only_an_output_must_fit_int32():
+    def sketch(modulus):
+        b = Sketch("int64")
+        return b.finish(b.FLOOR_MOD(b.MUL(b.x(), 2**40), modulus))
+
+    conformed(sketch(1000), target="web")
+    with pytest.raises(ConverterError, match=r"the output y0 reaches \d+ on small random inputs"):
+        conformed(sketch(2**50), target="web")
+
+
 def test_strings_are_refused():
     b = Sketch("object")
     with pytest.raises(ConverterError, match="--text-as-bytes"):

@@ -83,8 +83,7 @@ def _is_dynamic(node: Node) -> bool:
 
 def warn_of_overflow(program: Program, sources: Mapping[str | None, Samples]) -> None:
     """Name each node at which a sample first leaves the range of float16."""
-    from converter.runtime.executor import Executor
-    from converter.samples.signatures import samples_by_signature
+    from converter.targets.trials import run_samples
 
     peaks: dict[str, float] = {}
 
@@ -97,11 +96,7 @@ def warn_of_overflow(program: Program, sources: Mapping[str | None, Samples]) ->
             name = f"{_name(node)} ({node.op}"
             peaks[name] = max(peak, peaks.get(name, 0))
 
-    executor = Executor(program, observe=observe)
-    samples = samples_by_signature(program.signatures, sources)
-    for signature in program.signatures:
-        for call in samples.get(signature.key, ()):
-            executor.run(signature.graph, [call[port.key] for port in signature.inputs])
+    run_samples(program, sources, observe)
     if peaks:
         names = listing((f"{name}, {peak:.3g})" for name, peak in peaks.items()), 6)
         program.warn(

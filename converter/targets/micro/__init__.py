@@ -11,6 +11,7 @@ TARGET = Target(
     is_static=True,
     has_float16=False,
     has_arena=True,
+    reads_samples=True,
     modes=("int8", "int16x8"),
     prepare=prepare,
     rules=RULES,

@@ -5,10 +5,10 @@ from __future__ import annotations
 from converter.errors import ConverterError, listing
 from converter.ir import Program, Signature
 from converter.ir.program import DEFAULT_KEY, RESET_KEY
-from converter.ir.types import STRING
+from converter.ir.types import I64, STRING
 from converter.options import Options
 from converter.targets.micro.kernels import NAME
-from converter.targets.narrowing import narrow_integers
+from converter.targets.narrowing import narrow_integers, refuse_wide_constants
 from converter.targets.real_parts import avoid_complex_numbers
 
 
@@ -27,8 +27,23 @@ def prepare(program: Program, options: Options) -> None:
     _keep_only(program, program.signatures[keys.index(DEFAULT_KEY) if len(keys) > 1 else 0])
     _refuse_strings(program)
     avoid_complex_numbers(program)
+    _narrow_to_int32(program, options)
+
+
+def _narrow_to_int32(program: Program, options: Options) -> None:
+    refuse_wide_constants(program)
+    inputs = [x for x in program.signatures[0].graph.inputs if x.dtype == I64]
+    if wide := inputs + [x for node in program.nodes for x in node.outputs if x.dtype == I64]:
+        from converter.targets.trials import require_int32
+
+        require_int32(program, wide, options.calibration, f"{NAME} has no int64")
     if narrow_integers(program):
-        program.warn(f"{NAME} has no int64, so it is int32, in inputs and outputs too.")
+        advice = (
+            " Pass --calibration to check that real values fit."
+            if inputs and not options.calibration
+            else ""
+        )
+        program.warn(f"{NAME} has no int64, so it is int32, in inputs and outputs too.{advice}")
 
 
 def _keep_only(program: Program, signature: Signature) -> None:
