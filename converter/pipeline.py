@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
 from typing import TYPE_CHECKING, NamedTuple
@@ -17,6 +17,7 @@ from converter.options import Options
 from converter.progress import Progress, silent
 from converter.quantize.stored_integers import restore_integers
 from converter.rewrite.driver import RuleLog
+from converter.rewrite.patterns import Rule
 from converter.targets import Target, check, conform, finish, narrow_floats, target_of
 from converter.targets.half_weights import is_half_weight
 
@@ -56,7 +57,8 @@ def build(source: Source, options: Options, progress: Progress = silent) -> Buil
     with stage("narrow"):
         narrow_floats(program)
     with stage("optimize"):
-        optimize(program, options, target.speed_rules, log, saves_memory=target.has_arena)
+        speed_rules = _speed_rules(program, target, options)
+        optimize(program, options, speed_rules, log, saves_memory=target.has_arena)
     with stage("conform"):
         conform(program, target, options)
     with stage("quantize"):
@@ -70,6 +72,14 @@ def build(source: Source, options: Options, progress: Progress = silent) -> Buil
     check(program, target)
     _attach(program, task, options)
     return Built(program, quantization)
+
+
+def _speed_rules(program: Program, target: Target, options: Options) -> Sequence[Rule]:
+    if not options.is_quantized:
+        return target.speed_rules
+    from converter.quantize.speedups import speed_rules
+
+    return speed_rules(program, target, options)
 
 
 def _task(program: Program, options: Options) -> TaskMetadata | None:

@@ -63,7 +63,7 @@ def optimize(
     *,
     saves_memory: bool = False,
 ) -> None:
-    """`speed_rules` are the target's own, for a model that stays in float."""
+    """`speed_rules` are the last phase, which depends on the target's kernels."""
     optimize_loops(program, options, saves_memory)
     if options.no_optimize:
         return
@@ -91,7 +91,7 @@ def _phases(is_quantized: bool, speed_rules: Sequence[Rule]) -> list[Sequence[Ru
         *inputs,
         [*slices.RULES, windows.pool_before_pointwise, matmuls.fold_transpose_into_weights],
         _FINISH,
-        fastest_forms.QUANTIZED_RULES if is_quantized else speed_rules,
+        [*speed_rules, *fastest_forms.QUANTIZED_RULES] if is_quantized else speed_rules,
     ]
 
 

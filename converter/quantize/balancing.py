@@ -90,7 +90,7 @@ class NoiseModel:
             for weighting in _WEIGHTINGS:
                 base = (ratios / np.median(ratios)) ** weighting
                 peaks = _floored(np.maximum(high, -low) / base)
-                excess = np.maximum(peaks / np.median(peaks), 1)
+                excess = excess_over_median(peaks)
                 for strength in _STRENGTHS if is_rounded else (0,):
                     factors = (base * excess**strength).astype(F32)
                     yield Balance(factors if weighting or strength else None, is_centred)
@@ -128,7 +128,15 @@ def best_balance(models: Sequence[NoiseModel], may_centre: bool) -> Balance:
     return candidates[np.nanargmin(noises * _LEAST_GAIN**extra_ops)]
 
 
+def typical(sizes: Array) -> float:
+    """The median of the channels that are alive."""
+    return float(np.median(sizes[sizes > 0])) if (sizes > 0).any() else 1
+
+
+def excess_over_median(sizes: Array) -> Array:
+    return np.asarray(np.maximum(sizes / typical(sizes), 1))
+
+
 def _floored(sizes: Array) -> Array:
     """A dead channel must not get an extreme factor."""
-    typical = np.median(sizes[sizes > 0]) if (sizes > 0).any() else 1
-    return np.asarray(np.maximum(sizes, typical / 16))
+    return np.asarray(np.maximum(sizes, typical(sizes) / 16))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from converter.ir import Array, DType, Quantization, Value
+from converter.ir import Array, DType, Quantization, Type, Value
 from converter.ir.types import F32, I8, I16, U8
 from converter.quantize.ranges import Range
 
@@ -71,6 +71,9 @@ class Encoding(NamedTuple):
 
     def at_least(self, scale: float) -> Encoding:
         return Encoding.affine(self.dtype, max(self.scale, scale), self.zero_point)
+
+    def type_for(self, value: Value) -> Type:
+        return Type(self.dtype, value.type.dims, self.quantization)
 
     def unsigned(self) -> Encoding:
         assert self.dtype == I8

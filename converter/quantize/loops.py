@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from converter.ir import Constant, Node, Program, Type, Value
+from converter.ir import Constant, Node, Program, Value
 from converter.ops import SPECS, Trait
 from converter.optimize.loops.editing import Carried, OpenLoop, open_loops
 from converter.optimize.loops.state import is_zero
@@ -63,7 +63,7 @@ def _written_as(loop: OpenLoop, part: Carried) -> Encoding | None:
 
 
 def _carry_as(loop: OpenLoop, part: Carried, encoding: Encoding) -> None:
-    program, type = loop.outside.program, _encoded(part.in_step, encoding)
+    program, type = loop.outside.program, encoding.type_for(part.in_step)
     zeros = Constant.of(np.full(type.sizes or (), encoding.zero_point, encoding.dtype))
     new = Carried(
         program.constant(zeros, encoding.quantization), Value(type), Value(type), Value(type)
@@ -74,10 +74,6 @@ def _carry_as(loop: OpenLoop, part: Carried, encoding: Encoding) -> None:
     ]
     floats = (b.DEQUANTIZE(x) for b, x in zip([*builders, loop.after], new[1:], strict=True))
     loop.replace(part, Carried(part.initial, *floats))
-
-
-def _encoded(value: Value, encoding: Encoding) -> Type:
-    return Type(encoding.dtype, value.type.dims, encoding.quantization)
 
 
 @rule(Op("QUANTIZE", "x"))
@@ -99,7 +95,7 @@ def _moving_integers(target: Target) -> Rule:
         if len(encodings) != 1 or not (encoding := encodings.pop()):
             return None
         operands = [x and (stored.get(x) or x) for x in node.inputs]
-        types = [_encoded(x, encoding) for x in node.outputs]
+        types = [encoding.type_for(x) for x in node.outputs]
         results = b.emit_all(node.op, *operands, out=types, **node.options)
         moved = results[0].producer
         if moved is None or any(refusal(moved) for refusal in target.refusals):

@@ -27,6 +27,7 @@ from converter.quantize.ranges import Ranges
 from converter.quantize.recipe import Recipe
 from converter.quantize.rewriting import Plan, refusal
 from converter.quantize.rounding import Rounder
+from converter.quantize.speedups import INTEGER_RULES, is_for_xnnpack
 from converter.quantize.tied import tied_table
 from converter.quantize.trained import has_trained_ranges
 from converter.quantize.treatments import Treatment
@@ -84,7 +85,8 @@ class Planner:
                 advance()
         treatments = {node: treatments[node] for node in rules}
         if self.options.input_type == self.options.output_type == FLOAT32:
-            return Plan(treatments)
+            is_respelled = integer and is_for_xnnpack(self.target, self.options)
+            return Plan(treatments, rules=INTEGER_RULES if is_respelled else ())
         return Plan(
             treatments, boundary_encodings(self.program, self.options, treatments, self.ranges)
         )

@@ -12,7 +12,7 @@ import numpy as np
 from converter.ir import Node
 from converter.ir.types import F32, I8
 from converter.quantize import overflow, weights
-from converter.quantize.balancing import InputRounding, presumed_extremes
+from converter.quantize.balancing import InputRounding, presumed_extremes, typical
 from converter.quantize.bias import least_weight_scales, stored_bias
 from converter.quantize.calibration import Calibration
 from converter.quantize.encodings import Encoding
@@ -24,10 +24,7 @@ from converter.quantize.treatments import ChannelMap, Treatment
 from converter.quantize.weights import Grid, LayerOperands
 
 # Every channel is near the end of the range, so new inputs pass it far more often than a tensor's.
-_INPUT_HEADROOM, _RESULT_HEADROOM = (
-    1.1,
-    1.25,
-)
+_INPUT_HEADROOM, _RESULT_HEADROOM = 1.1, 1.25
 _UNIT = Encoding.affine(I8, 1 / 127)
 
 
@@ -58,8 +55,7 @@ def as_product(
 
     low, high = (end.clip(*ranges.of(node.out, node)) for end in (results.low, results.high))
     middles, reaches = (high + low) / 2, (high - low) / 2
-    typical = np.median(reaches[reaches > 0]) if reaches.any() else 1
-    gains = (np.maximum(reaches, typical) * _RESULT_HEADROOM).astype(F32)
+    gains = (np.maximum(reaches, typical(reaches)) * _RESULT_HEADROOM).astype(F32)
     bias = ((stored_bias(layer) if treatment.bias is None else treatment.bias) - middles) / gains
     scales = np.array(rounded.quantization.scales) / gains
     # The weights of a unit that has none are zeros at any scale.

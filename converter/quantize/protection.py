@@ -22,7 +22,6 @@ from converter.quantize.modes import (
     INT8_PRODUCTS,
     INT16X8,
     WEIGHTS_INT4,
-    WEIGHTS_INT8,
 )
 from converter.quantize.overflow import holds_shares
 from converter.quantize.planning import Planner
@@ -56,18 +55,11 @@ class Protected(NamedTuple):
 
 def without_samples(program: Program, recipe: Recipe) -> Recipe:
     """Spares what is known to be fragile."""
-    if recipe.mode not in (DYNAMIC, WEIGHTS_INT4):
+    if recipe.mode != WEIGHTS_INT4:
         return recipe
-    why = "a head that shares an embedding is fragile, and no samples showed its outliers"
-    # Beside a growing cache, LiteRT would copy the head's float weights for every token.
-    grows = any(x.op == "READ_VARIABLE" and not x.out.type.is_static for x in program.nodes)
-    spared = DYNAMIC if grows else WEIGHTS_INT8
-    overrides = _only(_tied_heads(program), spared, why) if spared != recipe.mode else []
-    if recipe.mode == WEIGHTS_INT4:
-        why = "convolutions need samples to do with 4 bits"
-        present = {node.op for node in program.nodes}
-        overrides += [Override(DYNAMIC, op=op, reason=why) for op in _CONVOLUTIONS if op in present]
-    return recipe.preceded(*overrides)
+    why, present = "convolutions need samples to do with 4 bits", {x.op for x in program.nodes}
+    convolutions = (Override(DYNAMIC, op=op, reason=why) for op in _CONVOLUTIONS if op in present)
+    return recipe.preceded(*_wider_tied_heads(program), *convolutions)
 
 
 def with_samples(planner: Planner, recipe: Recipe, advance: Advance) -> Protected:
@@ -102,9 +94,10 @@ def _only(nodes: Iterable[Node], mode: str, reason: str) -> list[Override]:
     return [Override.only(layer, mode, reason) for layer in dict.fromkeys(map(layer_of, nodes))]
 
 
-def _tied_heads(program: Program) -> list[Node]:
+def _wider_tied_heads(program: Program) -> list[Override]:
     layers = filter(is_product, program.nodes)
-    return [node for node in layers if any(map(is_table, node.operands[1].users))]
+    heads = (node for node in layers if any(map(is_table, node.operands[1].users)))
+    return _only(heads, DYNAMIC, "a head that shares an embedding needs 8 bits")
 
 
 def _measured(planner: Planner, plan: Plan, threshold: float, advance: Advance) -> float:
@@ -159,7 +152,7 @@ def _with_fragile_tensors_wider(planner: Planner, recipe: Recipe, advance: Advan
     convolutions = (node for node in program.nodes if node.op in _CONVOLUTIONS)
     recipe = recipe.preceded(
         *_only(convolutions, DYNAMIC, "it has no fast kernel for 4 bits"),
-        *_only(_tied_heads(program), DYNAMIC, "a head that shares an embedding needs 8 bits"),
+        *_wider_tied_heads(program),
     )
     plan = planner.plan(recipe, advance)
     first = sqnr = _measured(planner, plan, _INT4_DB, advance)

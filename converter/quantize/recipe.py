@@ -24,6 +24,11 @@ def layer_of(node: Node) -> Origin:
     return Origin(node.source, node.op)
 
 
+def _is_fused(node: Node) -> bool:
+    is_layer = node.op in SPECS and SPECS[node.op].weights
+    return bool(is_layer) or len({origin.source for origin in node.origins}) > 1
+
+
 class Override(NamedTuple):
     """One `[[rule]]` of a recipe."""
 
@@ -40,11 +45,11 @@ class Override(NamedTuple):
     def matches(self, node: Node) -> bool:
         """By any name that was fused into the node.
 
-        An op alone does not reach into a layer: a rule for ADD does not mean every bias.
+        An op alone does not reach into a fusion: a rule for ADD does not mean every bias.
         """
         if self.op == node.op and fnmatch.fnmatchcase(node.source, self.name):
             return True
-        if self.name == "*" and self.op and not SPECS[self.op].weights:
+        if self.name == "*" and self.op and not SPECS[self.op].weights and _is_fused(node):
             return False
         return any(
             self.op in (None, op) and fnmatch.fnmatchcase(source, self.name)

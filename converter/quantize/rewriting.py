@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
 from converter._schema.tflite import option_defaults
-from converter.ir import Graph, Node, Program, Signature, Type, Value
+from converter.ir import Graph, Node, Program, Signature, Value
 from converter.ir.types import F32, I16, I32, U8
 from converter.ops import SPECS, Trait, has_effect, is_op
 from converter.quantize import weights
@@ -18,7 +19,8 @@ from converter.quantize.overflow import can_requantize
 from converter.quantize.treatments import ChannelMap, Treatment
 from converter.quantize.weight_forms import is_lookup
 from converter.rewrite.builder import Builder
-from converter.rewrite.patterns import ACTIVATION
+from converter.rewrite.driver import apply_rules
+from converter.rewrite.patterns import ACTIVATION, Rule
 from converter.targets import Target
 
 
@@ -27,19 +29,22 @@ class Plan(NamedTuple):
     treatments: Mapping[Node, Treatment]
     # The signatures' inputs and outputs that are integers.
     boundary: Mapping[Value, Encoding] = {}
+    # Applied to the quantized graphs.
+    rules: Sequence[Rule] = ()
 
 
 def rewrite(program: Program, plan: Plan) -> list[Signature]:
     """The program's signatures, on new graphs that share its constants."""
-    copies: dict[Graph, Graph] = {}
-    for graph in program.graphs:
-        copies[graph] = Graph(graph.name)
-    for graph, copy in copies.items():
-        rewriter = _Rewriter(program, plan, copy, copies)
-        rewriter.copy(graph.inputs, graph.nodes, graph.outputs)
-    for copy in reversed(copies.values()):
-        copy.prune(has_effect)
-    return [signature._replace(graph=copies[signature.graph]) for signature in program.signatures]
+    copies = {graph: Graph(graph.name) for graph in program.graphs}
+    for old, new in copies.items():
+        _Rewriter(program, plan, new, copies).copy(old.inputs, old.nodes, old.outputs)
+    for new in reversed(copies.values()):
+        new.prune(has_effect)
+    quantized = copy.copy(program)
+    quantized.signatures = [each._replace(graph=copies[each.graph]) for each in program.signatures]
+    if plan.rules:
+        apply_rules(quantized, plan.rules)
+    return quantized.signatures
 
 
 @contextmanager
@@ -179,8 +184,7 @@ class _Rewriter:
         return stored
 
     def _define(self, old: Value, encoding: Encoding | None = None) -> Value:
-        dtype, quantization = encoding or Encoding.of(old)
-        new = self._native[old] = Value(Type(dtype, old.type.dims, quantization), old.name)
+        new = self._native[old] = Value((encoding or Encoding.of(old)).type_for(old), old.name)
         new.contents, new.is_variable = old.contents, old.is_variable
         return new
 
@@ -203,7 +207,7 @@ class _Rewriter:
         if not is_direct:
             return self._convert(self._convert(value, FLOAT), encoding)
         if (value, encoding) not in self._converted:
-            result = Value(Type(encoding.dtype, value.type.dims, encoding.quantization))
+            result = Value(encoding.type_for(value))
             self._add("DEQUANTIZE" if encoding == FLOAT else "QUANTIZE", [value], [result])
             self._converted[value, encoding] = result
         return self._converted[value, encoding]

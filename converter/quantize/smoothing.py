@@ -13,14 +13,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from converter.ir import Array, Constant, Node, Program, Value
+from converter.ir import Array, Node, Program, Value
 from converter.ir.types import F32
 from converter.ir.walk import reachable
 from converter.ops import SPECS, Trait, is_op
+from converter.quantize.balancing import excess_over_median
 from converter.quantize.calibration import Calibration
 from converter.quantize.channels import ChannelStatistics, Covariance
 from converter.quantize.statistics import thinned
-from converter.quantize.weights import LayerOperands, stored_weights
+from converter.quantize.weights import LayerOperands, scaled, stored_weights
 
 # How much of a channel's excess over the typical one is moved, as exponents.
 _STRENGTHS = (0.25, 0.5, 0.75, 1.0)
@@ -166,22 +167,19 @@ def _sources(value: Value) -> list[_Operand] | None:
     return stored if node.op == "MUL" and len(stored) == 1 else None
 
 
-def _excess(sizes: Array) -> Array:
-    """How many times each exceeds the typical one."""
-    return np.asarray(np.maximum(sizes / np.median(sizes[sizes > 0] if sizes.any() else 1), 1))
-
-
 def _best_factors(stream: _Stream, seen: Mapping[Value, ChannelStatistics]) -> Array | None:
     inputs = {node: seen[node.operands[SPECS[node.op].input]] for node in stream.readers}
     peaks = [np.maximum(each.high, -each.low) for each in inputs.values() if each.is_telling]
     if not (peaks and all(np.isfinite(seen[value].energy).all() for value in stream.values)):
         return None
-    excess = np.max([_excess(each) for each in peaks], axis=0)
+    excess = np.max([excess_over_median(each) for each in peaks], axis=0)
     for node, position, _ in stream.sources:
         if node.op == "MUL":
             # Its factors share one scale, so one that shrank below the others would lose digits.
             gains = np.abs(node.operands[position].array())
-            excess = np.minimum(excess, _excess(gains).min(axis=tuple(range(gains.ndim - 1))))
+            excess = np.minimum(
+                excess, excess_over_median(gains).min(axis=tuple(range(gains.ndim - 1)))
+            )
     if excess.max() ** 2 < _LEAST_GAIN:
         return None
     trials = [excess**strength for strength in (0, *_STRENGTHS)]
@@ -212,7 +210,4 @@ def _scale(program: Program, operand: _Operand, factors: Array) -> None:
     data = node.operands[position].constant
     assert data and node.graph
     along = factors.astype(F32).reshape(-1, *[1] * (len(data.shape) - 1 - axis if axis >= 0 else 0))
-    shape = np.broadcast_shapes(data.shape, along.shape)
-    step = ("smooth", along.shape, along.tobytes())
-    scaled = Constant.derived(step, [data], F32, shape, lambda array: array * along)
-    node.graph.set_input(node, position, program.constant(scaled))
+    node.graph.set_input(node, position, program.constant(scaled(data, along)))

@@ -10,11 +10,12 @@ from converter.ir import Array, Constant, Node
 from converter.ir.types import F16, F32
 from converter.ops import SPECS
 from converter.quantize import overflow, weights
-from converter.quantize.balancing import InputRounding
+from converter.quantize.balancing import Balance, InputRounding
 from converter.quantize.bias import input_means
 from converter.quantize.calibration import Calibration
+from converter.quantize.gains import presumed_factors
 from converter.quantize.modes import DYNAMIC, FLOAT16, WEIGHTS_INT4, WEIGHTS_INT8
-from converter.quantize.rounding import Rounder
+from converter.quantize.rounding import Rounded, Rounder
 from converter.quantize.stored_integers import comes_from_bytes
 from converter.quantize.treatments import Treatment
 from converter.quantize.weights import Grid
@@ -144,6 +145,11 @@ class WeightForms:
             return treatment.with_weights(
                 node, rounded, input_means(node, self.calibration.channels)
             )
+        if is_hybrid and grid.axis == 0 and (factors := presumed_factors(node)) is not None:
+            data = weights.scaled(weights.stored_weights(node)[1], factors)
+            stored = grid.quantization(self.measured(weights.scales_for, data, grid))
+            rounded = Rounded(stored, weights.rounded(data, stored), Balance(factors))
+            return treatment.with_weights(node, rounded)
         scales = {
             position: grid.quantization(self.measured(weights.scales_for, data, grid))
             for position, data in weights.stored_weights(node).items()

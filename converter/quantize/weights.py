@@ -171,5 +171,11 @@ def rounded(weights: Constant, quantization: Quantization, dtype: DType = I8) ->
     )
 
 
+def scaled(weights: Constant, factors: Array) -> Constant:
+    shape = np.broadcast_shapes(weights.shape, factors.shape)
+    step = ("scale", factors.shape, factors.tobytes())
+    return Constant.derived(step, [weights], F32, shape, lambda array: array * factors)
+
+
 def halved(weights: Constant) -> Constant:
     return Constant.derived("float16", [weights], F16, weights.shape, lambda x: x.astype(F16))

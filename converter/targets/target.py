@@ -38,6 +38,7 @@ class Target:
     unrolls_loops: bool = False
     has_float16: bool = True
     has_arena: bool = False
+    has_xnnpack: bool = False
     # Whether it has a use for samples without quantizing.
     reads_samples: bool = False
     modes: Collection[str] = QUANTIZE_MODES

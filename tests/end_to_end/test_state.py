@@ -203,5 +203,4 @@ def test_a_tied_head_beside_a_cache_computes_in_integers(tmp_path, out):
 
     program = program_of(step, ids=(np.int32, [1]), past=(F32, [-1, 32]))
     (path := tmp_path / "decoder.tflite").write_bytes(file_of(program))
-    assert converter.convert(path, out, quantize="dynamic").quantization.float_ops
     assert "DEQUANTIZE" not in converter.convert(path, out, quantize="dynamic", state="past=y0").ops

@@ -111,10 +111,21 @@ def test_a_tied_embedding_is_stored_once(mode, options):
     assert len({data.key for data in stored if data and data.shape == (WORDS, WIDTH)}) == 1
 
 
-def test_dynamic_balances_its_inputs_or_else_spares_the_head():
+def test_dynamic_balances_its_inputs():
     assert _on_new_sentences(_quantized("dynamic")) > 33
-    unaided = _quantized("dynamic", samples=None)
-    assert [(x.name, x.mode) for x in unaided.report.float_ops] == [("head", "weights-int8")]
+
+
+def test_without_samples_a_tied_head_is_balanced_by_its_gains():
+    b = Net()
+    table, gains = b.normal(WORDS, WIDTH), np.ones(WIDTH, F32)
+    table[:, 3] = 0
+    gains[3], spikes = 16, 50 * (np.arange(WIDTH) == 3).astype(F32)
+    rows = b.ADD(b.GATHER(table, b.given(np.arange(TOKENS, dtype=I32))), spikes)
+    logits = b.FULLY_CONNECTED(b.ADD(_normalized(b, rows, gains), 0.01), table, None)
+    result = b.quantized(logits, "dynamic", samples=None)
+    assert result.nodes("FULLY_CONNECTED")[0].operands[1].dtype == I8
+    assert len(result.model) < 0.3 * len(result.float_model)
+    assert _on_new_sentences(result) > 12
 
 
 def test_int4_without_samples_spares_convolutions_and_warns():
