@@ -128,7 +128,7 @@ class Draw:
         self.least_sqnr = -np.inf
         # If set, a draw whose answers hang on the last bits of its inputs is replaced by another.
         self.may_be_unstable = "wide" in twists
-        # Cleared where some inputs' values state the sizes of others, and the judge does not check.
+        # Cleared where the inputs' sizes must suit each other, and the judge does not check that.
         self.is_resizable = True
         self._hides_sizes = self.chance(0.4) or not _RESIZING.isdisjoint(twists)
 

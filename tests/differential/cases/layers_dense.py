@@ -91,7 +91,7 @@ def batch_norm(d, op):
 @case
 def batch_norm_with_global_normalization(d):
     allow_removed_ops()
-    shape = d.shape(4)
+    shape, d.is_resizable = d.shape(4), False
     vectors = [d.floats(shape[-1:], low) for low in (-2, 0.1, -2, -2)]
     options = {"variance_epsilon": 0.01, "scale_after_normalization": d.chance()}
     return call("BatchNormWithGlobalNormalization", d.floats(shape), *vectors, **options)
