@@ -57,6 +57,8 @@ def _is_sized_late(node: Node) -> bool:
         return True
     if node.op in ("READ_VARIABLE", "TOPK_V2") and not (node.out.type.is_static and node.out.rank):
         return True
+    if node.op.startswith("UNSORTED_SEGMENT") and _may_lack_buffer(node.operands[0]):
+        return True
     data = SPECS[node.op].data_positions(node)
     others = [x for position, x in enumerate(node.inputs) if x and position not in data]
     # An empty constant has no buffer, so the kernels take it for a computed tensor.

@@ -18,6 +18,7 @@ _FOUND = [
     "batch_norm_far_from_zero/1/extreme/0/0,0",
     "unknown_rank/25300/float16/0/0,0,0,0,0,0",
     "DepthwiseConv2dNativeBackpropInput/25266/empty/1/1,0,2,0,1,0,0,2,0,0,1,2,1,3,5,2,0,1",
+    "UnsortedSegmentMin/20000/traded/0/1,3,2,2,2,0,0,1,2,0,0,1,1,0,1,1,1,0,1,0,0",
     "lin_space/5/infinite/0/0,1,0,1,0,1,1",
 ]
 
