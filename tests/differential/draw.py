@@ -130,6 +130,8 @@ class Draw:
         self.may_be_unstable = "wide" in twists
         # Cleared where the inputs' sizes must suit each other, and the judge does not check that.
         self.is_resizable = True
+        # An input grows by repeating its rows. Cleared where they must be distinct.
+        self.may_grow = True
         self._hides_sizes = self.chance(0.4) or not _RESIZING.isdisjoint(twists)
 
     def _choose(self, drawn, most):

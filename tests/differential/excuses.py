@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from converter.runtime.engines import open_engine
+from tests.differential.runtimes import ports_of, stored
 
 _KERNELS = {"builtin kernels", "Micro", "old release"}
 _XNNPACK = {"XNNPACK", "CompiledModel", "old release", "LiteRT.js"}
@@ -43,50 +44,67 @@ EXCUSES = [
     Excuse(_ALL, "RESIZE_BILINEAR", lambda x, y: not np.isfinite(x).all()),
     Excuse(_ALL, "CAST", lambda x, y: not (y.size or (abs(x) < 2**31).all())),
 ]
-# Where an input is empty, these may also fail on an empty operand.
-_FAIL_ON_EMPTY_INPUTS = {
+# These may fail on an input that is empty, or smaller than their window.
+_NEED_ELEMENTS = {
     *("CONV_2D", "CONV_3D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "BATCH_MATMUL", "UNPACK"),
     *("AVERAGE_POOL_2D", "MAX_POOL_2D", "DEPTH_TO_SPACE", "SPACE_TO_DEPTH"),
 }
+_WRONG_ANSWERS = ("call", "noise")
+
+
+def calls_with_something(faults, path, calls):
+    """The places of the calls that must work, if an input's lack of elements may fail others."""
+    may_pass = (*_WRONG_ANSWERS, "RuntimeError", "ValueError")
+    # Nothing excuses a crash.
+    if not faults or not all(why.startswith(may_pass) for why in faults.values()):
+        return None
+    if not faults.get("bundled", "call").startswith(_WRONG_ANSWERS):
+        return None
+    starved = set()
+    for at, node, inputs, outputs in _observed(path, calls):
+        if node.op in _NEED_ELEMENTS and not all(x.size for x in (*inputs, *outputs)):
+            is_outgrown = node.options.get("padding") == "VALID" and inputs[0].size
+            if is_outgrown or not all(x.size for x in calls[at].values()):
+                starved.add(at)
+    is_bundled_right = "bundled" not in faults or "bundled" in _excused_runtimes(path, calls)
+    return sorted({*range(len(calls))} - starved) if starved and is_bundled_right else None
 
 
 def unexcused(faults, path, calls):
     """Those of a file's faults, by runtime, that no row accounts for."""
-    if not faults or not faults.get("bundled", "call").startswith(("call", "noise")):
+    if not faults or not faults.get("bundled", "call").startswith(_WRONG_ANSWERS):
         return faults
-    excused, may_fail = _excused_runtimes(path, calls)
+    excused = _excused_runtimes(path, calls)
     if "bundled" in faults and "bundled" not in excused:
         return faults
     # XNNPACK hands the ops that it does not take to the builtin kernels.
     if "builtin kernels" in excused:
         excused |= {name for name in _XNNPACK if faults.get(name) == faults.get("builtin kernels")}
-    excused &= {name for name, why in faults.items() if why.startswith(("call", "noise"))}
-    if may_fail:
-        # Nothing excuses a crash.
-        excused |= {name for name, why in faults.items() if why.startswith(("Runtime", "call"))}
+    excused &= {name for name, why in faults.items() if why.startswith(_WRONG_ANSWERS)}
     return {name: why for name, why in faults.items() if name not in excused}
 
 
 def _excused_runtimes(path, calls):
-    """Those that may give a wrong answer, and whether any may fail."""
-    excused, meet_nothing = set(), set()
+    return {
+        name
+        for _, node, inputs, outputs in _observed(path, calls)
+        for runtimes, ops, applies in EXCUSES
+        if node.op in ops.split() and applies(_floats(inputs), _floats(outputs))
+        for name in runtimes
+    }
 
-    def observe(node, inputs, outputs):
-        for runtimes, ops, applies in EXCUSES:
-            if node.op in ops.split() and applies(_floats(inputs), _floats(outputs)):
-                excused.update(runtimes)
-        if any(x is not None and not x.size for x in inputs):
-            meet_nothing.add(node.op)
 
-    engine = open_engine(path, "bundled", observe=observe)
-    if not any(value.type.quantization for value in engine.signature(None).graph.inputs):
-        for call in calls:
-            engine.run(None, call)
-    has_empty_input = any(not x.size for call in calls for x in call.values())
-    return excused, has_empty_input and bool(meet_nothing & _FAIL_ON_EMPTY_INPUTS)
+def _observed(path, calls):
+    """Each node that runs, with the place of its call, its operands and its results."""
+    seen = []
+    engine = open_engine(path, "bundled", observe=lambda *parts: seen.append(parts))
+    inputs, _ = ports_of(path)
+    for at, call in enumerate(calls):
+        engine.run(None, {key: stored(x, inputs[key]) for key, x in call.items()})
+        for node, operands, results in seen:
+            yield at, node, [x for x in operands if x is not None], results
+        seen.clear()
 
 
 def _floats(arrays):
-    return np.concatenate(
-        [[], *(x.ravel() for x in arrays if x is not None and x.dtype.kind == "f")]
-    )
+    return np.concatenate([[], *(x.ravel() for x in arrays if x.dtype.kind == "f")])

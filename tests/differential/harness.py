@@ -15,7 +15,7 @@ import converter
 from tests.differential import gpu, judges
 from tests.differential.comparison import broken_promise, wrong_answer
 from tests.differential.draw import CASES, Draw
-from tests.differential.excuses import unexcused
+from tests.differential.excuses import calls_with_something, unexcused
 from tests.differential.isolation import run_isolated
 from tests.differential.optional import optional_runtimes
 from tests.differential.runtimes import runtimes_for
@@ -96,7 +96,11 @@ def run(trial, folder):
         repeated = [call for call in model.calls for _ in range(_HELD_OUT_PERIOD)]
         report = _convert(model, path, draw.options | {"calibration": lambda: repeated})
         faults = dict(_faults(model, path, draw, report))
-    findings = unexcused(faults, path, model.calls)
+    findings = faults
+    if (spared := calls_with_something(faults, path, model.calls)) is not None:
+        model = _with_calls(model, spared)
+        findings = dict(_faults(model, path, draw, report)) if spared else {}
+    findings = unexcused(findings, path, model.calls)
     return Outcome(trial, "wrong" if findings else "excused" if faults else "right", findings, note)
 
 
@@ -155,11 +159,16 @@ def _fitted(model, options):
     if "target" not in options:
         return model
     kept = [at for at, call in enumerate(model.calls) if _shapes(call) == _shapes(model.calls[0])]
-    calls, answers = ([each[at] for at in kept] for each in (model.calls, model.answers))
+    _, calls, answers, _ = _with_calls(model, kept)
     if options["target"] == "micro":
         calls, answers = ([_without_int64(x) for x in each] for each in (calls, answers))
     if options["target"] == "web":
         calls, answers = ([_for_the_web(x) for x in each] for each in (calls, answers))
+    return model._replace(calls=calls, answers=answers)
+
+
+def _with_calls(model, kept):
+    calls, answers = ([each[at] for at in kept] for each in (model.calls, model.answers))
     return model._replace(calls=calls, answers=answers)
 
 
@@ -200,7 +209,7 @@ def _may_refuse(model, draw, error):
         return True
     if re.search("holds NaN|no finite range|holds no samples", error.cause):
         arrays = [np.asarray(x) for each in (*model.calls, *model.answers) for x in each.values()]
-        if not all(x.size and np.isfinite(x).all() for x in arrays if x.dtype.kind == "f"):
+        if not all(x.size and (x.dtype.kind != "f" or np.isfinite(x).all()) for x in arrays):
             return True
     return bool(draw.twists and draw.options.keys() & {"target", "runtime_version"})
 

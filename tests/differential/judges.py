@@ -99,11 +99,11 @@ def _other_calls(sample, draw):
     """Feeds with other dynamic sizes, each with its place among the calls."""
     for new in [1, 3, 6] * ("resized" in draw.twists) + [0, 0] * ("emptied" in draw.twists):
         sizes = _dynamic_sizes(feed := sample())
-        yield _resized(feed, {draw.choice(*sizes): new} if sizes else {}), draw.choice(0, -1)
+        yield _resized(feed, {draw.choice(*sizes): new} if sizes else {}, draw), draw.choice(0, -1)
     if "traded" in draw.twists and len(sizes := [*dict.fromkeys(_dynamic_sizes(sample()))]) > 1:
         pair = [sizes.pop(draw.axis(len(sizes))) for _ in range(2)]
         for new in (24, 1), (1, 50), (24, 1):
-            yield _resized(sample(), dict(zip(pair, new, strict=True))), -1
+            yield _resized(sample(), dict(zip(pair, new, strict=True)), draw), -1
 
 
 def _dynamic_axes(tensor):
@@ -116,11 +116,12 @@ def _dynamic_sizes(feed):
     ]
 
 
-def _resized(feed, changes):
+def _resized(feed, changes, draw):
     """The feed with new sizes for old ones, wherever those are dynamic."""
     for tensor in feed:
         for axis in _dynamic_axes(tensor):
             if (new := changes.get(old := feed[tensor].shape[axis])) is not None:
+                new = new if draw.may_grow else min(new, old)
                 # What was sorted stays so.
                 feed[tensor] = feed[tensor].take(np.arange(new) * old // max(new, 1), axis)
     return feed

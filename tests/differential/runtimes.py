@@ -144,17 +144,17 @@ def _output(interpreter, port):
 
 
 def in_real_numbers(run, inputs, outputs, calls):
-    results = (run(**{key: _stored(x, inputs[key]) for key, x in call.items()}) for call in calls)
+    results = (run(**{key: stored(x, inputs[key]) for key, x in call.items()}) for call in calls)
     return [{key: _real(x, outputs[key]) for key, x in result.items()} for result in results]
 
 
-def _stored(array, port):
+def stored(array, port):
     scale, zero_point = port["quantization"]
     if not scale:
         return array
     limits = np.iinfo(port["dtype"])
-    stored = np.clip(np.rint(array / scale) + zero_point, limits.min, limits.max)
-    return np.asarray(stored, port["dtype"])
+    steps = np.clip(np.rint(array / scale) + zero_point, limits.min, limits.max)
+    return np.asarray(steps, port["dtype"])
 
 
 def _real(array, port):

@@ -8,6 +8,7 @@ from tests.differential.draw import call, case, tf
 
 def _of_rank(d, shape, rank, **how):
     """Matrices whose singular values are well apart from 0, or else 0."""
+    d.may_grow = False
 
     def sample():
         u, values, v = np.linalg.svd(d.rng.normal(size=shape), full_matrices=False)

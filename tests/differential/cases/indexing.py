@@ -128,7 +128,7 @@ def stitch(d, op):
 
 
 def _sparse(d, shape, dtype="float32", is_ordered=True):
-    count = d.integer(0, math.prod(shape))
+    count, d.may_grow = d.integer(0, math.prod(shape)), False
 
     def indices():
         places = d.rng.permutation(math.prod(shape))[:count]

@@ -64,6 +64,7 @@ def cross(d):
 
 def well_conditioned(d, batch, size, shuffled=True):
     """Matrices with one large element in each row and column."""
+    d.may_grow = False
 
     def sample():
         matrices = d.rng.uniform(-1, 1, [*batch, size, size]) + (size + 1) * np.eye(size)
