@@ -99,6 +99,18 @@ def test_operands_that_the_op_does_not_take(op, tmp_path, out):
     assert refusal(model, out).node == "y"
 
 
+@pytest.mark.parametrize("side", ["s:0", "s:1"])
+def test_a_cut_inside_one_branch_of_a_condition(side, tmp_path, out):
+    nodes = (
+        node("p", "Placeholder", T=None, dtype="type: DT_BOOL", shape="shape {}"),
+        node("s", "Switch", "x", "p"),
+        *(node("n", "Neg", "s"), node("q", "Square", "s:1")),
+        node("y", "Merge", "n", "q", N="i: 2"),
+    )
+    error = refusal(write_graph(tmp_path, *nodes), out, input_tensor=[side, "x", "p"])
+    assert "is cut at one output" in error.cause
+
+
 @pytest.mark.parametrize(
     ("name", "options", "choices"),
     [

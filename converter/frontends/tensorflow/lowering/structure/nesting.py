@@ -46,6 +46,8 @@ def nest(
     for step in (step for step in ordered if step.op in FLAT_OPS):
         with located(node=short_name(step.name), op=step.op):
             step.node.check_inputs()
+        if any(ref.node == step.name for ref in given):
+            raise _irregular(step, "is cut at one output, and still needed for another")
     for collapse in (_collapse_loops, _collapse_conditions):
         flat = next((step for step in ordered if step.op in FLAT_OPS), None)
         if flat and depth >= limits.MAX_NESTING:
