@@ -6,9 +6,13 @@ An input is a whole export.
 from fuzz import harness
 from tests.stablehlo.exports import trial, trial_names
 
+# Larger exports take many times as long, and mostly repeat the ops of these.
+_MOST_BYTES = 2000
+
 
 def seeds():
-    return [trial(name).export for name in trial_names()]
+    exports = (trial(name).export for name in trial_names())
+    return [export for export in exports if len(export) <= _MOST_BYTES]
 
 
 def check(data):
