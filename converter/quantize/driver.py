@@ -64,8 +64,8 @@ def quantize(
         plan = planner.plan(recipe)
     accuracies, runtime = file_accuracy(planner, plan, progress) if calls else ({}, None)
     outputs = [
-        OutputError(*names, round(each.sqnr_db, 2), each.agreement, each.cosine)
-        for names, each in accuracies.items()
+        OutputError(*names, round(x.sqnr_db, 2), x.agreement, x.cosine, round(x.doubt_db, 2))
+        for names, x in accuracies.items()
     ]
     worst = min((output.sqnr_db for output in outputs), default=math.inf)
     poor = [output for output in outputs if output.sqnr_db < _POOR_DB]

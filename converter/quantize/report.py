@@ -29,6 +29,8 @@ class OutputError:
     agreement: float | None = None
     # Of any other with rows, their mean cosine similarity.
     cosine: float | None = None
+    # The standard error of the SQNR, from how much the calls differ.
+    doubt_db: float = 0.0
 
     def __str__(self) -> str:
         agreement = "" if self.agreement is None else f", top class agrees in {self.agreement:.1%}"
@@ -91,4 +93,5 @@ class QuantizationReport:
             if self.is_held_out
             else "that also calibrated it, so new inputs may score lower"
         )
-        return f"measured {where}, with {self.measured_calls} calls {which}"
+        calls = f"{self.measured_calls} call{'s' * (self.measured_calls != 1)}"
+        return f"measured {where}, with {calls} {which}"

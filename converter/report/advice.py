@@ -17,7 +17,7 @@ from converter.options import Options
 from converter.pipeline import build
 from converter.progress import Progress
 from converter.quantize import modes
-from converter.quantize.report import LayerError, QuantizationReport
+from converter.quantize.report import LayerError, OutputError, QuantizationReport
 from converter.report.command import flags_of
 from converter.report.conversion import Advice, ConversionReport
 from converter.report.text import counted
@@ -28,6 +28,8 @@ from converter.report.work import Workload
 _AMPLE_DB = 40
 # Half the noise.
 _LEAST_GAIN_DB = 3
+# A gain of fewer standard errors may be the luck of the measured calls.
+_DOUBTS = 2
 _SEARCHED_GAIN_DB = 6
 # Layers are named one by one only where so few make this share of the noise.
 _MOST_NAMED, _NOISE_SHARE = 4, 0.7
@@ -69,7 +71,7 @@ def advise(
 ) -> list[Advice]:
     """Every change that was tried. Those that help come first, and of them the smallest."""
     before = report.quantization
-    if not (before and before.outputs) or _worst(before) >= _AMPLE_DB:
+    if not (before and before.outputs) or _worst(before).sqnr_db >= _AMPLE_DB:
         return []
     work = before.measured_calls * _work_of_a_call(program)
     changes = list(_changes(before, options, may_search=work <= _MOST_SEARCHED_WORK))
@@ -81,14 +83,17 @@ def advise(
             changed = replace(options, **settings)
             if outcome := _outcome(source, changed):
                 after, size, share = outcome
+                old, new = _worst(before), _worst(after)
+                gain, doubt = new.sqnr_db - old.sqnr_db, math.hypot(old.doubt_db, new.doubt_db)
                 tried.append(
                     Advice(
                         summary=summary.format(raised=counted(after.raised, "layer")),
                         flags=shlex.join(flags_of(changed, options)),
                         command=command_with(**settings),
-                        sqnr_db=_worst(after),
-                        gain_db=round(_worst(after) - _worst(before), 2),
-                        helps=_worst(after) - _worst(before) >= _LEAST_GAIN_DB,
+                        sqnr_db=new.sqnr_db,
+                        gain_db=round(gain, 2),
+                        doubt_db=round(doubt, 2),
+                        helps=gain >= max(_LEAST_GAIN_DB, _DOUBTS * doubt),
                         size_bytes=size,
                         integer_share=share,
                         caveat=caveat,
@@ -109,8 +114,8 @@ def _work_of_a_call(program: Program) -> int:
     return most * (_USUAL_LENGTH if has_length else 1)
 
 
-def _worst(report: QuantizationReport) -> float:
-    return min(output.sqnr_db for output in report.outputs)
+def _worst(report: QuantizationReport) -> OutputError:
+    return min(report.outputs, key=lambda output: output.sqnr_db)
 
 
 def _changes(report: QuantizationReport, options: Options, may_search: bool) -> Iterator[_Change]:
@@ -120,8 +125,8 @@ def _changes(report: QuantizationReport, options: Options, may_search: bool) -> 
             kept = (*options.keep_float, *map(glob.escape, names))
             which = "layer that loses" if len(names) == 1 else f"{len(names)} layers that lose"
             yield _Change(f"Keep the {which} most in float", {"keep_float": kept})
-        if may_search and math.isfinite(_worst(report)):
-            wanted = max(math.ceil(_worst(report)) + _SEARCHED_GAIN_DB, 20)
+        if may_search and math.isfinite(worst := _worst(report).sqnr_db):
+            wanted = max(math.ceil(worst) + _SEARCHED_GAIN_DB, 20)
             summary = "Let a search raise the precision of {raised}"
             yield _Change(summary, {"min_sqnr": float(wanted)})
     for mode in _WIDER_MODES.get(report.mode, ()):

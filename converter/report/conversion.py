@@ -53,6 +53,8 @@ class Advice:
     # Of the worst output.
     sqnr_db: float
     gain_db: float
+    # The standard error of the gain.
+    doubt_db: float
     helps: bool
     size_bytes: int
     # Of the multiply-adds.

@@ -1,5 +1,6 @@
 """The first advice of a report, followed as a user would and measured on new inputs."""
 
+import json
 import shlex
 
 import numpy as np
@@ -61,17 +62,20 @@ def sqnr(reference, path, samples):
 
 @pytest.mark.parametrize("mode", ["int8", "weights-int4"])
 @pytest.mark.parametrize("network", [deep, convolutions, attention, logarithm])
-def test_the_first_advice_brings_its_gain(network, mode, stored, tmp_path, page, out):
+def test_the_first_advice_brings_its_gain(network, mode, stored, tmp_path, page, out, capsys):
     (folder := tmp_path / "the samples").mkdir()
     for number, sample in enumerate(drawn(48, 0)):
         np.save(folder / f"{number}.npy", sample)
     model = stored(program_of(network, x=(F32, [ROWS, WIDTH])))
     options = {"quantize": mode, "calibration": folder, "runtime": "bundled"}
     first, unseen = converter.convert(model, out, report=page, **options).advice[0], drawn(300, 1)
-    assert first.helps and f"{first.gain_db:+.1f} dB" in page.read_text()
+    assert first.helps and first.doubt_db < 1
+    assert f"{first.gain_db:+.1f} dB" in page.read_text()
     before, command = sqnr(model, out, unseen), shlex.split(first.command)
     assert command[-2:] == ["--report", str(page)]
-    assert execute([*command[1:-2], "--quiet"]) == 0
+    assert execute([*command[1:-2], "--json"]) == 0
+    (reported,) = json.loads(capsys.readouterr().out)["quantization"]["outputs"]
+    assert reported["sqnr_db"] == first.sqnr_db
     assert sqnr(model, out, unseen) - before == pytest.approx(first.gain_db, abs=1)
     assert out.stat().st_size == first.size_bytes
 
@@ -99,6 +103,17 @@ def test_one_harmful_layer_is_named(stored, page, out):
     )
     gains = {advice.flags: advice.gain_db for advice in report.advice}
     assert gains["--keep-float 'dense[[]2]'"] > 10
+
+
+def test_a_gain_that_one_call_makes_is_given_as_uncertain(stored, page, out):
+    samples = list(drawn(48, 0))
+    # It is held out, so int8 clips it. Whether that recurs, these samples cannot say.
+    samples[3] = samples[3] * 30
+    model = stored(program_of(deep, x=(F32, [ROWS, WIDTH])))
+    options = {"quantize": "int8", "calibration": lambda: samples, "runtime": "bundled"}
+    first = converter.convert(model, out, report=page, **options).advice[0]
+    assert first.doubt_db > 2
+    assert f"with a standard error of {first.doubt_db:.1f} dB" in page.read_text()
 
 
 def test_an_accurate_model_gets_none(page, out):

@@ -8,11 +8,15 @@ from converter.report.conversion import Advice, ConversionReport
 from converter.report.flatbuffer import FlatbufferDescription
 from converter.report.layers import OpSummary
 from converter.report.page.explorer import link
-from converter.report.page.markup import Element, bar, command, grid, listed, section, tag
+from converter.report.page.markup import Element, bar, command, grid, listed, section, tag, wrapped
 from converter.report.text import counted, size_text
 
 # A bar is full at this signal-to-noise ratio, and is marked below the other.
 _BEST_DB, _POOR_DB = 60, 10
+# Above this, only the rounding of float32 is left.
+_FLOAT_DB = 100
+# Fewer say too little about how much calls differ.
+_ENOUGH_CALLS = 8
 _REFERENCES = {
     "tensorflow": "TensorFlow",
     "jax": "JAX",
@@ -25,19 +29,24 @@ _MEASURES = ("SQNR", "Top class agrees", "Cosine")
 def advice(model: FlatbufferDescription, conversion: ConversionReport) -> Iterator[Element]:
     if not (conversion.advice and conversion.quantization):
         return
-    helpful = [_advice(each, model) for each in conversion.advice if each.helps]
-    calls = counted(conversion.quantization.measured_calls, "call")
-    note = (
-        f"Each figure is that of the worst output on {calls}, after a conversion with the change. "
-        "Where those hold few values, new inputs may gain some dB more or less."
-    )
+    calls = conversion.quantization.measured_calls
+    helpful = [_advice(each, model, calls) for each in conversion.advice if each.helps]
+    note = f"The commands report these figures for the worst output, on {counted(calls, 'call')}."
+    if calls < _ENOUGH_CALLS:
+        note += " With so few, new inputs may gain some dB more or less."
     if idle := [f"{x.flags} ({x.gain_db:+.1f} dB)" for x in conversion.advice if not x.helps]:
-        note += f" Tried, and of little or no help: {'; '.join(idle)}."
+        note += f" Tried, without a clear gain: {'; '.join(idle)}."
     title = "For more accuracy" if helpful else "No change that was tried helps"
-    yield section(title, tag("ol", *helpful, id="advice"), tag("p", note, class_="note"))
+    yield section(title, tag("ol", *helpful, id="advice"), tag("p", *wrapped(note), class_="note"))
 
 
-def _advice(advice: Advice, model: FlatbufferDescription) -> Element:
+def _advice(advice: Advice, model: FlatbufferDescription, calls: int) -> Element:
+    gain = tag("b", f"{advice.gain_db:+.1f} dB, to {advice.sqnr_db:.1f} dB")
+    certainty = ""
+    if advice.sqnr_db >= _FLOAT_DB:
+        certainty = ", which is as good as the float model"
+    elif calls >= _ENOUGH_CALLS:
+        certainty = f", with a standard error of {advice.doubt_db:.1f} dB"
     growth = advice.size_bytes / model.size_bytes - 1
     cost = f"The file is {size_text(advice.size_bytes)} ({growth:+.0%})"
     if abs(advice.integer_share - model.integer_share) >= 0.005:
@@ -45,11 +54,8 @@ def _advice(advice: Advice, model: FlatbufferDescription) -> Element:
             f", and {advice.integer_share:.0%} of the multiply-adds are in integers, "
             f"not {model.integer_share:.0%}"
         )
-    gain = f"{advice.gain_db:+.1f} dB, to {advice.sqnr_db:.1f} dB"
-    flags = tag("code", advice.flags)
-    text = tag(
-        "p", f"{advice.summary}, with ", flags, ": ", tag("b", gain), f". {cost}. {advice.caveat}"
-    )
+    change = f"{advice.summary}, with ", tag("code", *wrapped(advice.flags))
+    text = tag("p", *change, ": ", gain, f"{certainty}. {cost}. {advice.caveat}")
     return tag("li", text, command(advice.command))
 
 

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterable, Iterator, Sequence
-from xml.etree.ElementTree import Element, tostring
+from xml.etree.ElementTree import Element as Element
+from xml.etree.ElementTree import tostring
 
-__all__ = ["Element", "bar", "command", "data", "grid", "html_text", "listed", "section", "tag"]
+# A flag, or the empty place after a slash.
+_JOINTS = re.compile(r"((?<!\S)--[a-z][a-z0-9-]*|(?<=/))")
 
 
 def tag(name: str, /, *children: object, **attributes: object) -> Element:
@@ -23,6 +26,15 @@ def tag(name: str, /, *children: object, **attributes: object) -> Element:
     return element
 
 
+def wrapped(content: object) -> Iterator[object]:
+    """Text as children whose lines may break after a slash, and never inside a flag."""
+    if isinstance(content, Element):
+        yield content
+        return
+    for at, part in enumerate(_JOINTS.split(str(content))):
+        yield part if at % 2 == 0 else tag("span", part, class_="flag") if part else tag("wbr")
+
+
 def grid(
     headings: Sequence[str], rows: Iterable[Sequence[object]], **attributes: object
 ) -> Element:
@@ -31,7 +43,8 @@ def grid(
     used = [at for at in range(len(headings)) if any(row[at] != "" for row in cells)]
     head = (tag("th", tag("button", headings[at], type="button"), scope="col") for at in used)
     body = (
-        tag("tr", *(tag("td", row[at], data_label=headings[at]) for at in used)) for row in cells
+        tag("tr", *(tag("td", *wrapped(row[at]), data_label=headings[at]) for at in used))
+        for row in cells
     )
     table = tag("table", tag("thead", tag("tr", *head)), tag("tbody", *body))
     return tag("div", table, class_="scroll", **attributes)
@@ -66,7 +79,8 @@ def bar(text: str, amount: float, most: float, kind: str = "") -> Element:
 
 
 def command(line: str) -> Element:
-    return tag("div", tag("code", line), tag("button", "Copy", type="button"), class_="command")
+    button = tag("button", "Copy", type="button")
+    return tag("div", tag("code", *wrapped(line)), button, class_="command")
 
 
 def data(content: object, **attributes: object) -> Element:
