@@ -19,6 +19,9 @@ from converter.report.work import Workload
 from converter.targets.target import Obstacle
 from converter.tflite.custom_options import attributes
 
+# Elements of a constant, by the kind of its type. More floats than one are weights.
+_MOST_SHOWN = {"b": 8, "i": 8, "u": 8, "f": 1}
+
 
 @dataclass(frozen=True)
 class OpSummary:
@@ -35,6 +38,8 @@ class OpSummary:
     reads: list[int]
     # Where each input comes from. None for a constant.
     sources: list[Place | None]
+    # The elements of each input that is a small constant, such as an axis or a shape.
+    constants: list[str | None]
     # The numbers of its subgraphs, by their roles.
     calls: dict[str, int]
     # A constant that several layers use counts for the first.
@@ -73,6 +78,7 @@ def layers_of(
                 outputs=[_operand_text(value) for value in node.outputs],
                 reads=list(dict.fromkeys(place[0] for place in sources if place)),
                 sources=sources,
+                constants=[_elements_text(value) for value in node.inputs],
                 calls={role: numbers[callee] for role, callee in callees(node).items()},
                 weight_bytes=weight_bytes[node],
                 multiply_adds=work.of_node(node),
@@ -99,6 +105,14 @@ def _weight_bytes(graphs: list[Graph]) -> Counter[Node]:
 
 def _operand_text(value: Value | None) -> str:
     return "none" if value is None else f"{'constant ' * bool(value.constant)}{value.type}"
+
+
+def _elements_text(value: Value | None) -> str | None:
+    if not (value and value.constant) or value.type.quantization:
+        return None
+    if value.constant.size > _MOST_SHOWN.get(value.dtype.kind, -1):
+        return None
+    return ", ".join(map(str, value.array().flat))
 
 
 def _stored_bytes(value: Value) -> int:

@@ -1,5 +1,6 @@
 """The drawing and the table of layers, as a browser shows them."""
 
+import numpy as np
 import pytest
 from selenium.webdriver import ActionChains, Keys
 
@@ -107,6 +108,32 @@ def test_a_large_graph_is_searched_and_zoomed_and_its_names_stay_text(browser, s
     assert not browser.all("img") and not browser.errors()
     search.send_keys("?")
     assert browser.one("#found").text == "Nothing matches"
+
+
+def test_the_details_show_small_constants_and_the_box_its_activation(browser, show, stored):
+    def body(b, x):
+        return b.TRANSPOSE(b.RELU(b.MUL(x, np.full([3, 2], 2, F32))), [1, 0])
+
+    show(stored(program_of(body, x=(F32, [3, 2]))))
+    assert "then RELU" in browser.texts(".box .detail")
+    operands = []
+    for row in browser.all("#layers tbody tr"):
+        row.click()
+        operands.append(browser.texts("#details dd")[1])
+    assert operands == ["constant float32[3,2]", "constant int32[2] = 1, 0"]
+
+
+def test_a_wide_graph_fills_the_pane(browser, show, stored):
+    def body(b, x):
+        return [b.SIN(b.SIN(b.COS(x))), *(b.ADD(x, float(n)) for n in range(1, 12))]
+
+    show(stored(program_of(body, x=(F32, [2]))))
+    for end in ("y0", "y11"):
+        browser.one("#search").send_keys(Keys.CONTROL, "a", Keys.NULL, end, Keys.ENTER)
+        assert is_within(browser, ".box.selected", "#drawing")
+        pane, drawn = (browser.one(x).rect for x in ("#drawing", "#drawing svg > g"))
+        assert drawn["x"] < pane["x"] + 30
+        assert drawn["x"] + drawn["width"] > pane["x"] + pane["width"] - 30
 
 
 def test_a_long_edge_leads_to_its_other_end(browser, show, stored):

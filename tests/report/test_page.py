@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import pytest
 
 import converter
@@ -103,3 +104,23 @@ def test_the_layer_that_loses_most_comes_first_and_leads_to_its_op(browser, show
     browser.find_element("xpath", "//section[h2='Layers that lose most']//a").click()
     assert browser.one("#details p").text == worst.name
     assert browser.texts("#advice .command code") == [x.command for x in report.advice if x.helps]
+
+
+def test_a_layer_is_compared_with_the_tensor_after_its_fused_bias(browser, show, stored):
+    def body(b, x):
+        weights = np.random.default_rng(0).normal(size=(8, 1, 3, 4)).astype(F32)
+        b.source = "product"
+        image = b.reshape(x, [1, 1, 16, 4])
+        y = b.CONV_2D(image, weights, np.zeros(8, F32), padding="SAME", stride_h=1, stride_w=1)
+        b.source = "bias"
+        y = b.ADD(b.reshape(y, [1, 16, 8]), np.arange(8, dtype=F32))
+        b.source = "end"
+        return b.SOFTMAX(y, beta=0.1)
+
+    samples = list(np.random.default_rng(1).normal(size=(16, 1, 16, 4)).astype(F32))
+    model = stored(program_of(body, x=(F32, [1, 16, 4])))
+    report = show(model, quantize="int8", calibration=lambda: samples, validate=True)
+    assert "ADD" not in report.ops
+    browser.find_element("xpath", "//summary[starts-with(., 'Error after each')]").click()
+    figure = re.search(r"CONV_2D.*?([\d.]+) dB", browser.one("details[open]").text, re.DOTALL)
+    assert float(figure[1]) > 35

@@ -4,6 +4,7 @@
 const PAN_STEP = 80;
 const ZOOM_STEP = 1.4;
 const READABLE_SCALE = 0.75;
+const START_SCALE = 0.9;
 
 class Drawing {
   constructor(pane, onSelect) {
@@ -83,9 +84,8 @@ class Drawing {
   showStart() {
     if (this.fittingScale() >= READABLE_SCALE || !this.boxes.length) return this.fit();
     const top = this.boxes.reduce((best, box) => (box.y < best.y ? box : best));
-    const { width } = this.layout.graph();
-    const x = width * 0.9 <= this.pane.clientWidth ? width / 2 : top.x;
-    this.look(x, this.pane.clientHeight / 2 / 0.9, 0.9);
+    const across = this.pane.clientWidth / this.layout.graph().width;
+    this.frame(top, Math.min(Math.max(across, READABLE_SCALE), START_SCALE));
   }
 
   mark(place) {
@@ -104,9 +104,8 @@ class Drawing {
   }
 
   centre(place) {
-    const { x, y } = this.layout.node(place);
     if (this.fittingScale() < READABLE_SCALE || this.zoomer.getScale() > this.fittingScale()) {
-      this.look(x, y, Math.max(this.zoomer.getScale(), READABLE_SCALE));
+      this.frame(this.layout.node(place), Math.max(this.zoomer.getScale(), READABLE_SCALE));
     } else this.fit();
   }
 
@@ -130,6 +129,17 @@ class Drawing {
   move(x, y) {
     const scale = this.zoomer.getScale();
     this.zoomer.pan(x / scale, y / scale, { relative: true });
+  }
+
+  /** Puts a box as near the middle as leaves no side blank while the other is cut off. */
+  frame({ x, y }, scale) {
+    const within = (at, size, paneSize) => {
+      const half = Math.min(paneSize / scale, size) / 2;
+      return Math.min(Math.max(at, half), size - half);
+    };
+    const { width, height } = this.layout.graph();
+    const { clientWidth, clientHeight } = this.pane;
+    this.look(within(x, width, clientWidth), within(y, height, clientHeight), scale);
   }
 
   /** Puts a point of the layout in the middle of the pane. */

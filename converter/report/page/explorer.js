@@ -15,7 +15,7 @@ function withItems(graph, number) {
   const end = (op, label, sources) => {
     const [, name, type] = label.match(/^(.*): (.*?)$/s);
     const [inputs, outputs] = op === "input" ? [[], [type]] : [[type], []];
-    return { op, name, type, inputs, outputs, sources, calls: {}, isEnd: true };
+    return { op, name, type, inputs, outputs, sources, constants: [], calls: {}, isEnd: true };
   };
   const { inputs, ops, outputs, sources } = graph;
   const items = new Map([
@@ -54,7 +54,8 @@ function describe(graph, place) {
   item.inputs.forEach((type, at) => {
     const source = item.sources[at];
     const term = item.isEnd ? "Value" : `Input ${at}`;
-    add(term, type, source ? [" from ", linkTo(graph, source[0])] : []);
+    const constant = item.constants[at] ? ` = ${item.constants[at]}` : [];
+    add(term, type, source ? [" from ", linkTo(graph, source[0])] : constant);
   });
   item.outputs.forEach((type, at) => {
     const readers = joined([...item.readers[at]].map((reader) => linkTo(graph, reader)));

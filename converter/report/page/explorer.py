@@ -8,20 +8,20 @@ from typing import Any
 from converter.report.flatbuffer import FlatbufferDescription
 from converter.report.graphs import GraphSummary
 from converter.report.layers import OpSummary
-from converter.report.page.markup import Element, bar, data, grid, section, tag
+from converter.report.page.markup import Element, bar, data, grid, section, tag, wrapped
 from converter.report.text import count_text, counted, size_text, work_text
 
 _KEYS = (
     "Drag the drawing to move it, and pinch or scroll with Ctrl to zoom. "
     "With the keyboard: arrows, + and - in the drawing, and up and down in the table. "
-    "Dynamic sizes count as 1."
+    "Blue boxes do the multiply-adds, for which dynamic sizes count as 1."
 )
 
 
 def link(layer: OpSummary, text: str = "", **attributes: object) -> Element:
     """Following it selects the op."""
-    number = f"{layer.graph}.{layer.index}"
-    return tag("a", text or number, href=f"#op-{layer.graph}-{layer.index}", **attributes)
+    text = text or f"{layer.graph}.{layer.index}"
+    return tag("a", *wrapped(text), href=f"#op-{layer.graph}-{layer.index}", **attributes)
 
 
 def explorer(model: FlatbufferDescription) -> Element:
@@ -95,14 +95,16 @@ def _graph(model: FlatbufferDescription, number: int, graph: GraphSummary) -> di
 
 
 def _op(layer: OpSummary) -> dict[str, Any]:
-    shown = ("op", "version", "name", "inputs", "outputs", "sources", "calls")
+    shown = ("op", "version", "name", "inputs", "outputs", "sources", "constants", "calls")
     # An empty list is unused, as RESHAPE's `new_shape` is beside an operand.
     settings = {
         name: x for name, x in layer.attributes.items() if "subgraph_index" not in name and x != []
     }
+    activation = layer.attributes.get("fused_activation_function")
     return {
         **{name: getattr(layer, name) for name in shown},
         "options": ", ".join(f"{name}={value}" for name, value in settings.items()),
+        "activation": None if activation == "NONE" else activation,
         "isHeavy": bool(layer.multiply_adds),
         "onCpu": layer.left_to_cpu,
     }

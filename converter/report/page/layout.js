@@ -67,7 +67,8 @@ function layOut(graph, part) {
 function boxOf(item, place) {
   const { length } = item.outputs;
   const results = item.isEnd ? [item.type] : length > 3 ? [`${length} results`] : item.outputs;
-  const details = [...results, item.onCpu && "on the CPU", Object.keys(item.calls).join(", ")];
+  const remarks = [item.activation && `then ${item.activation}`, item.onCpu && "on the CPU"];
+  const details = [...results, ...remarks, Object.keys(item.calls).join(", ")];
   const kinds = ["box", item.isEnd && item.op, item.isHeavy && "heavy", item.onCpu && "on-cpu"];
   const lines = [
     ...wrapped("title", item.isEnd ? item.name : item.op),

@@ -10,14 +10,14 @@ from converter.errors import ConverterError, listing
 from converter.report.flatbuffer import FlatbufferDescription
 from converter.report.layers import OpSummary
 from converter.report.page.explorer import link
-from converter.report.page.markup import Element, command, listed, section, tag
+from converter.report.page.markup import Element, command, listed, section, tag, wrapped
 from converter.report.page.subject import Subject
 from converter.report.text import counted, size_text, work_text
 from converter.tflite.task_metadata import TaskMetadata
 
 
 def summary(subject: Subject) -> Iterator[Element]:
-    yield tag("h1", subject.title)
+    yield tag("h1", *wrapped(subject.title))
     if subject.command:
         yield command(subject.command)
     verdict = subject.source or subject.model
@@ -29,7 +29,7 @@ def summary(subject: Subject) -> Iterator[Element]:
     tiles = (tag("div", tag("b", fact), name) for fact, name in _facts(subject))
     yield tag("div", *tiles, class_="tiles")
     if told := subject.conversion or verdict:
-        yield from (tag("p", warning, class_="warning") for warning in told.warnings)
+        yield from (tag("p", *wrapped(text), class_="warning") for text in told.warnings)
 
 
 def _failure(error: ConverterError) -> Element:
@@ -39,7 +39,7 @@ def _failure(error: ConverterError) -> Element:
 
 
 def _terms(texts: Mapping[str, str | None]) -> Element:
-    pairs = ((tag("dt", name), tag("dd", text)) for name, text in texts.items() if text)
+    pairs = ((tag("dt", name), tag("dd", *wrapped(text))) for name, text in texts.items() if text)
     return tag("dl", *itertools.chain(*pairs))
 
 
