@@ -74,7 +74,9 @@ def test_a_grouped_convolution_is_one_op(b, channels, op):
 
 
 def test_batch_normalization_is_a_scale_and_a_shift(b):
-    vectors = [weights(b, 512) for _ in range(4)]
+    """The offset stays on disk. The other three tell whether the mean is too large for that."""
+    ones = b.const(np.ones(512, F32))
+    vectors = [ones, weights(b, 512), ones, ones]
     assert ops(b, normalize(b, given(-1, 8, 8, 512), *vectors, 1e-3)) == ["MUL", "ADD"]
 
 
