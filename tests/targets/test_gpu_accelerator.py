@@ -11,7 +11,7 @@ import pytest
 
 from converter import convert
 from converter.cli.main import execute
-from converter.ir.types import F32, I32
+from converter.ir.types import F32, I32, I64
 from tests.differential.gpu import on_gpu
 from tests.differential.isolation import run_isolated
 from tests.support.conformed import check, conformed, on_litert, ops_of
@@ -51,6 +51,9 @@ GRAPHS = {
     "output that a layer reads": read_twice,
     "running sum": lambda b: b.CUMSUM(b.x(), 0, exclusive=True, reverse=True),
     "argmin of channels": lambda b: b.ARG_MIN(b.x((1, 2, 3, 5)), 3, output_type=I32),
+    "argmax that is compared": lambda b: b.NOT_EQUAL(
+        b.expand(b.ARG_MAX(b.x((4, 3)), 1, output_type=I64), 1), np.int64([0, 2])
+    ),
     "few largest, with ties": lambda b: b.emit_all("TOPK_V2", ints(b, 2, 3, 40), 3),
     "sorting": lambda b: b.emit_all("TOPK_V2", b.FLOOR(b.x((2, 30))), 30),
     "power of negatives": lambda b: b.POW(b.x(), b.FLOOR(b.x(low=1, high=4))),

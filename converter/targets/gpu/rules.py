@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from converter.compose.layout import in_rank
+from converter.compose.sizes import fits_int32
 from converter.compose.slices import MASKS, positions_taken
 from converter.ir import Node, Value
 from converter.ir.dims import broadcast
@@ -17,7 +18,9 @@ from converter.targets.gpu import masks
 from converter.targets.gpu.formulas import FORMULAS
 from converter.targets.gpu.searches import SEARCHES
 from converter.targets.gpu.support import MOST_AXES, OPS, is_static, refused_dtype
+from converter.targets.repairs.dtypes import in_type
 from converter.targets.repairs.formulas import Spelling
+from converter.targets.repairs.kernels import LITERT
 from converter.targets.repairs.layouts import slice_by_windows
 from converter.targets.repairs.missing_kernels import ANY_OP, spell, unfuse
 from converter.targets.repairs.ranks import flat_gather, rerank
@@ -131,6 +134,16 @@ def skip_int64(b: Builder, node: Node, x: Value) -> Rewrite:
     return b.cast(x, node.out.dtype) if is_widened else None
 
 
+@rule(Op(Trait.MOVES_DATA | Trait.COMPARES | Trait.PICKS_EXTREME))
+def handle_positions_as_int32(b: Builder, node: Node) -> Rewrite:
+    """Such as those of an argmax. None of these ops makes a number larger."""
+    data = SPECS[node.op].data_operands(node)
+    is_small = all(x.dtype == I64 and fits_int32(x) for x in data)
+    if not (is_small and any(x.producer for x in data) and LITERT.takes(node.op, I32)):
+        return None
+    return in_type(b, node, I64, I32, b.cast)
+
+
 @rule(Op(("GATHER", "GATHER_ND"), "x", "indices"))
 def gather_by_int32(b: Builder, node: Node, x: Value, indices: Value) -> Rewrite:
     return b.like(node, x, b.cast(indices, I32)) if indices.dtype == I64 else None
@@ -242,6 +255,7 @@ _OWN_SPELLINGS = FORMULAS | SEARCHES
 RULES = [
     *masks.RULES,
     skip_int64,
+    handle_positions_as_int32,
     gather_by_int32,
     fit_accelerator,
     compute_first_operand,

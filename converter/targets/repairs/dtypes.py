@@ -58,7 +58,7 @@ def carry_exactly(b: Builder, node: Node, dtype: DType, kernels: Kernels) -> Rew
     for carrier in _CARRIERS if kernels.takes("CAST", dtype) else ():
         is_exact = np.can_cast(dtype, carrier) and (carrier != F32 or dtype == F16 or never_rounds)
         if is_exact and kernels.takes(node.op, carrier) and kernels.takes("CAST", carrier):
-            return _in_type(b, node, dtype, carrier, b.cast)
+            return in_type(b, node, dtype, carrier, b.cast)
     return _carry_bits(b, node, dtype, kernels) if kernels.takes("BITCAST", dtype) else None
 
 
@@ -66,16 +66,16 @@ def _carry_bits(b: Builder, node: Node, dtype: DType, kernels: Kernels) -> Rewri
     if only_copies(node):
         for carrier in _CARRIERS:
             if carrier.itemsize == dtype.itemsize and kernels.takes(node.op, carrier):
-                return _in_type(b, node, dtype, carrier, b.bitcast)
+                return in_type(b, node, dtype, carrier, b.bitcast)
     if dtype not in (U32, U64):
         return None
     signed = I32 if dtype == U32 else I64
     if _is_signless(node):
-        return _in_type(b, node, dtype, signed, b.bitcast)
+        return in_type(b, node, dtype, signed, b.bitcast)
     if is_op(node, _ORDERS):
-        return _in_type(b, node, dtype, signed, functools.partial(_flip_sign_bit, b))
+        return in_type(b, node, dtype, signed, functools.partial(_flip_sign_bit, b))
     # int64 has more spellings.
-    return _in_type(b, node, dtype, I64, b.cast) if dtype == U32 else None
+    return in_type(b, node, dtype, I64, b.cast) if dtype == U32 else None
 
 
 def _flip_sign_bit(b: Builder, x: Value, dtype: DType) -> Value:
@@ -97,11 +97,11 @@ def carry_roughly(b: Builder, node: Node, dtype: DType, kernels: Kernels) -> Rew
                 f"{kernels.name} has no {node.op} for {dtype}, so it is computed in {carrier}. "
                 f"Values that {carrier} cannot hold come out wrong."
             )
-            return _in_type(b, node, dtype, carrier, b.cast)
+            return in_type(b, node, dtype, carrier, b.cast)
     return None
 
 
-def _in_type(b: Builder, node: Node, dtype: DType, carrier: DType, convert: Conversion) -> Rewrite:
+def in_type(b: Builder, node: Node, dtype: DType, carrier: DType, convert: Conversion) -> Rewrite:
     spec = SPECS[node.op]
     if not (positions := spec.data_positions(node)):
         return None
