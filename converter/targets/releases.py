@@ -10,7 +10,7 @@ from converter.ops import SPECS, Trait
 from converter.ops.versions import OLD_RANK, rank_of
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import Op, Rewrite, Rule, rule
-from converter.targets.repairs.formulas import Spelling
+from converter.targets.repairs.formulas import Spelling, convolve_each_group
 from converter.targets.repairs.missing_kernels import ANY_OP, spell, unfuse
 from converter.targets.repairs.ranks import flat_gather, rerank
 from converter.targets.repairs.views import shaped_like
@@ -87,25 +87,13 @@ def _plain_dense(b: Builder, node: Node) -> Rewrite:
     return shaped_like(b, b.like(node, x, weights, *bias, keep_num_dims=False), node.out)
 
 
-def _convolve_each_group(b: Builder, node: Node) -> Rewrite:
-    x, weights, bias = node.operands
-    groups = x.shape[3] // weights.shape[3]
-    if not isinstance(groups, int) or groups == 1:
-        return None
-    parts = (
-        b.emit_all("SPLIT", axis, whole, num_splits=groups)
-        for whole, axis in ((x, 3), (weights, 0), (bias, 0))
-    )
-    return b.concat([b.like(node, *group) for group in zip(*parts, strict=True)], 3)
-
-
 def _add_bias_afterward(b: Builder, node: Node) -> Rewrite:
     *operands, bias = node.operands
     return b.ADD(b.like(node, *operands), bias) if len(operands) == 3 else None
 
 
 _OLDER_FORMS: dict[str, Spelling] = {
-    "CONV_2D": _convolve_each_group,
+    "CONV_2D": convolve_each_group,
     "FULLY_CONNECTED": _plain_dense,
     "GATHER": lambda b, node: flat_gather(b, node) if node.options["batch_dims"] else None,
     "TRANSPOSE_CONV": _add_bias_afterward,

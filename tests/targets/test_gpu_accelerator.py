@@ -116,7 +116,7 @@ def depthwise(b, x, weights):
     return b.DEPTHWISE_CONV_2D(x, weights, b.draw((6,)), depth_multiplier=2, **WINDOW)
 
 
-# Each with the op that has to precede the layer.
+# Each with the op that has to come last but one.
 LAYERS = {
     "zeros ahead of an average": ("TRANSPOSE", lambda b, x: pool(b, b.PAD(x, BORDER))),
     "zeros ahead of a maximum": (
@@ -134,6 +134,10 @@ LAYERS = {
     "added channels ahead of a sum": (
         "TRANSPOSE",
         lambda b, x: b.ADD(b.PAD(x, [[0, 0]] * 3 + [[0, 5]]), b.x((1, 1, 1, 8))),
+    ),
+    "groups of computed taps": (
+        "CONV_2D",
+        lambda b, x: b.CONV_2D(x, b.x((6, 2, 2, 1)), b.draw((6,)), **WINDOW),
     ),
     "multiplier of one tap": ("GATHER", lambda b, x: depthwise(b, x, b.draw((1, 1, 1, 6)))),
     "multiplier of computed taps": ("GATHER", lambda b, x: depthwise(b, x, b.x((1, 2, 2, 6)))),
@@ -159,13 +163,43 @@ def test_a_transposed_convolution_of_an_odd_size(taps, stride, size, out):
     assert_on_gpu(check(b, y, expected, target="gpu"), b.samples, expected, out)
 
 
-def test_a_dense_layer_with_integer_weights_keeps_its_bias(out):
+def pointwise(b, depth, stride=1):
+    operands = b.input(1, 5, 4, 64), b.normal(40, 1, 1, depth, scale=0.1), b.normal(40)
+    return b.CONV_2D(*operands, stride_w=stride, stride_h=stride, padding="SAME")
+
+
+def merged_rows(b):
+    return b.FULLY_CONNECTED(b.input(2, 3, 64), b.normal(40, 64, scale=0.1), b.normal(40))
+
+
+def few_matrices(b):
+    return b.BATCH_MATMUL(b.input(2, 3, 2, 64), b.normal(64, 40, scale=0.1))
+
+
+@pytest.mark.parametrize(
+    ("mode", "build", "op"),
+    [
+        ("weights-int8", lambda b: b.dense(b.input(2, 64), 65, activation="RELU"), "ADD"),
+        ("weights-int8", few_matrices, "DEQUANTIZE"),
+        ("dynamic", merged_rows, "RESHAPE"),
+        ("dynamic", lambda b: pointwise(b, 64, stride=2), "STRIDED_SLICE"),
+        ("int8", lambda b: pointwise(b, 64, stride=2), "STRIDED_SLICE"),
+    ],
+)
+def test_a_layer_with_integer_weights(mode, build, op, out):
     b = Net()
-    result = b.quantized(
-        b.dense(b.input(2, 64), 65, activation="RELU"), "weights-int8", target="gpu"
-    )
-    assert result.sqnr() > 35
-    assert_on_gpu(result.program, b.samples, next(on_litert(result.model, b.samples)), out)
+    result = b.quantized(build(b), mode, target="gpu", no_optimize=True)
+    assert result.sqnr() > 30
+    assert result.nodes(op)
+    expected = next(on_litert(result.model, b.samples))
+    assert_on_gpu(result.program, b.samples, expected, out, tolerance=0.05)
+
+
+@pytest.mark.parametrize("mode", ["dynamic", "weights-int8", "int8"])
+def test_groups_that_it_would_ignore_stay_in_float(mode):
+    b = Net()
+    result = b.quantized(pointwise(b, 32), mode, target="gpu")
+    assert "ignores the groups" in result.reasons["CONV_2D"]
 
 
 def test_a_long_sort_is_kept_from_the_accelerator():

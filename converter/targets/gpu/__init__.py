@@ -11,7 +11,7 @@ from converter.targets.gpu.support import loss_to_cpu
 from converter.targets.gpu.warnings import check, left_to_cpu, warn_of_overflow
 from converter.targets.litert import round_arithmetically
 from converter.targets.real_parts import avoid_complex_numbers
-from converter.targets.target import Target
+from converter.targets.target import Limit, Target
 
 
 def _prepare(program: Program, options: Options) -> None:
@@ -36,6 +36,7 @@ TARGET = Target(
     rules=RULES,
     final_rules=[round_arithmetically, *weights.RULES],
     finish=_finish,
+    limits=[Limit(weights.misread_groups)],
     objections=[loss_to_cpu],
     check=check,
     left_to_cpu=left_to_cpu,

@@ -19,7 +19,7 @@ from converter.targets.gpu.formulas import FORMULAS
 from converter.targets.gpu.searches import SEARCHES
 from converter.targets.gpu.support import MOST_AXES, OPS, is_static, refused_dtype
 from converter.targets.repairs.dtypes import in_type
-from converter.targets.repairs.formulas import Spelling
+from converter.targets.repairs.formulas import Spelling, convolve_each_group
 from converter.targets.repairs.kernels import LITERT
 from converter.targets.repairs.layouts import slice_by_windows
 from converter.targets.repairs.missing_kernels import ANY_OP, spell, unfuse
@@ -240,6 +240,7 @@ def _transposed_convolution(b: Builder, node: Node) -> Rewrite:
 
 _REPAIRS: dict[str, Spelling] = {
     "BATCH_MATMUL": _matmul,
+    "CONV_2D": lambda b, node: None if node.operands[1].constant else convolve_each_group(b, node),
     "FULLY_CONNECTED": _dense,
     "GATHER": _gather,
     "MIRROR_PAD": lambda b, node: None if node.options["mode"] == "REFLECT" else spell(b, node),

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from converter.ir import Constant, Node, Value
 from converter.ir.types import F32, I32
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import ACTIVATION, Const, Op, Rewrite, rule
-from converter.targets.gpu.support import MOST_AXES, is_static, is_stored
+from converter.targets.gpu.support import MOST_AXES, is_static, is_stored, is_within_reach, obstacle
 
 
 @rule(Op("DEQUANTIZE", Const("stored")))
@@ -47,4 +49,52 @@ def repeat_channels_first(b: Builder, node: Node, x: Value, weights: Value) -> R
     return b.like(node, repeated, *node.inputs[1:], depth_multiplier=1, out=node.out.type)
 
 
-RULES = [expand_weights_in_four_axes, add_bias_apart, repeat_channels_first]
+@rule(Op("CONV_2D", "x", "weights", activated=True))
+def stride_first(b: Builder, node: Node, x: Value, weights: Value) -> Rewrite:
+    strides = [1, node.options["stride_h"], node.options["stride_w"], 1]
+    if not (_becomes_dense(weights) and is_static(node)) or set(strides) == {1}:
+        return None
+    type = x.type.with_shape((*node.out.shape[:3], x.shape[3]))
+    picked = b.STRIDED_SLICE(x, [0] * MOST_AXES, x.type.sizes or (), strides, out=type)
+    return b.like(node, picked, *node.inputs[1:], stride_h=1, stride_w=1, out=node.out.type)
+
+
+def _becomes_dense(weights: Value) -> bool:
+    """The accelerator runs such a convolution as a dense layer, without strides or groups."""
+    return bool(weights.type.quantization) and weights.shape[1:3] == (1, 1)
+
+
+def misread_groups(node: Node) -> str | None:
+    if node.op != "CONV_2D" or obstacle(node):
+        return None
+    x, weights = node.operands[:2]
+    if x.shape[3] == weights.shape[3] or (is_stored(weights) and not _becomes_dense(weights)):
+        return None
+    return "the GPU delegate ignores the groups of a convolution with such integer weights"
+
+
+@rule(Op(("FULLY_CONNECTED", "BATCH_MATMUL"), "x", "weights", activated=True))
+def multiply_plain_rows(b: Builder, node: Node, x: Value, weights: Value) -> Rewrite:
+    """It merges the leading axes only for weights that are stored as floats."""
+    if x.rank <= 2 or weights.rank != 2 or not is_within_reach(node):
+        return None
+    if node.op == "FULLY_CONNECTED":
+        is_merged = node.out.rank == 2 and bool(weights.type.quantization)
+    else:
+        is_merged = not (is_stored(weights) or node.options["adj_x"])
+    if not is_merged:
+        return None
+    *leading, columns = node.out.type.sizes or ()
+    count = math.prod(leading)
+    rows = b.reshape(x, [count, -1])
+    product = b.like(node, rows, *node.inputs[1:], out=node.out.type.with_shape((count, columns)))
+    return b.reshape(product, [*leading, columns])
+
+
+RULES = [
+    expand_weights_in_four_axes,
+    add_bias_apart,
+    repeat_channels_first,
+    stride_first,
+    multiply_plain_rows,
+]

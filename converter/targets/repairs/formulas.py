@@ -138,6 +138,18 @@ def _integer_dense(b: Builder, node: Node) -> Rewrite:
     return shaped_like(b, functools.reduce(b.ADD, bias, product), node.out)
 
 
+def convolve_each_group(b: Builder, node: Node) -> Rewrite:
+    x, weights, bias = node.operands
+    groups = x.shape[3] // weights.shape[3]
+    if not isinstance(groups, int) or groups == 1:
+        return None
+    parts = (
+        b.emit_all("SPLIT", axis, whole, num_splits=groups)
+        for whole, axis in ((x, 3), (weights, 0), (bias, 0))
+    )
+    return b.concat([b.like(node, *group) for group in zip(*parts, strict=True)], 3)
+
+
 def _one_hot(b: Builder, node: Node) -> Value:
     indices, depth, on, off = node.operands
     axis = node.options["axis"] % node.out.rank
