@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import json
+import math
 import os
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -12,6 +13,7 @@ from pathlib import Path
 from converter.errors import ConverterError
 
 LFS_POINTER = b"version https://git-lfs"
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _PROBE_BYTES = 2**18
 _MOST_SETTINGS_BYTES = 2**27
 
@@ -60,13 +62,12 @@ def text_lines(path: Path) -> Iterator[str]:
             while head[-1:] >= b"\x80" and len(head) < 2 * _PROBE_BYTES and stream.peek(1):
                 head += stream.read(2)
         refuse_lfs_pointer(head)
-        guess = from_bytes(head, cp_isolation=["utf_16", "cp1252"]).best()
-        # A guess goes by looks, and would take valid UTF-8 with a few symbols for another.
-        is_utf8 = head.decode(errors="ignore").encode() == head
-        encoding = guess.encoding if guess and not is_utf8 else "utf_8"
-        if "\0" in head.decode(encoding):
+        # Looks do not count: valid UTF-8 with a few symbols would be taken for Windows-1252.
+        valid = from_bytes(head, cp_isolation=_ENCODINGS, threshold=math.inf)
+        match = max(valid, key=lambda each: each.multi_byte_usage, default=None)
+        if match is None or "\0" in str(match):
             raise UnicodeError
-        with path.open(encoding=encoding) as text:
+        with path.open(encoding=match.encoding) as text:
             yield from (line.removeprefix("\N{BYTE ORDER MARK}") for line in text)
     except OSError as error:
         raise ConverterError(f"it cannot be read: {error.strerror}") from None

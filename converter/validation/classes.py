@@ -85,7 +85,14 @@ class Classifier:
         folders = {file.parent for file in files}
         if not root.is_dir() or not folders or root in folders:
             return {}
-        names = sorted({folder.name for folder in folders})
+        # A class folder may lie in `train`, or hold folders of its own.
+        innermost, outermost = (
+            {x: x.relative_to(root).parts[at] for x in folders} for at in (-1, 0)
+        )
+        return self._numbered(innermost) or self._numbered(outermost)
+
+    def _numbered(self, folders: Mapping[Path, str]) -> dict[Path, int]:
+        names = sorted({*folders.values()})
         if self._count == 1 and len(names) == 2:
             names.sort(key=lambda name: [_plain(name)] == [*map(_plain, self._labels)])
         elif self._labels:
@@ -93,9 +100,9 @@ class Classifier:
         elif len(names) != self._count:
             return {}
         known = {_plain(name): at for at, name in enumerate(names)}
-        if any(_plain(folder.name) not in known for folder in folders):
+        if any(_plain(name) not in known for name in folders.values()):
             return {}
-        return {folder: known[_plain(folder.name)] for folder in folders}
+        return {folder: known[_plain(name)] for folder, name in folders.items()}
 
     def class_of(self, scores: Array) -> int:
         return int(scores.argmax() if self._count > 1 else scores[0] > self._threshold)

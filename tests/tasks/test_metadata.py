@@ -1,6 +1,7 @@
 """Task metadata on flatbuffers: labels, refusals, and what `inspect`, `run` and `convert` show."""
 
 import json
+import os
 import zipfile
 
 import numpy as np
@@ -56,7 +57,9 @@ def test_what_is_not_given_again_is_kept():
     assert (task.labels, task.mean) == (["blue", "green", "red"], (127.5,))
 
 
-def test_class_folders_give_the_accuracy_before_and_after():
+@pytest.mark.parametrize("place", ["red", "red/more", "train/red"])
+def test_class_folders_give_the_accuracy_before_and_after(place):
+    os.renames("photos/red/0.png", f"photos/{place}/0.png")
     report = labelled(quantize="int8", calibration="photos")
     assert report.to_json()["accuracy"] == {"before": 0.9, "after": 0.9, "samples": 10}
     assert "90.0% before quantizing, 90.0% after" in str(report)
@@ -100,6 +103,7 @@ def test_doubtful_scaling_is_told(options, warning):
         '1,"tench, Tinca"\n0,café\n',
         'index,mid,display_name\r\n0,/m/09x0r,café\r\n1,/m/0ytgt,"tench, Tinca"\r\n',
         "ID;Name\n1;tench, Tinca\n0;café\n",
+        'sep=,\nMy classes\n\nid,name\n0.0,café\n1.0,"tench,\nTinca"\n',
         "name;id\ntench, Tinca;1\ncafé;0\n",
         "{0: 'café',\n 1: 'tench, Tinca'}\n",
         "['café', 'tench, Tinca']",

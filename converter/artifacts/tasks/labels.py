@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import csv
+import io
 import json
 import re
 import warnings
@@ -20,6 +21,8 @@ _NUMBERED = re.compile(r"([0-9]{1,6})\s*[\s,;:]\s*(.+)")
 _ID_HEADINGS = ("", "id", "index", "class_id")
 _NAME_HEADINGS = ("display_name", "name", "class_name", "label", "class")
 _MOST_IDS = 10**6
+# Above the header of a table.
+_MOST_TITLE_LINES = 5
 
 
 class Labels(NamedTuple):
@@ -57,8 +60,10 @@ def _parsed(text: str) -> Labels:
         return _from_literal(text.strip(), ast.literal_eval)
     if re.search(r"^\s*item\s*\{", text, re.MULTILINE):
         return _from_label_map(text)
-    if by_id := _from_table(text.strip("\n").split("\n")):
-        return _by_id(by_id)
+    rows = io.StringIO(text).readlines()
+    for start in range(min(len(rows), _MOST_TITLE_LINES + 1)):
+        if by_id := _from_table(rows[start:]):
+            return _by_id(by_id)
     lines = [line.strip().rstrip(",;").strip() for line in text.strip().split("\n")]
     matches = [_NUMBERED.fullmatch(line) for line in lines if line]
     by_id = {int(match[1]): _unquoted(match[2]) for match in matches if match}
@@ -80,7 +85,7 @@ def _from_table(lines: list[str]) -> dict[int, str] | None:
         return None
     try:
         rows = csv.reader(lines[1:], delimiter=delimiter, skipinitialspace=True)
-        return {int(row[ids]): row[column].strip() for row in rows if any(row)}
+        return {int(row[ids].removesuffix(".0")): row[column].strip() for row in rows if any(row)}
     except (csv.Error, ValueError, IndexError):
         raise ConverterError("one of its rows lacks an id or a name") from None
 

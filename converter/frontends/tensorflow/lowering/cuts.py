@@ -29,8 +29,8 @@ class Cut(NamedTuple):
         return cls(key or (f"{node}:{output}" if output else node), node, output)
 
     def endpoint(self, model: SavedModel, steps: Steps, own: Mapping[str, Endpoint]) -> Endpoint:
-        """`own` are the signature's ends, whose keys count where no node has that name."""
-        if self.node in own and not (self.output or _matches(self.node, steps)):
+        """`own` are the signature's ends, whose keys count unless just one node has that name."""
+        if self.node in own and not self.output and len(_matches(self.node, steps)) != 1:
             return own[self.node]
         step = steps[_find(self.node, steps)]
         if self.output >= (count := len(step.node.output_dtypes)):
