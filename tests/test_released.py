@@ -46,6 +46,27 @@ def test_every_flag_and_name_is_still_there(release):
         command = convert.get_command(None, name) if name else convert
         assert set(flags) <= {flag for param in command.params for flag in param.opts}
     assert all(getattr(converter, name) for name in release["names"])
+    for choice in release["choices"]:
+        assert convert.make_context("convert", [choice]).params
+
+
+@pytest.mark.parametrize("release", RELEASES, indirect=True)
+def test_what_a_script_gets_keeps_its_attributes(release, out):
+    model, interpreter = "../../mlp/saved_model", converter.Interpreter("float.tflite")
+    objects = {
+        "interpreter": interpreter,
+        "runner": interpreter.get_signature_runner("serving_default"),
+        "converter": converter.TFLiteConverter.from_saved_model(model),
+        "target_spec": converter.TargetSpec(),
+        "OpsSet": converter.OpsSet,
+        "Optimize": converter.Optimize,
+        "error": converter.ConverterError("a cause"),
+        "conversion": converter.convert(model, out),
+        "flatbuffer": converter.inspect("int8.tflite"),
+        "saved_model": converter.inspect(model),
+    }
+    for kind, names in release["attributes"].items():
+        assert [name for name in names if not hasattr(objects[kind], name)] == [], kind
 
 
 @pytest.mark.parametrize("release", RELEASES, indirect=True)
