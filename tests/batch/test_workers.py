@@ -12,6 +12,7 @@ import psutil
 import pytest
 
 import converter
+from tests.support.cluster import local_cluster
 
 PATIENCE = 60
 
@@ -75,14 +76,7 @@ def has_ended(process):
 
 
 def test_a_cluster_outlives_a_killed_worker(batch, stuck):
-    from distributed import LocalCluster
-
-    loopback = {"host": "127.0.0.1", "dashboard_address": None, "protocol": "tcp"}
-    loopback["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-    with (
-        LocalCluster(n_workers=1, threads_per_worker=1, **loopback) as cluster,
-        ThreadPoolExecutor() as threads,
-    ):
+    with local_cluster() as cluster, ThreadPoolExecutor() as threads:
         running = threads.submit(batch, "--scheduler", cluster.scheduler_address, source=stuck)
         with blocked_on_the_recipe():
             Path("plain.toml").write_text('mode = "float32"')
