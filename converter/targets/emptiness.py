@@ -11,6 +11,8 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from converter.compose.layout import pad
 from converter.ir import Dim, Node, Program, Sym, Value
 from converter.ir.dims import is_broadcast_of, is_size, may_be_zero
@@ -156,6 +158,16 @@ def _reverse_sequence(node: Node, sources: SizeSources) -> _Guard:
     return _Guard([_Axis(0, batch, batch), _Axis(1, 0, None)])
 
 
+def _position_of_extreme(node: Node, sources: SizeSources) -> _Guard:
+    """LiteRT prepares even a loop that never runs, and this kernel then refuses an empty axis."""
+    x, axis = node.operands
+    if node.graph not in sources.loop_bodies or not axis.constant or x.dtype.kind not in "fi":
+        return _Guard()
+    limits = None if x.dtype.kind == "f" else np.iinfo(x.dtype)
+    low, high = (limits.min, limits.max) if limits else (-math.inf, math.inf)
+    return _Guard([_Axis(0, axis.ints()[0], None)], filler=low if node.op == "ARG_MAX" else high)
+
+
 def _quantized_sum(node: Node, sources: SizeSources) -> _Guard:
     """LiteRT leaves a sum of nothing unwritten."""
     x, axes = node.operands
@@ -191,6 +203,7 @@ _GUARDS: dict[str, Callable[[Node, SizeSources], _Guard]] = {
     "BATCH_MATMUL": _matmul,
     "GATHER_ND": _gather_nd,
     "REVERSE_SEQUENCE": _reverse_sequence,
+    **dict.fromkeys(["ARG_MAX", "ARG_MIN"], _position_of_extreme),
     **dict.fromkeys(["LOG_SOFTMAX", "SOFTMAX"], _softmax),
     **dict.fromkeys(["DEPTH_TO_SPACE", "SPACE_TO_DEPTH"], _batched),
     **dict.fromkeys(["AVERAGE_POOL_2D", "MAX_POOL_2D"], _windowed),

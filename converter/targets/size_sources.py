@@ -25,6 +25,7 @@ class SizeSources:
         self.learned: set[Value] = set()
         # The sizes of the signatures in which one may grow while another shrinks.
         self.untied: set[Dim] = set()
+        self.loop_bodies: set[Graph] = set()
         self._judged = set(_dims(inputs))
         # The tensors whose elements depend on more than the inputs' shapes.
         self._data = set(inputs)
@@ -55,6 +56,7 @@ class SizeSources:
 
     def _visit_loop(self, node: Node) -> None:
         test, step = (node.options[f"{part}_subgraph_index"] for part in ("cond", "body"))
+        self.loop_bodies.add(step)
         columns = node.operands, step.outputs, step.inputs, test.inputs, node.outputs
         for part in zip(*columns, strict=True):
             for initial, following, *held in _axes(part):

@@ -17,8 +17,8 @@ _FOUND = [
     "batch_norm_far_from_zero/0/extreme/0/0,1",
     "batch_norm_far_from_zero/1/extreme/0/0,0",
     "unknown_rank/25300/float16/0/0,0,0,0,0,0",
-    "DepthwiseConv2dNativeBackpropInput/25266/empty/1/1,0,2,0,1,0,0,2,0,0,1,2,1,3,5,2,0,1",
     "UnsortedSegmentMin/20000/traded/0/1,3,2,2,2,0,0,1,2,0,0,1,1,0,1,1,1,0,1,0,0",
+    "determinant_of_singular_matrices/20001/emptied/0/1,0,0,1,1,1,1,0,1",
     "lin_space/5/infinite/0/0,1,0,1,0,1,1",
 ]
 
