@@ -83,8 +83,10 @@ def _ask(session, outputs, draw):
     # A call that fails half way, or one that the file does not get, would leave other state behind.
     if tf.compat.v1.global_variables() or not draw.is_resizable:
         return feeds, answers
-    for feed, place in _other_calls(sample, draw):
+    for probe, feed, place in _other_calls(sample, draw):
         with contextlib.suppress(tf.errors.OpError, ValueError):
+            if probe:
+                session.run(outputs, probe)
             answers.insert(place, session.run(outputs, feed))
             feeds.insert(place, feed)
     if draw.may_be_unstable and "quantize" not in draw.options:
@@ -96,14 +98,20 @@ def _ask(session, outputs, draw):
 
 
 def _other_calls(sample, draw):
-    """Feeds with other dynamic sizes, each with its place among the calls."""
+    """Feeds with other dynamic sizes, each with its place among the calls.
+
+    Ahead of each comes a probe, or None: a feed that the judge must take too. Many kernels
+    check no sizes once a tensor is empty, so a size becomes 0 only if it could also be another.
+    """
     for new in [1, 3, 6] * ("resized" in draw.twists) + [0, 0] * ("emptied" in draw.twists):
         sizes = _dynamic_sizes(feed := sample())
-        yield _resized(feed, {draw.choice(*sizes): new} if sizes else {}, draw), draw.choice(0, -1)
+        old = draw.choice(*sizes) if sizes else 0
+        probe = None if new else _resized(feed, {old: old + 1})
+        yield probe, _resized(feed, {old: new}, draw.may_grow), draw.choice(0, -1)
     if "traded" in draw.twists and len(sizes := [*dict.fromkeys(_dynamic_sizes(sample()))]) > 1:
         pair = [sizes.pop(draw.axis(len(sizes))) for _ in range(2)]
         for new in (24, 1), (1, 50), (24, 1):
-            yield _resized(sample(), dict(zip(pair, new, strict=True)), draw), -1
+            yield None, _resized(sample(), dict(zip(pair, new, strict=True)), draw.may_grow), -1
 
 
 def _dynamic_axes(tensor):
@@ -116,12 +124,13 @@ def _dynamic_sizes(feed):
     ]
 
 
-def _resized(feed, changes, draw):
+def _resized(feed, changes, may_grow=True):
     """The feed with new sizes for old ones, wherever those are dynamic."""
+    feed = dict(feed)
     for tensor in feed:
         for axis in _dynamic_axes(tensor):
-            if (new := changes.get(old := feed[tensor].shape[axis])) is not None:
-                new = new if draw.may_grow else min(new, old)
+            if (old := feed[tensor].shape[axis]) and (new := changes.get(old)) is not None:
+                new = new if may_grow else min(new, old)
                 # What was sorted stays so.
                 feed[tensor] = feed[tensor].take(np.arange(new) * old // max(new, 1), axis)
     return feed

@@ -3,6 +3,7 @@
 import hashlib
 import math
 import random
+import re
 
 from tests.differential.draw import CASES
 from tests.differential.harness import Trial
@@ -14,6 +15,16 @@ _OPEN_ENDED |= {"trained_with_ranges": 50, "integer_graph": 30}
 _BY_FAMILY = {"graphs": 8, "exactness": 3, "text": 2}
 # Like optimizers and gradients, these spread an infinity in a way that is not defined.
 _ADDING_IN_ANY_ORDER = {"layers_images", "layers_numeric", "layers_windows"}
+# By a pattern for the cases' names, the twists under which TensorFlow's answer is no standard.
+_UNFIT = {
+    # It checks nothing in an empty tensor, or returns whatever its memory held.
+    "FFT|Inplace|^Depthwise.*Backprop": {"empty", "emptied"},
+    "^SparseSegment(Sum|Mean|SqrtN)$|xla_einsum": {"emptied"},
+    # It answers an empty batch with NaN for the stored statistics, or with a result of one axis.
+    r"FusedBatchNorm(V\d)?$|function_that_a_server_batches": {"emptied"},
+    # Among the limits in docs/targets.md.
+    "ImageProjectiveTransform|reshape_by_shape_arithmetic": {"emptied"},
+}
 _INTEGER_IO = {"int8": ["int8-io", "uint8-io"], "int16x8": ["int16-io"]}
 
 
@@ -24,9 +35,9 @@ def plan(seed, names, allowed):
     twists = _twists(random.Random(seed), CASES[name].family)
     if CASES[name].family in _ADDING_IN_ANY_ORDER or "Apply" in name or "Grad" in name:
         allowed = set(allowed) - {"infinite", "nan", "huge"}
-    if "FFT" in name or "Inplace" in name:
-        # TensorFlow checks nothing in an empty tensor, and may return whatever its memory held.
-        allowed = set(allowed) - {"empty", "emptied"}
+    for pattern, unfit in _UNFIT.items():
+        if re.search(pattern, name):
+            allowed = set(allowed) - unfit
     return Trial(name, seed, tuple(twist for twist in twists if twist in allowed))
 
 

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 from converter import ConverterError
+from converter.compose.convolution import convolve_transposed
 from converter.compose.einsum import einsum
 from converter.compose.matmul import matmul
+from converter.compose.windows import Window
 from converter.frontends.tensorflow.format import TfNode
 from converter.frontends.tensorflow.lowering.data_format import normalize
 from converter.frontends.tensorflow.lowering.layers.convolution import conv
@@ -71,6 +73,12 @@ def test_attention_scores_need_no_transpose_of_the_result(b):
 @pytest.mark.parametrize(("channels", "op"), [(1, "DEPTHWISE_CONV_2D"), (8, "CONV_2D")])
 def test_a_grouped_convolution_is_one_op(b, channels, op):
     assert ops(b, convolve(b, given(-1, -1, -1, 32), weights(b, 3, 3, channels, 64))) == [op]
+
+
+def test_a_transposed_convolution_of_no_channels_is_zero(b):
+    window = Window([1, 1], [1, 1], [1, 1], "SAME")
+    zeros = convolve_transposed(b, given(2, 3, 3, 0), weights(b, 1, 1, 4, 0), window, [3, 3])
+    np.testing.assert_array_equal(zeros.array(), np.zeros((2, 3, 3, 4), F32), strict=True)
 
 
 def test_batch_normalization_is_a_scale_and_a_shift(b):
