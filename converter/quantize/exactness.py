@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from converter.ir import Graph, Node, Program, Value
 from converter.ir.types import F32, I32, I64
@@ -72,22 +72,27 @@ def _formulas(graph: Graph) -> Iterator[Node]:
 
 def _divisors(graph: Graph) -> Iterator[Node]:
     """The arithmetic that only serves to be divided by, such as a variance and its epsilon."""
+    return only_serving(graph.nodes, lambda user, value: divisor_of(user) is value)
+
+
+def divisor_of(node: Node) -> Value | None:
+    if node.op == "POW":
+        base, exponent = node.operands
+        return base if exponent.constant and (exponent.array() < 0).any() else None
+    return node.operands[1] if node.op == "DIV" else None
+
+
+def only_serving(nodes: Iterable[Node], serves: Callable[[Node, Value], bool]) -> Iterator[Node]:
+    """The arithmetic whose every reader is such a use of it, or more of this arithmetic."""
     found: set[Node] = set()
-    for node in reversed(list(graph.nodes)):
-        is_arithmetic = is_op(node, Trait.ELEMENTWISE | Trait.REDUCTION | Trait.RESHAPES)
-        if not is_arithmetic or node.op == "FAKE_QUANT" or node.out.dtype != F32:
+    for node in reversed(list(nodes)):
+        is_arithmetic = is_op(node, Trait.ELEMENTWISE | Trait.REDUCTION | Trait.MOVES_DATA)
+        if not is_arithmetic or node.op == "FAKE_QUANT" or stored_weights(node):
             continue
-        users = node.out.users
-        if users and all(user in found or _divides_by(user, node.out) for user in users):
+        uses = [(user, x) for x in node.outputs if x.dtype == F32 for user in x.users]
+        if uses and all(user in found or serves(user, x) for user, x in uses):
             found.add(node)
             yield node
-
-
-def _divides_by(node: Node, value: Value) -> bool:
-    if node.op == "POW":
-        exponent = node.operands[1]
-        return bool(exponent.constant and (exponent.array() < 0).any())
-    return node.op == "DIV" and node.operands[1] is value
 
 
 def _spectra(graph: Graph) -> Iterator[Node]:
@@ -129,6 +134,8 @@ def _feeders(program: Program, flow: Flow) -> dict[Node, str]:
     """What leads up to an index or a running total, short of the network that it may come from."""
     learned = set(reachable(filter(_is_learned, program.nodes), flow.followers))
     found = {node: why for node in program.nodes if (why := _own_reason(node))}
+    # No network has made these keys, so their order is the whole answer.
+    found |= {x: _DECIDES for x in program.nodes if x.op == "TOPK_V2" and x not in learned}
     # Suppression is traced first, since its reason overrides the others.
     pending = sorted(found, key=lambda node: found[node] == _SUPPRESSED)
     while pending:
@@ -158,7 +165,7 @@ def _own_reason(node: Node) -> str | None:
 
 
 def _returning_ids(program: Program, flow: Flow) -> set[Node]:
-    """What moves or offsets whole numbers on their way to an output, such as a box's class."""
+    """What moves or offsets whole numbers on their way to an output or to being ranked."""
     carriers: set[Value] = set()
     yielding: set[Node] = set()
     pending = list(program.nodes)
@@ -169,7 +176,9 @@ def _returning_ids(program: Program, flow: Flow) -> set[Node]:
             carriers.update(flow.onward(floats))
             pending += flow.followers(node)
     ends = {graph.end for graph in program.graphs}
-    return set(reachable(ends, lambda node: yielding.intersection(flow.sources(node)))) - ends
+    rankings = {x for x in program.nodes if is_op(x, Trait.RANKS) and x.operands[0] in carriers}
+    passing = reachable(ends | rankings, lambda node: yielding.intersection(flow.sources(node)))
+    return set(passing) - ends
 
 
 def _yields_ids(node: Node, carriers: set[Value]) -> bool:
@@ -182,7 +191,7 @@ def _yields_ids(node: Node, carriers: set[Value]) -> bool:
         return (
             lists_ids or not carriers.isdisjoint(data) or (node.op == "GATHER" and _holds_ids(node))
         )
-    if node.op not in ("ADD", "SUB", "MUL") or carriers.isdisjoint(node.operands):
+    if node.op not in ("ADD", "SUB", "MUL", "NEG") or carriers.isdisjoint(node.operands):
         return False
     return all(x in carriers or (x.constant and holds_ids(x.array())) for x in node.operands)
 

@@ -15,11 +15,8 @@ from converter.progress import Advance
 from converter.quantize import bias, obstacles, overflow, rearranging, weights
 from converter.quantize.balancing import InputRounding
 from converter.quantize.encodings import Encoding
-from converter.quantize.modes import (
-    ACTIVATION_TYPES,
-    DYNAMIC,
-    FLOAT32,
-)
+from converter.quantize.exactness import only_serving
+from converter.quantize.modes import ACTIVATION_TYPES, DYNAMIC, FLOAT32
 from converter.quantize.products import as_product, is_product
 from converter.quantize.ranges import Ranges
 from converter.quantize.recipe import Override
@@ -81,6 +78,9 @@ class IntegerPlanner:
         if not wanted:
             return {}, {}
         reasons = {node: why for node in wanted if (why := self._obstacle(node, wanted[node]))}
+        steep = {node for node, why in reasons.items() if why == obstacles.STEEP}
+        arguments = only_serving(wanted, lambda user, _: user in steep) if steep else ()
+        reasons = dict.fromkeys(arguments, obstacles.STEEP) | reasons
         tied = [x for x in wanted if x not in reasons and wanted.keys() & tied_layers(x)]
         if not needs_integers(self._target, self._options):
             reasons |= dict.fromkeys(filter(is_lookup, tied), _TIED)
@@ -107,6 +107,7 @@ class IntegerPlanner:
             return obstacles.LONG_SUM
         why = obstacles.size_obstacle(node, dtype, self._sizes)
         why = why or obstacles.table_obstacle(node, dtype, self.ranges)
+        why = why or obstacles.step_obstacle(node, dtype, self.ranges)
         if why and not needs_integers(self._target, self._options):
             return why
         return obstacles.range_obstacle(node, self.ranges) or self._trial(node, dtype, None)

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from converter.ir import DType, Node
 from converter.ir.types import I8, dtype_name
 from converter.ops import SPECS, Quant
 from converter.quantize import overflow
-from converter.quantize.ranges import Ranges
+from converter.quantize.encodings import Encoding
+from converter.quantize.ranges import Range, Ranges
 from converter.quantize.scales import activations, results
+from converter.quantize.tolerance import decibels
 from converter.quantize.weights import LayerOperands
 from converter.targets.size_sources import SizeSources
 from converter.targets.sums import may_outgrow_plan
@@ -17,6 +21,9 @@ _DROWNED = "a mask or other huge values would leave no steps for the rest"
 LONG_SUM = "it adds up so many terms that an integer could overflow"
 FINE_RESULT = "its result is so much finer than its operands that rescaling could overflow"
 _CHANGING_RESULT = "in int8 a change of sizes could crash XNNPACK, unless --input-shape pins them"
+STEEP = "integers are too coarse for a logarithm or root of values so near zero"
+_FEW_STEPS = "its results are too small for the steps that its kernel dictates"
+_LEAST_FIXED_DB = 20
 _WIDEST_RANGE = 1e30
 # The first piece of a table covers about this part of the range that was seen.
 _STEEP_PART = 170
@@ -45,13 +52,23 @@ def size_obstacle(node: Node, dtype: DType, sources: SizeSources) -> str | None:
 
 
 def table_obstacle(node: Node, dtype: DType, ranges: Ranges) -> str | None:
-    """An int16 function is a table of 512 straight pieces, which cannot follow a pole."""
-    if dtype == I8 or node.op not in ("LOG", "RSQRT"):
+    """A function is a table of 256 values or 512 straight pieces, which cannot follow a pole."""
+    if node.op != "LOG" and (node.op != "RSQRT" or dtype == I8):
         return None
     values, shares = ranges.histogram(node.operands[0], node)
     is_near_pole = values < ranges.of(node.operands[0], node).high / _STEEP_PART
-    is_steep = shares[is_near_pole].sum() > _MOST_STEEP_SHARE
-    return "its int16 table is too coarse for values so near zero" if is_steep else None
+    return STEEP if shares[is_near_pole].sum() > _MOST_STEEP_SHARE else None
+
+
+def step_obstacle(node: Node, dtype: DType, ranges: Ranges) -> str | None:
+    """A long vector's norm or shares leave each element only a few of the kernel's fixed steps."""
+    span = SPECS[node.op].fixed_range
+    if not (span and ranges.statistics(node.out).low < np.inf):
+        return None
+    values, shares = ranges.histogram(node.out, node)
+    step = Encoding.dictated(Range(*span), dtype).scale
+    signal, noise = (float(x @ shares) for x in (values**2, np.minimum(values**2, step**2 / 12)))
+    return _FEW_STEPS if decibels(signal, noise) < _LEAST_FIXED_DB else None
 
 
 def range_obstacle(node: Node, ranges: Ranges) -> str | None:

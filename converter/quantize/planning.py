@@ -23,6 +23,7 @@ from converter.quantize.modes import (
     INT8_PRODUCTS,
     INT16X8,
 )
+from converter.quantize.poles import epsilons
 from converter.quantize.ranges import Ranges
 from converter.quantize.recipe import Recipe
 from converter.quantize.rewriting import Plan, refusal
@@ -79,6 +80,8 @@ class Planner:
                 or (self._integers.product(node) if rule.mode == INT8_PRODUCTS else None)
                 or self._float_treatment(node, rule.mode, reasons.get(node), treatments)
             )
+            if integer and not treatment.scales:
+                treatment = treatment._replace(epsilons=epsilons(node, integer, self.ranges))
             is_excepted = rule.mode != recipe.mode and not treatment.scales
             treatments[node] = treatment._replace(reason=rule.reason) if is_excepted else treatment
             if treatment.rounded and node not in integer:

@@ -106,6 +106,8 @@ class _Rewriter:
         if treatment.before:
             at = SPECS[node.op].input
             replaced[at] = self._mapped(self._read(node.operands[at]), treatment.before)
+        for at, epsilon in treatment.epsilons.items():
+            replaced[at] = self._b.ADD(self._read(node.operands[at]), epsilon)
         if treatment.bias is not None:
             replaced[SPECS[node.op].bias or 0] = self._b.const(treatment.bias.astype(F32))
         read = self._as_is if is_op(node, Trait.READS_NO_DATA) else self._read

@@ -7,11 +7,14 @@ import numpy as np
 from converter.ir import Array, Constant, Node, Program, Quantization, Value
 from converter.ir.types import F32, I8, U8
 from converter.ir.walk import reachable
+from converter.rewrite.builder import Builder
+from converter.rewrite.driver import apply_rules
+from converter.rewrite.patterns import ACTIVATION, Const, Op, Rewrite, rule
 from converter.runtime.quantized.affine import dequantize, quantize
 from converter.targets import Target
 
 # Fewer save less than their scales and an extra op cost.
-_FEWEST = 1024
+_FEWEST, _FEWEST_FOR_SCALE = 1024, 16
 # In steps: how far float arithmetic may have moved a weight from its grid.
 _SLACK = 2e-4
 
@@ -25,10 +28,49 @@ def comes_from_bytes(data: Constant) -> bool:
 
 def restore_integers(program: Program, target: Target) -> None:
     """Store them as int8 again, and have the runtime make the same floats as it loads them."""
-    values = dict.fromkeys(x for node in program.nodes for x in node.operands)
-    for value in values:
-        if value.constant and comes_from_bytes(value.constant) and (grid := _grid(value.array())):
+    if target.has_xnnpack and _from_bytes(program):
+        apply_rules(program, [add_offsets_apart])
+    for value in _from_bytes(program):
+        if grid := _grid(value.array()):
             _replace(program, target, value, grid)
+
+
+def _from_bytes(program: Program) -> list[Value]:
+    values = dict.fromkeys(x for node in program.nodes for x in node.operands)
+    return [value for value in values if value.constant and comes_from_bytes(value.constant)]
+
+
+@rule(
+    Op(("FULLY_CONNECTED", "CONV_2D"), "x", Const("weights"), activated=True),
+    Op("GATHER", Const("weights"), "x", axis=0, batch_dims=0),
+)
+def add_offsets_apart(b: Builder, node: Node, x: Value, weights: Value) -> Rewrite:
+    """A zero point is whole. What is left of an offset adds a multiple of the inputs' sum."""
+    assert weights.constant
+    if not comes_from_bytes(weights.constant) or _grid(array := weights.array()):
+        return None
+    is_grouped = node.op == "CONV_2D" and x.shape[-1] != weights.shape[-1]
+    offsets = None if is_grouped else _offsets(array)
+    if offsets is None:
+        return None
+    whole = b.SUB(weights, offsets)
+    if node.op == "GATHER":
+        picked = b.like(node, offsets, x) if offsets.size > 1 else offsets.item()
+        return b.ADD(b.like(node, whole, x), picked)
+    plain = {ACTIVATION: "NONE"}
+    sums = b.like(node, x, np.ones_like(array[:1]), np.zeros(1, F32), **plain)
+    product = b.like(node, x, whole, *node.inputs[2:], **plain)
+    return b.ADD(product, b.MUL(sums, offsets.ravel()), **{ACTIVATION: node.options[ACTIVATION]})
+
+
+def _offsets(weights: Array) -> Array | None:
+    """The value nearest zero, of the tensor or else of each unit, if the rest lie on its grid."""
+    for rows in (weights.reshape(1, -1), weights.reshape(len(weights), -1)):
+        nearest = np.take_along_axis(rows, np.abs(rows).argmin(axis=1, keepdims=True), 1)
+        offsets: Array = nearest.reshape(-1, *[1] * (weights.ndim - 1))
+        if rows.shape[1] >= _FEWEST_FOR_SCALE and _grid(weights - offsets):
+            return offsets
+    return None
 
 
 def _replace(program: Program, target: Target, value: Value, grid: Quantization) -> None:
@@ -51,7 +93,9 @@ def _grid(weights: Array) -> Quantization | None:
     """One that holds every weight: for the whole tensor, or else for each index of an axis."""
     if not np.isfinite(weights).all():
         return None
-    axes = [axis for axis, size in enumerate(weights.shape) if size * 16 <= weights.size]
+    axes = [
+        axis for axis, size in enumerate(weights.shape) if size * _FEWEST_FOR_SCALE <= weights.size
+    ]
     for axis in (None, *axes):
         moved = weights[None] if axis is None else np.moveaxis(weights, axis, 0)
         if found := _steps(moved.reshape(len(moved), -1)):

@@ -38,6 +38,8 @@ class Treatment(NamedTuple):
     # What is done to a layer's input, and to its result or a table's rows.
     before: ChannelMap | None = None
     after: ChannelMap | None = None
+    # By position, what is added to the operands of a float op.
+    epsilons: Mapping[int, float] = {}
 
     @property
     def changes(self) -> bool:

@@ -132,6 +132,30 @@ def test_weights_that_are_stored_as_bytes_stay_small(mode, dtype, zero_point, sh
         np.testing.assert_allclose(actual, expected, atol=1e-4)
 
 
+@pytest.mark.parametrize("shape", [(), (96, 1)])
+@pytest.mark.parametrize("op", ["FULLY_CONNECTED", "CONV_2D", "GATHER"])
+def test_bytes_with_a_fractional_offset_stay_small(op, shape):
+    b = Net()
+    stored, bias = b.random.integers(0, 256, (96, 256)).astype("uint8"), b.normal(96)
+    scales, lows = (np.asarray(b.random.uniform(x, 2 * x, shape), F32) for x in (0.01, 1))
+    weights, real = b.SUB(b.MUL(b.cast(b.const(stored), F32), scales), lows), stored * scales - lows
+    if op == "GATHER":
+        y, expected = b.GATHER(weights, b.given([3, 4])), real[3:5]
+    else:
+        x, relu = b.input(4, 256), {"fused_activation_function": "RELU"}
+        expected = (b.samples[0] @ real.T + bias).clip(0)
+        if op == "CONV_2D":
+            x, weights = (b.reshape(each, [-1, 2, 2, 64]) for each in (x, weights))
+            y = b.reshape(b.conv(x, weights, bias, padding="VALID", **relu), [4, 96])
+        else:
+            y = b.FULLY_CONNECTED(x, weights, bias, **relu)
+    model = file_of(built(b.finish(y), Options()).program)
+    assert len(model) < 1.3 * stored.size
+    for xnnpack in (True, False):
+        actual = run_real(model, b.samples, xnnpack=xnnpack)["y0"]
+        np.testing.assert_allclose(actual, expected, atol=2e-4)
+
+
 @pytest.mark.parametrize("mode", QUANTIZE_MODES)
 @pytest.mark.parametrize("first", ["int8", "dynamic", "weights-int8", "weights-int4"])
 def test_what_is_quantized_already_stays_as_it_is(first, mode):
@@ -172,3 +196,38 @@ def test_a_small_divisor_does_not_round_to_zero(normalize):
     result = b.quantized(normalize(b, b.given(rows)))
     wanted, found = (run_real(model, [rows])["y0"] for model in (result.float_model, result.model))
     assert decibels(wanted[0], found[0]) > 12
+
+
+@pytest.mark.parametrize("mode", ["int8", "int16x8"])
+@pytest.mark.parametrize("origin", ["floats", "integers", "network"])
+def test_ids_are_sorted_as_they_are(mode, origin):
+    b = Net()
+    ids = b.random.permutation(100_000)[:512].astype(F32 if origin == "floats" else I32)
+    keys = b.given(ids)
+    if origin == "network":
+        picked = b.cast(b.ARG_MAX(b.dense(b.input(1, 8), 4), 1, output_type=I32), I32)
+        keys = b.ADD(keys, picked)
+    order = b.emit_all("TOPK_V2", b.NEG(b.ADD(b.cast(keys, F32), 1.0)), 512)[1]
+    result = b.quantized(order, mode)
+    np.testing.assert_array_equal(run_real(result.model, b.samples)["y0"], np.argsort(ids))
+
+
+@pytest.mark.parametrize("mode", ["int8", "int16x8"])
+def test_a_norm_without_an_epsilon_is_never_zero(mode):
+    b = Net()
+    rows = b.normal(64, 32)
+    rows[0] *= 1e-6
+    x = b.ADD(b.given(rows), b.given(rows))
+    unit = b.DIV(x, b.SQRT(b.SUM(b.MUL(x, x), [1], keep_dims=True)))
+    result = b.quantized(unit, mode)
+    for xnnpack in (True, False):
+        assert (np.abs(run_real(result.model, b.samples, xnnpack=xnnpack)["y0"]) <= 1).all()
+
+
+@pytest.mark.parametrize("mode", ["int8", "int16x8"])
+def test_the_logarithm_of_a_power_is_taken_in_float(mode):
+    b = Net()
+    waves = b.given(b.normal(256, 32) * np.geomspace(1, 0.03, 256, dtype=F32)[:, None])
+    real, imaginary = (b.FULLY_CONNECTED(waves, b.normal(32, 32), None) for _ in range(2))
+    power = b.ADD(b.MUL(real, real), b.MUL(imaginary, imaginary))
+    assert b.quantized(b.LOG(power), mode).sqnr() > (35 if mode == "int16x8" else 14)

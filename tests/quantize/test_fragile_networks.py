@@ -204,3 +204,13 @@ def test_a_formula_with_a_float_step_is_not_rounded_in_between():
     result = b.quantized(b.ERF(x))
     assert "formula" in result.reasons["MUL"]
     assert result.sqnr() > 30
+
+
+@pytest.mark.parametrize("op", ["L2_NORMALIZATION", "SOFTMAX"])
+@pytest.mark.parametrize("width", [16, 20_000])
+def test_a_long_vector_is_not_normalized_onto_fixed_steps(op, width):
+    b = Net()
+    x = b.input(4, width)
+    result = b.quantized(b.SOFTMAX(x, beta=1.0) if op == "SOFTMAX" else b.L2_NORMALIZATION(x))
+    assert result.sqnr() > 30
+    assert (op in result.reasons) == (width > 16)
