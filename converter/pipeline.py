@@ -15,7 +15,7 @@ from converter.ir import Program
 from converter.optimize import optimize
 from converter.options import Options
 from converter.progress import Progress, silent
-from converter.quantize.stored_integers import restore_integers
+from converter.quantize.schemes.stored_integers import restore_integers
 from converter.rewrite.driver import RuleLog
 from converter.rewrite.patterns import Rule
 from converter.targets import Target, check, conform, finish, narrow_floats, target_of
@@ -77,7 +77,7 @@ def build(source: Source, options: Options, progress: Progress = silent) -> Buil
 def _speed_rules(program: Program, target: Target, options: Options) -> Sequence[Rule]:
     if not options.is_quantized:
         return target.speed_rules
-    from converter.quantize.speedups import speed_rules
+    from converter.quantize.applying.speedups import speed_rules
 
     return speed_rules(program, target, options)
 

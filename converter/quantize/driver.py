@@ -9,8 +9,12 @@ from converter.ir import Program
 from converter.options import AUTOMATIC_MODE, Options
 from converter.progress import Progress
 from converter.quantize import protection
-from converter.quantize.calibration import Calibration, Need, calibrate
-from converter.quantize.loops import carry_integers
+from converter.quantize.algorithms.rules import rules_for
+from converter.quantize.algorithms.smoothing import rescalable_values, smooth
+from converter.quantize.applying.loops import carry_integers
+from converter.quantize.applying.rewriting import Plan, rewrite
+from converter.quantize.calibration.observations import Calibration, Need
+from converter.quantize.calibration.run import calibrate
 from converter.quantize.measuring import file_accuracy, layer_errors
 from converter.quantize.modes import (
     ACTIVATION_TYPES,
@@ -22,16 +26,13 @@ from converter.quantize.modes import (
     INT16X8,
     WEIGHTS_INT4,
 )
-from converter.quantize.obstacles import NO_RANGE
-from converter.quantize.planning import Planner
-from converter.quantize.products import is_product
+from converter.quantize.planning.obstacles import NO_RANGE
+from converter.quantize.planning.planner import Planner
+from converter.quantize.planning.products import is_product
 from converter.quantize.recipe import Override, Recipe, layer_of, read_recipe
 from converter.quantize.report import FloatOp, LayerError, OutputError, QuantizationReport
-from converter.quantize.rewriting import Plan, rewrite
-from converter.quantize.rules import rules_for
+from converter.quantize.schemes.trained import has_trained_ranges
 from converter.quantize.search import search
-from converter.quantize.smoothing import rescalable_values, smooth
-from converter.quantize.trained import has_trained_ranges
 from converter.rewrite.driver import apply_rules
 from converter.targets import Target
 

@@ -12,6 +12,8 @@ from typing import TypeAlias
 
 import numpy as np
 
+from converter.accuracy.noise import Noise
+from converter.accuracy.outputs import Accuracy
 from converter.errors import ConverterError
 from converter.ir import Array, Node, Origin, Program, Signature
 from converter.ir.graph import CUSTOM
@@ -19,13 +21,11 @@ from converter.ir.types import F32
 from converter.ops.endings import gives_classes, last_step
 from converter.options import BUNDLED
 from converter.progress import Advance, Progress
-from converter.quantize.accuracy import Accuracy
-from converter.quantize.calibration import Example, excerpt
-from converter.quantize.planning import Planner
+from converter.quantize.applying.rewriting import Plan, alone, rewrite
+from converter.quantize.calibration.observations import Example, excerpt
+from converter.quantize.calibration.statistics import thinned
+from converter.quantize.planning.planner import Planner
 from converter.quantize.recipe import layer_of
-from converter.quantize.rewriting import Plan, alone, rewrite
-from converter.quantize.statistics import thinned
-from converter.quantize.tolerance import Noise
 from converter.runtime.executor import Executor
 from converter.runtime.isolation import RuntimeCrash, default_runtime, isolated_engine
 from converter.runtime.quantized.affine import to_real, to_stored
@@ -111,7 +111,7 @@ def _compare(
         given = map(to_real, call.inputs, (x.type for x in before.inputs))
         try:
             inputs = list(map(to_stored, given, (x.type for x in graph.inputs)))
-            outputs = (excerpt(each, call.number) for each in run(signature, inputs))
+            outputs = (excerpt(each, call.turn) for each in run(signature, inputs))
             answers = list(map(to_real, outputs, (x.type for x in graph.outputs)))
         except RuntimeCrash:
             raise

@@ -1,7 +1,8 @@
 """The precisions that one op can have."""
 
 from converter.ir.types import I8, I16
-from converter.options import QUANTIZE_MODES
+from converter.options import QUANTIZE_MODES, Options
+from converter.targets import Target
 
 FLOAT32 = "float32"
 FLOAT16 = "float16"
@@ -26,3 +27,9 @@ MORE_PRECISE = {
     WEIGHTS_INT8: FLOAT16,
     FLOAT16: FLOAT32,
 }
+
+
+def needs_integers(target: Target, options: Options) -> bool:
+    """Whether the file is for hardware on which a float op is no way out."""
+    has_float_ends = options.input_type == options.output_type == FLOAT32
+    return options.all_integer or DYNAMIC not in target.modes or not has_float_ends

@@ -10,10 +10,11 @@ import itertools
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from converter.accuracy.noise import EXACT_DB
 from converter.ir import Node, Program
 from converter.ops import SPECS
 from converter.progress import Advance
-from converter.quantize.integer_planning import needs_integers
+from converter.quantize.applying.rewriting import Plan
 from converter.quantize.measuring import layer_errors, trial
 from converter.quantize.modes import (
     DYNAMIC,
@@ -22,16 +23,14 @@ from converter.quantize.modes import (
     INT8_PRODUCTS,
     INT16X8,
     WEIGHTS_INT4,
+    needs_integers,
 )
-from converter.quantize.overflow import holds_shares
-from converter.quantize.planning import Planner
-from converter.quantize.products import is_product
+from converter.quantize.planning.planner import Planner
+from converter.quantize.planning.products import is_product
 from converter.quantize.recipe import Override, Recipe, layer_of
-from converter.quantize.rewriting import Plan
-from converter.quantize.tolerance import EXACT_DB
-from converter.quantize.trained import has_trained_ranges
-from converter.quantize.weight_forms import is_table
-from converter.quantize.weights import stored_weights
+from converter.quantize.schemes.overflow import holds_shares
+from converter.quantize.schemes.trained import has_trained_ranges
+from converter.quantize.schemes.weights import is_table, stored_weights
 
 # Below this, an int8 model is tried with float ops around its layers, and they must gain this.
 _FAIR_DB = 15
@@ -72,22 +71,16 @@ def with_samples(planner: Planner, recipe: Recipe, advance: Advance) -> Protecte
 
 def int16_advice(planner: Planner, recipe: Recipe, sqnr: float, advance: Advance) -> str | None:
     """For a file that must stay in integers, and is poor in 8 bits."""
-    if not (
-        recipe.mode == INT8 and needs_integers(planner.target, planner.options) and sqnr < _FAIR_DB
-    ):
-        return None
-    if INT16X8 not in planner.target.modes:
+    is_bound = recipe.mode == INT8 and needs_integers(planner.target, planner.options)
+    if not (is_bound and sqnr < _FAIR_DB and INT16X8 in planner.target.modes):
         return None
     wider = recipe._replace(mode=INT16X8)
     options = dataclasses.replace(planner.options, input_type=FLOAT32, output_type=FLOAT32)
     other = Planner(planner.program, planner.target, options, planner.calibration, wider)
     better = _measured(other, other.plan(wider, advance), sqnr + _LEAST_GAIN_DB, advance)
-    is_better = better >= sqnr + _LEAST_GAIN_DB
-    return (
-        f"--quantize int16x8 is all integers too, and gives about {better:.0f} dB"
-        if is_better
-        else None
-    )
+    if better < sqnr + _LEAST_GAIN_DB:
+        return None
+    return f"--quantize int16x8 is all integers too, and gives about {better:.0f} dB"
 
 
 def _only(nodes: Iterable[Node], mode: str, reason: str) -> list[Override]:
@@ -163,10 +156,10 @@ def _with_fragile_tensors_wider(planner: Planner, recipe: Recipe, advance: Advan
     for budget in _BIT_BUDGETS:
         count = sum(each <= budget for each in bits)
         if count > raised and sqnr < _INT4_DB:
-            trial = recipe.preceded(*_only(ranked[:count], DYNAMIC, "4 bits lose too much in it"))
-            better = _measured(planner, planner.plan(trial, advance), _INT4_DB, advance)
+            wider = recipe.preceded(*_only(ranked[:count], DYNAMIC, "4 bits lose too much in it"))
+            better = _measured(planner, planner.plan(wider, advance), _INT4_DB, advance)
             if better > sqnr + 0.5:
-                result, raised, sqnr = trial, count, better
+                result, raised, sqnr = wider, count, better
     note = f"4 bits gave {first:.1f} dB, so the {raised} layers that lose most have 8"
     return Protected(result, note if raised else None)
 

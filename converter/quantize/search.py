@@ -7,16 +7,16 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from converter.accuracy.noise import EXACT_DB
 from converter.errors import ConverterError
 from converter.ir import Origin
 from converter.progress import Advance
 from converter.quantize.measuring import layer_errors, trial
 from converter.quantize.modes import DYNAMIC, FLOAT16, FLOAT32, INT16X8, MORE_PRECISE, WEIGHTS_INT8
-from converter.quantize.planning import Planner
-from converter.quantize.rearranging import only_rearranges
+from converter.quantize.planning.planner import Planner
+from converter.quantize.planning.rearranging import only_rearranges
 from converter.quantize.recipe import Override, Recipe, layer_of
-from converter.quantize.tolerance import EXACT_DB
-from converter.quantize.weights import stored_weights
+from converter.quantize.schemes.weights import stored_weights
 
 # A runtime rounds a little differently, and the search would otherwise end on a lucky trial.
 _MARGIN_DB = 0.5

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from converter.accuracy.masks import ordinary_values
+from converter.accuracy.noise import Noise, decibels
+from converter.accuracy.outputs import Accuracy, dominant_offset, rms
 from converter.ir import Array
-from converter.quantize.accuracy import Accuracy, dominant_offset, rms
-from converter.quantize.masks import ordinary_values
-from converter.quantize.tolerance import Noise, decibels
 
 
 class Bound(NamedTuple):
@@ -64,8 +64,7 @@ def largest_error(expected: Array, actual: Array) -> float:
     return float(np.where(np.isnan(gaps), np.inf, gaps).max(initial=0))
 
 
-def errors(expected: Array, actual: Array) -> tuple[float, float]:
-    """The largest error, and the SQNR in dB."""
+def error_and_sqnr(expected: Array, actual: Array) -> tuple[float, float]:
     noise = Noise()
     noise.add(expected, actual)
     return largest_error(expected, actual), round(noise.sqnr_db, 2)

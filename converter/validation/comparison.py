@@ -7,15 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from converter.accuracy.outputs import Accuracy
 from converter.errors import listing
 from converter.frontends.source import Arrays, Call
-from converter.ir import Graph, Node, Port, Signature, Type, Value
-from converter.ops import Trait, has_effect, has_trait
+from converter.ir import Port, Signature, Type, Value
 from converter.ops.endings import gives_classes, last_step
-from converter.ops.state import draws_numbers
-from converter.quantize.accuracy import Accuracy
 from converter.tflite.text import strings_type
 from converter.validation.bounds import Bound, largest_error
+from converter.validation.randomness import random_values
 from converter.validation.report import OutputResult, Status
 from converter.validation.selection import stands_for
 
@@ -43,7 +42,7 @@ class Comparison:
     """Takes one call after another, and keeps only those that show a fault."""
 
     def __init__(self, signatures: Sequence[Signature], bound: Bound) -> None:
-        random = _random_values([signature.graph for signature in signatures])
+        random = random_values([signature.graph for signature in signatures])
         self._outputs = [
             _Output(key, port, value, bound, is_random=value in random)
             for key, graph, _, ports in signatures
@@ -156,25 +155,3 @@ class _Output:
 
 def _are_equal(one: Call, other: Call) -> bool:
     return all(np.array_equal(array, other.inputs[key]) for key, array in one.inputs.items())
-
-
-def _random_values(graphs: Sequence[Graph]) -> set[Value]:
-    """The values that random numbers reach, be it through a variable."""
-    nodes = [node for graph in graphs for node in graph.nodes]
-    reached = _downstream(nodes, [node for node in nodes if _draws(node)])
-    if any(map(has_effect, reached)):
-        reached = _downstream(nodes, [node for node in nodes if has_trait(node, Trait.IMPURE)])
-    return {value for node in reached for value in node.outputs}
-
-
-def _draws(node: Node) -> bool:
-    inner = (each for graph in node.subgraphs for each in graph.nodes)
-    return draws_numbers(node) or any(map(_draws, inner))
-
-
-def _downstream(nodes: Sequence[Node], starts: Sequence[Node]) -> set[Node]:
-    reached = set(starts)
-    for node in nodes:
-        if node.op != "SHAPE" and any(value.producer in reached for value in node.operands):
-            reached.add(node)
-    return reached

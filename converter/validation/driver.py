@@ -12,13 +12,13 @@ from converter.frontends.source import Source
 from converter.ir import Signature
 from converter.options import Options
 from converter.progress import Progress, silent
-from converter.quantize.tolerance import sqnr_floor
 from converter.runtime.isolation import default_runtime
 from converter.samples.listing import sample_files
 from converter.samples.preprocessing import Preprocessing, sample_sets
 from converter.targets import target_of
 from converter.tflite.reader import ModelFile, read
 from converter.tflite.task_metadata import task_of
+from converter.validation.floors import sqnr_floor
 from converter.validation.recording import open_recording
 from converter.validation.report import ValidationReport
 from converter.validation.request import Request

@@ -22,7 +22,7 @@ from converter.ops import Trait
 from converter.ops.spec import ACTIVATIONS, has_trait
 from converter.runtime.executor import Executor
 from converter.runtime.quantized.affine import to_real
-from converter.validation.bounds import Bound, errors
+from converter.validation.bounds import Bound, error_and_sqnr
 from converter.validation.calls import arguments
 from converter.validation.report import LayerResult
 
@@ -134,7 +134,7 @@ class LayerComparison:
     def _result(self, value: Value) -> LayerResult:
         node, actual = value.producer, self._actual[value].elements
         assert node
-        figures = [errors(each.elements, actual) for each in self._counterparts(value)]
+        figures = [error_and_sqnr(each.elements, actual) for each in self._counterparts(value)]
         name = self._source(value) or value.name
         best = min(figures, default=(None, None))
         return LayerResult(self._signature.key, self._positions[node], node.op, name, *best)
@@ -190,9 +190,8 @@ def _trace(
             for value, array in zip(node.outputs, outputs, strict=True):
                 if array.dtype.kind != "V":
                     shape = tuple(size for size in array.shape if size != 1)
-                    tensors[value] = _Tensor(
-                        node.source, shape, _folded(to_real(array, value.type))
-                    )
+                    elements = _folded(to_real(array, value.type))
+                    tensors[value] = _Tensor(node.source, shape, elements)
 
     executor = Executor(Program(), observe=observe)
     for call in calls:

@@ -17,7 +17,6 @@ from converter.frontends.source import Arrays, Call
 from converter.ir import Signature
 from converter.options import BUNDLED
 from converter.progress import Progress
-from converter.quantize.tolerance import sqnr_floor
 from converter.runtime.isolation import RuntimeCrash, default_runtime
 from converter.tflite.reader import ModelFile
 from converter.validation.answers import (
@@ -31,6 +30,7 @@ from converter.validation.answers import (
 from converter.validation.bounds import Bound
 from converter.validation.calls import plan_calls
 from converter.validation.comparison import EMPTY, EVEN, RANDOM, Comparison, Exchange
+from converter.validation.floors import sqnr_floor
 from converter.validation.layers import LayerComparison
 from converter.validation.loops import EndlessLoop, ending_calls
 from converter.validation.recording import RecordedCall, recorded

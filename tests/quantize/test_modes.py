@@ -8,11 +8,12 @@ import pytest
 from ai_edge_litert.interpreter import Interpreter
 
 from converter import ConverterError
+from converter.accuracy.noise import Noise
 from converter.ir import Type, Value
 from converter.ir.types import F32, I8
 from converter.options import QUANTIZE_MODES, Options
-from converter.quantize.tolerance import Noise, sqnr_floor
 from converter.tflite.versions import oldest_runtime
+from converter.validation.floors import sqnr_floor
 from tests.support.quantized import Net, Quantized, run_real, several_signatures, two_layers
 
 # By mode: the least SQNR of two layers in dB, and the largest share of the float file's size.

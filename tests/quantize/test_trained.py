@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from converter import ConverterError, convert
-from converter.quantize.trained import has_trained_ranges
+from converter.quantize.schemes.trained import has_trained_ranges
 from tests.support.quantized import Net, run_real
 
 

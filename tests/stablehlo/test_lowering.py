@@ -6,7 +6,7 @@ import pytest
 import converter
 from converter.frontends.stablehlo.source import JaxSource
 from converter.options import Options
-from converter.quantize.stored_integers import comes_from_bytes
+from converter.quantize.schemes.stored_integers import comes_from_bytes
 from tests.differential.comparison import wrong_answer
 from tests.differential.runtimes import on_bundled, on_xnnpack
 from tests.stablehlo.exports import trial, trial_names

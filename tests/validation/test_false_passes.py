@@ -9,8 +9,8 @@ import psutil
 import pytest
 
 import converter
+from converter.accuracy.outputs import Accuracy
 from converter.ir.types import F32
-from converter.quantize.accuracy import Accuracy
 from converter.runtime import isolation
 from tests.support.quantized import Net
 from tests.support.small_programs import WEIGHTS, file_of, program_of

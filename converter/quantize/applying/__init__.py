@@ -1,0 +1,1 @@
+"""Building the quantized program from a plan."""

@@ -1,0 +1,1 @@
+"""Learning from samples what values each tensor takes."""

@@ -1,0 +1,1 @@
+"""How integers stand for real numbers, and within which limits."""
