@@ -7,7 +7,7 @@ from ai_edge_litert import schema_py_generated as schema
 import converter
 from converter.errors import ConverterError, UsageError
 from converter.ir.types import F32, I32
-from converter.validation.bounds import Bound, errors
+from converter.validation.bounds import Bound, error_and_sqnr
 from tests.support.small_programs import edited, file_of, program_of
 
 STEP = "decoder.step"
@@ -234,7 +234,7 @@ def test_the_bound_grows_with_a_value_and_with_the_rms():
     expected = np.array([0, 3, 4, np.inf, np.nan], F32)  # the RMS of the finite ones is 2.887
     assert Bound(0.1).count_wrong(expected, expected + np.array([0.28, 0.58, 0, 0, 0], F32)) == 0
     assert Bound(0.1).count_wrong(expected, expected + np.array([0.30, 0.60, 0, 0, 0], F32)) == 2
-    assert errors(np.array([3.0, 4.0]), np.array([3.0, 4.5])) == (0.5, 20.0)
+    assert error_and_sqnr(np.array([3.0, 4.0]), np.array([3.0, 4.5])) == (0.5, 20.0)
 
 
 def test_the_layers_of_a_sound_file_all_agree(converted):
