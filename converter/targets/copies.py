@@ -16,7 +16,7 @@ from converter.targets.repairs.kernels import LITERT
 # The kernels whose result may share an operand's buffer: unchanged, or overwriting it.
 _VIEWS = {"BITCAST", "EXPAND_DIMS", "RESHAPE", "SQUEEZE"}
 _OVERWRITE = {"ADD", "DIV", "DYNAMIC_UPDATE_SLICE", "MUL", "SOFTMAX", "SUB"}
-_SIZED_BY_DATA = {"UNIQUE", "WHERE"}
+_SIZED_AS_THEY_RUN = {"MULTINOMIAL", "RANGE", "SEGMENT_SUM", "UNIQUE", "WHERE"}
 # The kernels whose integer operands do not decide the size of the result.
 _ONLY_INDEXED = {"DYNAMIC_UPDATE_SLICE", "EMBEDDING_LOOKUP", "GATHER", "GATHER_ND"}
 _FOLDING = {
@@ -53,9 +53,11 @@ def _may_lack_buffer(x: Value) -> bool:
 
 
 def _is_sized_late(node: Node) -> bool:
-    if node.subgraphs or node.op in _SIZED_BY_DATA:
+    if node.subgraphs or node.op in _SIZED_AS_THEY_RUN:
         return True
-    if node.op in ("READ_VARIABLE", "TOPK_V2") and not (node.out.type.is_static and node.out.rank):
+    if node.op in ("READ_VARIABLE", "SLICE") and not (node.out.type.is_static and node.out.rank):
+        return True
+    if node.op == "TOPK_V2" and not node.operands[0].type.is_static:
         return True
     if node.op.startswith("UNSORTED_SEGMENT") and _may_lack_buffer(node.operands[0]):
         return True

@@ -6,7 +6,8 @@ import pytest
 from converter.ir import Graph
 from converter.ir.types import I64, STRING
 from converter.rewrite.control import close_condition, while_loop
-from tests.support.conformed import check, ops_of
+from tests.differential.runtimes import on_compiled_model
+from tests.support.conformed import check, conformed, ops_of
 from tests.support.single_ops import Sketch
 
 
@@ -49,6 +50,23 @@ def test_a_branch_returns_one_tensor_twice():
     for branch, factor in zip(branches, (2, 3), strict=True):
         branch.outputs = [b.inside(branch).MUL(x, factor)] * 2
     check(b, close_condition(b, b.given(np.array(True)), *branches), [b.samples[0] * 2] * 2)
+
+
+@pytest.mark.parametrize(
+    ("build", "expected"),
+    [
+        (lambda b, x: b.emit_all("TOPK_V2", x, 2)[0], [4, 3]),
+        (lambda b, x: b.SLICE(b.cast(x, I64), [1], [-1]), [2, 3, 4]),
+        (lambda b, x: b.SEGMENT_SUM(x, [0, 0, 1, 1]), [3, 7]),
+        (lambda b, x: b.RANGE(b.REDUCE_MIN(x, [0]), 2.0, 1.0), [1]),
+    ],
+)
+def test_compiled_model_returns_a_result_that_is_sized_late(build, expected, out):
+    b = Sketch()
+    x = b.given(np.float32([1, 2, 3, 4]), dynamic=True)
+    out.write_bytes(conformed(b.finish(build(b, x))))
+    (result,) = on_compiled_model(out, [{"x0": b.samples[0]}])
+    assert result["y0"].tolist() == expected
 
 
 def test_a_branch_returns_a_constant_string():
