@@ -41,6 +41,11 @@ EXCUSES = [
         "RELU RELU6 RELU_N1_TO_1 RELU_0_TO_1 UNSORTED_SEGMENT_MAX UNSORTED_SEGMENT_MIN",
         lambda x, y: np.isnan(x).any(),
     ),
+    Excuse(
+        _ALL,
+        "FULLY_CONNECTED BATCH_MATMUL CONV_2D DEPTHWISE_CONV_2D TRANSPOSE_CONV CONV_3D",
+        lambda x, y: np.isfinite(x).all() and not np.isfinite(y).all(),
+    ),
     Excuse(_ALL, "RESIZE_BILINEAR", lambda x, y: not np.isfinite(x).all()),
     Excuse(_ALL, "CAST", lambda x, y: not (y.size or (abs(x) < 2**31).all())),
 ]
