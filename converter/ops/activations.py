@@ -8,10 +8,14 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from converter.ir import Array
-from converter.ir.types import F64
+from converter.ir.types import F32, F64
 
 # Elements of which a few arrays fit the cache.
 _BLOCK = 2**15
+# Below this, float32's exponential is subnormal, and takes twelve times as long.
+_LEAST_EXPONENT = -87.33
+# The exponentials of such logits, their sums and their ratios are all normal.
+_MODEST = 32
 
 # GELU is x * logistic(x * P(x^2)). These are the coefficients of P, the constant first.
 TANH_GELU = (math.sqrt(8 / math.pi), math.sqrt(8 / math.pi) * 0.044715)
@@ -46,6 +50,10 @@ def _over_one_plus_exp(numerator: Array | int, exponent: Array) -> None:
 
 def logistic(x: Array) -> Array:
     return _in_blocks(lambda block, out: _over_one_plus_exp(1, np.negative(block, out=out)), x)
+
+
+def swish(x: Array) -> Array:
+    return _in_blocks(lambda block, out: _over_one_plus_exp(block, np.negative(block, out=out)), x)
 
 
 def _gated(x: Array, coefficients: Sequence[float]) -> Array:
@@ -83,10 +91,17 @@ def softmax(x: Array, *, beta: float) -> Array:
     ones = np.ones(x.shape[-1], x.dtype)
 
     def compute(block: Array, out: Array) -> None:
-        np.subtract(block, block.max(1, keepdims=True), out=out)
-        if beta != 1:
-            out *= beta
-        np.exp(out, out=out)
+        # Finding each row's maximum takes as long as all the rest.
+        if beta == 1 and x.dtype == F32 and -_MODEST < block.min() <= block.max() < _MODEST:
+            np.exp(block, out=out)
+        else:
+            np.subtract(block, block.max(1, keepdims=True), out=out)
+            if beta != 1:
+                out *= beta
+            if x.dtype == F32:
+                # LiteRT also gives 0 for these.
+                np.copyto(out, -np.inf, where=out < _LEAST_EXPONENT)
+            np.exp(out, out=out)
         out /= (out @ ones)[:, None]
 
     return _in_blocks(compute, x, x.shape[-1])

@@ -24,16 +24,16 @@ from converter.ops.dense import (
 )
 from converter.ops.facts import FLOAT, Quant
 from converter.ops.inference import as_shape, ranked, require, unknown_shape
-from converter.ops.matrix import Matrix
+from converter.ops.matrix import TILE_ROWS, Matrix, PackedMatrix, has_small_products
+from converter.ops.runs import rows_per_run
 from converter.ops.spec import Kernel, define
 from converter.ops.versions import is_hybrid, is_int4, is_per_channel
 from converter.ops.windows import KernelWindow, check_padding
 
 # Elements of patches that fit the cache, beside the weights.
 _BLOCK = 2**16
-# NumPy is efficient on runs of this many elements.
-_RUN = 2048
 _FEW_CHANNELS = 64
+_FEW_OUTPUTS = 256
 
 
 def _convolved_type(
@@ -59,26 +59,36 @@ def _correlate(x: Array, matrix: Matrix, window: KernelWindow) -> Array:
     if x.shape[-1] == matrix.depth and max(window.strides) == 1:
         rows = x.reshape(math.prod(x.shape[:-1]), matrix.depth)
         return matrix.multiply(rows).reshape(*x.shape[:-1], matrix.width)
-    patches = window.patches(x)
-    positions = patches.shape[: x.ndim - 1]
-    result = np.empty((*positions, matrix.width), x.dtype)
+    result = window.result(x, matrix.width)
     # Patches are copied a block at a time, so that they are still in the cache when multiplied.
     most = max(_BLOCK // max(matrix.depth, 1), 4 * matrix.width)
-    for block in _blocks(positions, most):
+    for block, patches in window.blocks(x, most) if result.size else ():
         target = result[block].reshape(-1, matrix.width)
-        matrix.multiply(patches[block].reshape(len(target), matrix.depth), target)
+        matrix.multiply(patches.reshape(len(target), matrix.depth), target)
     return result
 
 
-def _blocks(positions: Sequence[int], most: int) -> Sequence[tuple[int | slice, ...]]:
-    """Whole images, or bands of one, each with about `most` positions."""
-    batch, height, *rest = positions
-    bands = max(most // max(math.prod(rest), 1), 1)
-    if bands >= height:
-        step = bands // max(height, 1)
-        return [(slice(start, start + step),) for start in range(0, batch, step)]
-    starts = range(0, height, bands)
-    return [(image, slice(start, start + bands)) for image in range(batch) for start in starts]
+def _correlate_by_rows(x: Array, matrices: Sequence[Matrix], window: KernelWindow) -> Array:
+    """With a matrix for each row of the window, whose inputs lie together and so need no copy."""
+    result = window.result(x, matrices[0].width)
+    for block, patches in window.blocks(x, _BLOCK // x.shape[3], TILE_ROWS) if result.size else ():
+        for image, total in zip(patches, result[block], strict=True):
+            # Neighboring patches overlap, which BLAS does not take. Those of a column do not.
+            parts = image.transpose(2, 1, 0, 3, 4).reshape(len(matrices), *total.shape[1::-1], -1)
+            matrices[0].multiply(parts[0], total.swapaxes(0, 1))
+            term = np.empty_like(total)
+            for matrix, part in zip(matrices[1:], parts[1:], strict=True):
+                matrix.multiply(part, term.swapaxes(0, 1))
+                total += term
+    return result
+
+
+def _is_faster_by_rows(x: Array, window: KernelWindow, width: int) -> bool:
+    """Copying patches counts most for few outputs. Summing rows does for few inputs."""
+    height, inputs = window.sizes[0], window.sizes[1] * x.shape[3]
+    is_large = x.shape[1] >= 2 * TILE_ROWS * window.strides[0] and 4 * x[:1].size >= _BLOCK
+    is_narrow = height > 1 and window.dilations[1] == 1 and width <= min(inputs, _FEW_OUTPUTS)
+    return is_large and is_narrow and has_small_products()
 
 
 def _conv_type(x: Value, weights: Value, bias: Value | None = None, *, node: Node) -> Type:
@@ -89,11 +99,14 @@ def _conv_type(x: Value, weights: Value, bias: Value | None = None, *, node: Nod
 
 
 def _load_conv(weights: Array, node: Node, layout: Layout) -> Kernel:
-    window, depth = KernelWindow.of(node, weights.shape[1:3]), weights.shape[3]
-    columns = weights.reshape(len(weights), -1).T
+    window, (width, height, _, depth) = KernelWindow.of(node, weights.shape[1:3]), weights.shape
+    columns = weights.reshape(width, -1).T
     groups = functools.cache(lambda count: list(map(layout, np.split(columns, count, 1))))
+    rows = functools.cache(lambda: list(map(layout, np.split(columns, height))))
 
     def apply(x: Array) -> Array:
+        if layout is PackedMatrix and x.shape[3] == depth and _is_faster_by_rows(x, window, width):
+            return _correlate_by_rows(x, rows(), window)
         matrices = groups(x.shape[3] // depth)
         if len(matrices) == 1:
             return _correlate(x, matrices[0], window)
@@ -122,14 +135,6 @@ def _has_one_group(node: Node) -> bool:
     return x.type.dims is not None and x.shape[3] == weights.shape[3]
 
 
-@functools.lru_cache(256)
-def _columns_per_run(width: int, channels: int, stride: int) -> int:
-    """Under a stride, joining columns takes a copy, which only repays itself for few channels."""
-    if stride > 1 and channels >= _FEW_CHANNELS:
-        return 1
-    return next((n for n in range(-(-_RUN // channels), width) if not width % n), width or 1)
-
-
 def _depthwise_type(x: Value, weights: Value, bias: Value | None = None, *, node: Node) -> Type:
     """The weights are (1, height, width, outputs). LiteRT takes the multiplier from the shapes."""
     one, height, width, channels = ranked(weights, 4, "the weights")
@@ -146,14 +151,18 @@ def _load_depthwise(weights: Array, node: Node, layout: Layout) -> Kernel:
         """Several neighboring columns are taken as one run of channels."""
         if channels != x.shape[3]:
             x = x.repeat(channels // x.shape[3], 3)
-        patches = window.patches(x)
-        batch, height, width = patches.shape[:3]
-        count = _columns_per_run(width, channels, window.strides[1])
-        runs = patches.reshape(batch, height, width // count, count, *sizes, channels)
-        runs = runs.transpose(0, 1, 2, 4, 5, 3, 6)
-        runs = runs.reshape(batch, height, width // count, *sizes, count * channels)
-        result: Array = np.einsum("nhwijc,ijc->nhwc", runs, repeated(count))
-        return result.reshape(batch, height, width, channels)
+        result, stride = window.result(x, channels), window.strides[1]
+        # Under a stride, joining columns takes a copy, which only repays itself for few channels.
+        joins = result.size and (stride == 1 or channels < _FEW_CHANNELS)
+        count = rows_per_run(result.shape[2], channels) if joins else 1
+        most = 4 * _BLOCK // max(channels * stride, 1)
+        for block, patches in window.blocks(x, most) if result.size else ():
+            leading = (*patches.shape[:2], -1)
+            runs = patches.reshape(*leading, count, *sizes, channels).transpose(0, 1, 2, 4, 5, 3, 6)
+            runs = runs.reshape(*leading, *sizes, count * channels)
+            target = result[block].reshape(*leading, count * channels)
+            np.einsum("nhwijc,ijc->nhwc", runs, repeated(count), out=target)
+        return result
 
     return apply
 

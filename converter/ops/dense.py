@@ -13,13 +13,14 @@ from converter.ir.dims import broadcast, product, unify
 from converter.ir.types import F32, I8, I16, I32
 from converter.ops.facts import FIRST_TWO, FLOAT, Quant, Trait
 from converter.ops.inference import common_dtype, least_sizes, ranked, require
-from converter.ops.matrix import Matrix, packed_matrix
+from converter.ops.matrix import Matrix, PackedMatrix
+from converter.ops.runs import by_channel
 from converter.ops.spec import SPECS, Kernel, Prepared, define, op
 from converter.ops.versions import is_hybrid, is_int4, is_per_channel
 
 # From a layer's weights, and a way to lay out a matrix, to the function that applies them.
 Load: TypeAlias = "Callable[[Array, Node, Layout], Kernel]"
-Layout: TypeAlias = "Callable[[Array], Matrix]"
+Layout: TypeAlias = type[Matrix]
 
 
 def layer_dtype(x: Value, weights: Value, bias: Value | None = None) -> DType:
@@ -34,9 +35,7 @@ def check_bias(bias: Value | None, channels: int | Sym) -> None:
 
 def biased(result: Array, bias: Array | None) -> Array:
     """Add the bias in place."""
-    if bias is not None:
-        result += bias.reshape(-1)
-    return result
+    return result if bias is None else by_channel(np.add, result, bias.ravel(), in_place=True)
 
 
 def define_layer(name: str, infer: Callable[..., Type], load: Load, **facts: Any) -> None:
@@ -51,8 +50,7 @@ def define_layer(name: str, infer: Callable[..., Type], load: Load, **facts: Any
         """A kernel that runs often repays rearranging its weights."""
         if not weights.constant or (bias and not bias.constant):
             return None
-        rows = node.out.type.with_shape((node.out.type.dims or (Sym(),) * 2)[:-1]).size
-        apply = load(weights.array(), node, lambda matrix: packed_matrix(matrix, rows))
+        apply = load(weights.array(), node, PackedMatrix)
         offsets = bias.array() if bias else None
         return Prepared(lambda x, *packed: biased(apply(x), offsets), packed=(1, 2))
 

@@ -110,7 +110,7 @@ class OpSpec(NamedTuple):
 
         def evaluate(*arrays: Array | None) -> list[Array]:
             result = run(*arrays)
-            if isinstance(result, list | tuple):
+            if isinstance(result, (list, tuple)):
                 return [_as_array(part) for part in result]
             array = _as_array(result)
             return [activation(array, out=array) if activation else array]

@@ -64,15 +64,38 @@ class KernelWindow(NamedTuple):
 
     def padded(self, x: Array, element: float = 0) -> Array:
         paddings = _geometry(self, x.shape[1:-1])[1]
-        return pad(x, paddings, element) if paddings else x
+        return pad(x, paddings, element) if any(map(any, paddings)) else x
 
-    def patches(self, x: Array) -> Array:
-        """A view with the axes (batch, *positions, *window, channels)."""
-        shape = (len(x), *_geometry(self, x.shape[1:-1])[0], *self.sizes, x.shape[-1])
-        x = np.ascontiguousarray(self.padded(x))
-        batch, *spatial, channel = x.strides
+    def blocks(
+        self, x: Array, most: int, unit: int = 1
+    ) -> Iterator[tuple[tuple[slice, slice], Array]]:
+        """Whole images, or bands of one in multiples of `unit` rows, of about `most` positions.
+
+        Each comes as its index in the result and its patches, with the axes
+        (batch, *positions, *window, channels). It is padded on its own, and so within the cache.
+        """
+        (height, *rest), paddings = _geometry(self, x.shape[1:-1])
+        rows = max(most // max(math.prod(rest), 1) // unit, 1) * unit
+        images = max(rows // max(height, 1), 1)
+        for image, start in itertools.product(range(0, len(x), images), range(0, height, rows)):
+            count = min(rows, height - start)
+            top = start * self.strides[0] - paddings[1][0]
+            bottom = top + (count - 1) * self.strides[0] + self.extents[0]
+            part = x[image : image + images, max(top, 0) : bottom]
+            ends = [(0, 0), (max(-top, 0), max(bottom - x.shape[1], 0)), *paddings[2:]]
+            part = pad(part, ends) if any(map(any, ends)) else np.ascontiguousarray(part)
+            index = slice(image, image + images), slice(start, start + count)
+            yield index, self._patches(part, (count, *rest))
+
+    def _patches(self, padded: Array, positions: Sequence[int]) -> Array:
+        shape = (len(padded), *positions, *self.sizes, padded.shape[-1])
+        batch, *spatial, channel = padded.strides
         between, within = (map(operator.mul, spatial, by) for by in (self.strides, self.dilations))
-        return np.ndarray(shape, x.dtype, x, 0, (batch, *between, *within, channel))
+        return np.ndarray(shape, padded.dtype, padded, 0, (batch, *between, *within, channel))
+
+    def result(self, x: Array, channels: int) -> Array:
+        """An array to be filled, with this many channels at each position."""
+        return np.empty((len(x), *_geometry(self, x.shape[1:-1])[0], channels), x.dtype)
 
     def taps(self, counts: Sequence[int]) -> Iterator[tuple[slice, ...]]:
         """For each element of the window, the part of the padded tensor that it meets."""
@@ -92,9 +115,8 @@ def check_padding(spatial: Sequence[int], padded: Sequence[int]) -> None:
 @functools.lru_cache(1024)
 def _geometry(
     window: KernelWindow, spatial: tuple[int, ...]
-) -> tuple[tuple[int, ...], list[tuple[int, int]] | None]:
-    """The output's sizes, and the paddings of all the axes if there are any."""
+) -> tuple[tuple[int, ...], list[tuple[int, int]]]:
+    """The output's sizes, and the paddings of all the axes."""
     ends = window.paddings(spatial)
     check_padding(spatial, [size + sum(pair) for size, pair in zip(spatial, ends, strict=True)])
-    paddings = [(0, 0), *ends, (0, 0)]
-    return window.output_sizes(spatial), paddings if any(map(any, paddings)) else None
+    return window.output_sizes(spatial), [(0, 0), *ends, (0, 0)]

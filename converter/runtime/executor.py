@@ -14,8 +14,9 @@ from converter.ir.graph import SEALED
 from converter.ir.types import I8
 from converter.memory import reuse_freed_blocks
 from converter.ops.inference import least_sizes
+from converter.ops.runs import BUFFER
 from converter.ops.spec import Kernel, Prepared
-from converter.runtime.kernels import CustomOps, kernel_for
+from converter.runtime.kernels import CustomOps, fused_kernels, kernel_for
 
 # Called after each node with its inputs and outputs. An input that the kernel packed is None.
 Observer: TypeAlias = "Callable[[Node, Sequence[Array | None], Sequence[Array]], object]"
@@ -43,6 +44,7 @@ class Executor:
     def run(self, graph: Graph, arrays: Sequence[Array]) -> list[Array]:
         """The results may be views of inputs, constants or state, and must not be changed."""
         with np.errstate(all="ignore"):
+            np.setbufsize(BUFFER)
             return self._plan(graph)(*arrays)
 
     def prepare(self, graph: Graph | None = None) -> None:
@@ -64,9 +66,11 @@ class Executor:
     def _plan(self, graph: Graph) -> _Plan:
         if graph not in self._plans:
             plan = _Plan(graph, self._held, self._observe)
+            # An observer must see every node's own result.
+            fused = {} if self._observe else fused_kernels(graph)
             for node in graph.nodes:
                 try:
-                    plan.add(node, self._kernel(node))
+                    plan.add(node, fused.get(node) or self._kernel(node))
                 except Exception as error:
                     raise _located(error, node) from error
             plan.finish()

@@ -9,9 +9,11 @@ from typing import TypeAlias
 import numpy as np
 
 from converter.errors import ConverterError
-from converter.ir import Array, Node
+from converter.ir import Array, Graph, Node
 from converter.ir.graph import CUSTOM
+from converter.ir.types import F32
 from converter.ops import OpSpec, Trait, spec_of
+from converter.ops.activations import swish
 from converter.ops.spec import Prepared
 from converter.tflite import custom_options
 from converter.tflite.decoder import damaged
@@ -48,6 +50,26 @@ def kernel_for(node: Node, custom_ops: CustomOps, context: Mapping[str, object])
         results = kernel.run(*(value and value.array() for value in node.inputs))
         return Prepared(lambda *packed: results, packed=range(len(node.inputs)))
     return kernel
+
+
+def fused_kernels(graph: Graph) -> dict[Node, Prepared]:
+    """For `x * logistic(x)`, the first node passes `x` on and the second does the work of both."""
+    kernels = {}
+    for gate in graph:
+        if gate.op == "LOGISTIC" and _is_plain_float(gate) and len(gate.out.uses) == 1:
+            (user,), pair = gate.out.users, {*gate.inputs, gate.out}
+            if user.op == "MUL" and _is_plain_float(user) and set(user.inputs) == pair:
+                kernels[gate] = Prepared(lambda x: [x])
+                kernels[user] = Prepared(lambda x, same: [swish(x)])
+    return kernels
+
+
+def _is_plain_float(node: Node) -> bool:
+    is_float = all(
+        x.dtype == F32 and not x.type.quantization for x in (*node.operands, *node.outputs)
+    )
+    is_activated = node.options.get("fused_activation_function", "NONE") != "NONE"
+    return is_float and len(node.outputs) == 1 and not (is_activated or node.unsupported)
 
 
 def _check_size(spec: OpSpec, node: Node) -> None:
