@@ -7,7 +7,9 @@ still lead to a match. The second reads that forward, and takes the preferred on
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -77,6 +79,7 @@ class _Steps:
         self.readers = {at: s.test for at, s in enumerate(self.steps) if isinstance(s.test, OneOf)}
         self.has_anchors = any(isinstance(step.test, Anchor) for step in self.steps)
         self.ways = functools.cache(self._ways)
+        self.leading_to = functools.cache(self._leading_to)
 
     def _add(self, step: _Step) -> int:
         _check_size(len(self.steps) // 3)
@@ -117,6 +120,14 @@ class _Steps:
                 pending += [(each, marks) for each in reversed(following)]
         return {at: marks for at, marks in found.items() if at == _MATCHED or at in self.readers}
 
+    def _leading_to(self, before: int, after: int) -> dict[int, list[int]]:
+        """For each reader, and for the match, the readers that have a way to it."""
+        found = defaultdict(list)
+        for reader in self.readers:
+            for end in self.ways(self.after(reader), before, after):
+                found[end].append(reader)
+        return found
+
     def best(self, start: int, before: int, ahead: _Outlook) -> tuple[int, frozenset[int]] | None:
         ways = self.ways(start, before, ahead.kind).items()
         return next((way for way in ways if way[0] == _MATCHED or way[0] in ahead.viable), None)
@@ -155,13 +166,12 @@ def automata_of(pattern: Pattern) -> Automata:
     kinds = np.array([symbol.kind for symbol in alphabet], I32)
     states = {reader: state for state, reader in enumerate([_MATCHED, *steps.readers])}
     actions: dict[Action, int] = {}
-    moves = [
-        (states[reader], actions.setdefault(action, len(actions)))
-        for outlook in outlooks
-        for before in range(kinds.max() + 1)
-        for reader, action in _moves(steps, states, before, outlook)
-    ]
-    forward, numbers = np.array(moves, I32).T.reshape(2, -1, len(states))
+    symbols = list(itertools.product(outlooks, range(kinds.max() + 1)))
+    forward, numbers = np.zeros((2, len(symbols), len(states)), I32)
+    for row, (outlook, before) in enumerate(symbols):
+        for last, reader, action in _moves(steps, before, outlook):
+            at = row, slice(None) if last == _MATCHED else states[last]
+            forward[at], numbers[at] = states[reader], actions.setdefault(action, len(actions))
     irregular = any(IRREGULAR in part for test in steps.readers.values() for part in test.ranges)
     return Automata(classes, backward, kinds, forward, numbers, list(actions), irregular)
 
@@ -202,17 +212,19 @@ def _backward(steps: _Steps, alphabet: list[_Outlook]) -> tuple[list[_Outlook], 
     return outlooks, np.array(table, I32).reshape(len(outlooks), -1).T
 
 
-def _moves(
-    steps: _Steps, readers: Iterable[int], before: int, ahead: _Outlook
-) -> Iterable[tuple[int, Action]]:
-    """For the reader of the last character, or none between matches: the next, and the action."""
+def _moves(steps: _Steps, before: int, ahead: _Outlook) -> Iterator[tuple[int, int, Action]]:
+    """The reader of the last character, the next reader, and the action.
+
+    The first move is that between matches. It also holds for each reader that has no way on.
+    """
     first, new_marks = steps.best(steps.first, before, ahead) or (_MATCHED, frozenset())
-    for reader in readers:
-        way = None if reader == _MATCHED else steps.best(steps.after(reader), before, ahead)
-        if way is None:
-            yield first, Action(new_marks=new_marks)
-        elif way[0] != _MATCHED or first == _MATCHED:
+    yield _MATCHED, first, Action(new_marks=new_marks)
+    leading = steps.leading_to(before, ahead.kind)
+    for last in sorted({x for end in (_MATCHED, *ahead.viable) for x in leading.get(end, ())}):
+        way = steps.best(steps.after(last), before, ahead)
+        assert way
+        if way[0] != _MATCHED or first == _MATCHED:
             # An empty match does not count where another has just ended.
-            yield way[0], Action(way[1])
+            yield last, way[0], Action(way[1])
         else:
-            yield first, Action(way[1], new_marks)
+            yield last, first, Action(way[1], new_marks)
