@@ -7,6 +7,7 @@ import glob
 import math
 import shlex
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -77,28 +78,13 @@ def advise(
     changes = list(_changes(before, options, may_search=work <= _MOST_SEARCHED_WORK))
     tried: list[Advice] = []
     with progress("trying changes", len(changes)) as advance:
-        for summary, settings, caveat in changes:
+        for change in changes:
             if len(tried) * work > _MOST_TRIED_WORK and any(each.helps for each in tried):
                 break
-            changed = replace(options, **settings)
-            if outcome := _outcome(source, changed):
-                after, size, share = outcome
-                old, new = _worst(before), _worst(after)
-                gain, doubt = new.sqnr_db - old.sqnr_db, math.hypot(old.doubt_db, new.doubt_db)
-                tried.append(
-                    Advice(
-                        summary=summary.format(raised=counted(after.raised, "layer")),
-                        flags=shlex.join(flags_of(changed, options)),
-                        command=command_with(**settings),
-                        sqnr_db=new.sqnr_db,
-                        gain_db=round(gain, 2),
-                        doubt_db=round(doubt, 2),
-                        helps=gain >= max(_LEAST_GAIN_DB, _DOUBTS * doubt),
-                        size_bytes=size,
-                        integer_share=share,
-                        caveat=caveat,
-                    )
-                )
+            # The target or another option may rule the change out.
+            with suppress(ConverterError):
+                command = command_with(**change.settings)
+                tried.append(_measured(source, options, change, command, _worst(before)))
             # A graph is full of cycles, and holds a trial's weights.
             gc.collect()
             advance()
@@ -146,12 +132,25 @@ def _noisiest(layers: Sequence[LayerError]) -> list[str]:
     return list(dict.fromkeys(name for _, name in noises[:count]))
 
 
-def _outcome(source: Source, options: Options) -> tuple[QuantizationReport, int, float] | None:
-    """None for a change that the target or another option rules out."""
-    try:
-        program, report = build(source, replace(options, report=None, dump=None))
-        with scratch_file(program, options) as path:
-            size = path.stat().st_size
-    except ConverterError:
-        return None
-    return (report, size, Workload(program.graphs).integer_share) if report else None
+def _measured(
+    source: Source, options: Options, change: _Change, command: str, before: OutputError
+) -> Advice:
+    changed = replace(options, **change.settings)
+    program, report = build(source, replace(changed, report=None, dump=None))
+    assert report
+    with scratch_file(program, changed) as path:
+        size = path.stat().st_size
+    after = _worst(report)
+    gain, doubt = after.sqnr_db - before.sqnr_db, math.hypot(before.doubt_db, after.doubt_db)
+    return Advice(
+        summary=change.summary.format(raised=counted(report.raised, "layer")),
+        flags=shlex.join(flags_of(changed, options)),
+        command=command,
+        sqnr_db=after.sqnr_db,
+        gain_db=round(gain, 2),
+        doubt_db=round(doubt, 2),
+        helps=gain >= max(_LEAST_GAIN_DB, _DOUBTS * doubt),
+        size_bytes=size,
+        integer_share=Workload(program.graphs).integer_share,
+        caveat=change.caveat,
+    )

@@ -112,7 +112,11 @@ def _elements_text(value: Value | None) -> str | None:
         return None
     if value.constant.size > _MOST_SHOWN.get(value.dtype.kind, -1):
         return None
-    return ", ".join(map(str, value.array().flat))
+    try:
+        return ", ".join(map(str, value.array().flat))
+    except ConverterError:
+        # Its data is in another file, or damaged.
+        return None
 
 
 def _stored_bytes(value: Value) -> int:

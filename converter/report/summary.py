@@ -49,12 +49,16 @@ class SignatureSummary:
     inputs: list[TensorSummary]
     outputs: list[TensorSummary]
 
+    def ports(self) -> Iterator[tuple[str, int, TensorSummary]]:
+        """Each with its side and position."""
+        for side, tensors in (("input", self.inputs), ("output", self.outputs)):
+            yield from ((side, *each) for each in enumerate(tensors))
+
     def lines(self) -> Iterator[str]:
         yield f"signature {self.key}"
         width = max((len(tensor.name) for tensor in (*self.inputs, *self.outputs)), default=0)
-        for side, tensors in (("input ", self.inputs), ("output", self.outputs)):
-            for position, tensor in enumerate(tensors):
-                yield f"  {side} {position}  {tensor.name:{width}}  {tensor}"
+        for side, position, tensor in self.ports():
+            yield f"  {side:6} {position}  {tensor.name:{width}}  {tensor}"
 
 
 def signatures_of(program: Program) -> list[SignatureSummary]:

@@ -11,7 +11,7 @@ from converter.ir import Constant, Type
 from converter.ir.types import F32, I32
 from converter.report.text import size_text
 from tests.support.models import calls, node, saved_model, write_graph
-from tests.support.small_programs import WEIGHTS, dense, graph_of, program_of
+from tests.support.small_programs import WEIGHTS, dense, edited, file_of, graph_of, program_of
 
 
 def test_a_saved_model(capsys):
@@ -133,6 +133,14 @@ def test_quantization_and_versions_without_loading_weights(out, monkeypatch):
     assert description.min_runtime_version == report.min_runtime_version == "2.17.0"
     assert ("FULLY_CONNECTED", 12) in [(x.op, x.version) for x in description.ops]
     assert ("int8[32,12]", 32) in [(x.type, len(x.scales)) for x in description.quantized_tensors]
+
+
+def test_a_small_constant_in_another_file_is_described_without_its_elements(out):
+    data = file_of(program_of(lambda b, x: b.TRANSPOSE(x, [1, 0]), x=(F32, [2, 3])))
+    out.write_bytes(data)
+    assert converter.inspect(out).layers[0].constants == [None, "1, 0"]
+    out.write_bytes(edited(data, subgraphs_0_tensors_1_externalBuffer=1))
+    assert converter.inspect(out).layers[0].constants == [None, None]
 
 
 def test_a_custom_ops_attributes(tmp_path, out):

@@ -55,6 +55,7 @@ def test_a_failed_validation_shows_its_outputs(browser, show, stored, tmp_path, 
     browser.open(page)
     assert "output serving_default/y0 failed" in browser.one(".failure").text
     assert re.search(r"y0\s+failed", section(browser, "Validation failed"))
+    assert browser.texts("mark.poor") == ["failed", "failed"]
     assert "COS" in browser.texts(".box .title")
 
 

@@ -72,11 +72,12 @@ def outputs(conversion: ConversionReport) -> Iterator[Element]:
     if (checked := conversion.validation) is not None:
         reference = _REFERENCES.get(checked.reference or "", checked.reference)
         method = f"{counted(checked.calls, 'call')} on {checked.runtime}, against {reference}."
-        texts = [method] * bool(checked.calls) + checked.notes
-        checks = ((x.name, x.status, x.detail) for x in checked.checks)
+        # A failure has shown the notes already, as its remedy.
+        texts = [method] * bool(checked.calls) + checked.notes * checked.ok
+        checks = ((x.name, _status(x.status), x.detail) for x in checked.checks)
         results = [
             (
-                *(x.signature, x.name, x.status, _error(x.max_error)),
+                *(x.signature, x.name, _status(x.status), _error(x.max_error)),
                 *_measures(x.sqnr_db, x.top_class_agreement, x.cosine_similarity),
                 x.detail,
             )
@@ -126,6 +127,10 @@ def layers(model: FlatbufferDescription, conversion: ConversionReport) -> Iterat
             "Against the unoptimized lowering, with the error of the layers before it.",
             is_folded=checked.ok,
         )
+
+
+def _status(status: str) -> Element | str:
+    return tag("mark", status, class_="poor") if status == "failed" else status
 
 
 def _sentence(text: str) -> str:

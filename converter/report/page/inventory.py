@@ -35,4 +35,4 @@ def of_source(source: SavedModelDescription) -> Iterator[Element]:
     yield from _folded("Exported names", ("Name", "Trace"), source.traces())
     yield from _folded("Variables", ("Name", "Type"), ((x.name, x.type) for x in source.variables))
     yield from _folded("Assets", ("File",), ([name] for name in source.assets))
-    yield from _folded("TensorFlow ops", ("Op", "Count"), source.ops.items())
+    yield from _folded("Ops of the source", ("Op", "Count"), source.ops.items())

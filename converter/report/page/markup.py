@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import json
+import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from xml.etree.ElementTree import Element as Element
 from xml.etree.ElementTree import tostring
 
 # A flag, or the empty place after a slash.
-_JOINTS = re.compile(r"((?<!\S)--[a-z][a-z0-9-]*|(?<=/))")
+_JOINTS = re.compile(r"((?<!\S)--[a-z][a-z0-9-]*|(?<=\S/))")
 
 
 def tag(name: str, /, *children: object, **attributes: object) -> Element:
@@ -73,7 +74,7 @@ def listed(
 
 def bar(text: str, amount: float, most: float, kind: str = "") -> Element:
     """A figure, which a table sorts by `amount`."""
-    share = min(max(amount / most, 0), 1) if most and amount == amount else 0
+    share = min(max(amount / most, 0), 1) if most and not math.isnan(amount) else 0
     value = json.dumps(amount)
     return tag("div", text, class_=f"bar {kind}", style=f"--share: {share:.1%}", data_value=value)
 

@@ -89,8 +89,7 @@ def interface(subject: Subject) -> Iterator[Element]:
     rows = (
         (", ".join(keys), f"{side} {position}", tensor.name, tensor, tensor.tensor_name)
         for keys in groups
-        for side in ("input", "output")
-        for position, tensor in enumerate(getattr(signatures[keys[0]], f"{side}s"))
+        for side, position, tensor in signatures[keys[0]].ports()
     )
     yield from listed("Signatures", ("Signature", "Position", "Name", "Type", "Tensor"), rows)
     if model := subject.model:
