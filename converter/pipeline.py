@@ -106,7 +106,7 @@ def _attach(program: Program, task: TaskMetadata | None, options: Options) -> No
     if task:
         from converter.artifacts import tasks
 
-        (tasks.attach if options.task else tasks.keep_true)(program, task)
+        (tasks.attach if options.task else tasks.recheck)(program, task)
 
 
 def _settled(source: Source, target: Target, options: Options) -> Options:

@@ -44,7 +44,7 @@ def _read(path: Path) -> dict[str, Any]:
         return tomllib.loads(read_settings(path))
     except OSError as error:
         raise ConverterError(
-            f"cannot read {path}: {error.strerror}", "Give a folder of SavedModels or a manifest."
+            f"cannot read {path}: {error.strerror}", "Give a folder of models or a manifest."
         ) from error
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{path} is not TOML: {error}") from error

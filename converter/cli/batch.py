@@ -1,4 +1,4 @@
-"""`convert batch`: convert a tree of SavedModels, or those of a manifest."""
+"""`convert batch`: convert a tree of models, or those of a manifest."""
 
 from __future__ import annotations
 
@@ -22,11 +22,10 @@ from converter.batch.running import Settings, prepare_folder, run_here
 from converter.batch.tree import tree_jobs
 from converter.cli import batch_formats
 from converter.cli.output import FAILED, Output, with_output
-from converter.cli.params import GroupedHelp, conversion_flags
+from converter.cli.params import PATH, GroupedHelp, conversion_flags
 from converter.errors import listing
 from converter.files import write_text
 
-_PATH = click.Path(path_type=Path, readable=False)
 _AMOUNT = click.FloatRange(min=0)
 
 
@@ -38,8 +37,8 @@ def _shard(text: str) -> slice:
 
 
 @click.command(cls=GroupedHelp)
-@click.argument("source", metavar="ROOT|MANIFEST.toml", type=_PATH)
-@click.option("--out-dir", type=_PATH, metavar="DIR", required=True, help="Where to write.")
+@click.argument("source", metavar="ROOT|MANIFEST.toml", type=PATH)
+@click.option("--out-dir", type=PATH, metavar="DIR", required=True, help="Where to write.")
 @click.option(
     "--jobs", "workers", type=click.IntRange(min=1), metavar="N", help="Default: one for each core."
 )
@@ -52,10 +51,10 @@ def _shard(text: str) -> slice:
 @click.option("--shard", type=_shard, metavar="I/N", help="Take every Nth model, from the Ith on.")
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
 @click.option("--force", is_flag=True, help="Also convert the models that are unchanged.")
-@click.option("--junit", type=_PATH, metavar="FILE", help="Also write the results as JUnit XML.")
+@click.option("--junit", type=PATH, metavar="FILE", help="Also write the results as JUnit XML.")
 @click.option(
     "--baseline",
-    type=_PATH,
+    type=PATH,
     metavar="FILE.json",
     multiple=True,
     help="Fail on what is worse than in this earlier --json output. Repeatable.",

@@ -9,11 +9,11 @@ import click
 
 from converter import api
 from converter.cli.output import Output, with_output
-from converter.cli.params import GroupedHelp, conversion_flags
+from converter.cli.params import PATH, GroupedHelp, conversion_flags
 
 
 @click.command(cls=GroupedHelp)
-@click.argument("path", type=click.Path(path_type=Path, readable=False))
+@click.argument("path", type=PATH)
 @click.option("--html", type=click.Path(path_type=Path), metavar="FILE", help="Also write a page.")
 @conversion_flags(lambda flag: flag.decides_conversion)
 @with_output

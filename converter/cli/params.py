@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
@@ -11,6 +12,10 @@ from converter.options import FLAGS, Flag
 from converter.parsers import Choice, file_path, flag, switch
 
 Command = TypeVar("Command", bound=Callable[..., Any])
+
+# Whoever reads the file says why it cannot, and with the status of a failure.
+PATH = click.Path(path_type=Path, readable=False)
+SAMPLES_HELP = "Arrays, photos, sounds, CSV or text. Default: seeded random arrays."
 
 
 def conversion_flags(

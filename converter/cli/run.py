@@ -11,7 +11,7 @@ import click
 import numpy as np
 
 from converter.cli.output import Output, with_output
-from converter.cli.params import GroupedHelp, conversion_flags
+from converter.cli.params import PATH, SAMPLES_HELP, GroupedHelp, conversion_flags
 from converter.errors import located
 from converter.files import check_outputs
 from converter.frontends.source import Call
@@ -33,21 +33,16 @@ from converter.validation.classes import Predictions
 from converter.validation.loops import ending_calls
 from converter.validation.structure import refuse_damage
 
-_PATH = click.Path(path_type=Path, readable=False)
 _MOST_SHOWN = 8
 
 
 @click.command(cls=GroupedHelp)
-@click.argument("model", type=_PATH)
+@click.argument("model", type=PATH)
 @click.option(
     "--signature", "key", metavar="KEY", help="Default: the only one, or serving_default."
 )
-@click.option(
-    "--inputs",
-    type=_PATH,
-    help="Arrays, photos, sounds, CSV or text. Default: seeded random arrays.",
-)
-@click.option("--out", type=_PATH, metavar="FILE.npz", help="Store the outputs, by name.")
+@click.option("--inputs", type=PATH, help=SAMPLES_HELP)
+@click.option("--out", type=PATH, metavar="FILE.npz", help="Store the outputs, by name.")
 @click.option(
     "--runtime",
     type=click.Choice(RUNTIMES),

@@ -9,34 +9,23 @@ from typing import Any
 import click
 
 from converter.cli.output import FAILED, Output, with_output
-from converter.cli.params import GroupedHelp, conversion_flags
+from converter.cli.params import PATH, SAMPLES_HELP, GroupedHelp, conversion_flags
 from converter.options import FLAGS, RUNTIMES
 from converter.validation.request import parse_request
 
-_PATH = click.Path(path_type=Path, readable=False)
-
 
 @click.command(cls=GroupedHelp)
-@click.argument("model", type=_PATH)
+@click.argument("model", type=PATH)
 @click.option(
     "--model",
     "--saved-model",
     "saved_model",
-    type=_PATH,
+    type=PATH,
     metavar="PATH",
     help="The model that it came from.",
 )
-@click.option(
-    "--inputs",
-    metavar="[KEY=]PATH",
-    multiple=True,
-    help="Arrays, photos, sounds, CSV or text. Default: seeded random arrays.",
-)
-@click.option(
-    "--against",
-    metavar="REFERENCE",
-    help=FLAGS["against"].help,
-)
+@click.option("--inputs", metavar="[KEY=]PATH", multiple=True, help=SAMPLES_HELP)
+@click.option("--against", metavar="REFERENCE", help=FLAGS["against"].help)
 @click.option("--record", metavar="FILE.npz", help="Store the calls and the reference's answers.")
 @click.option(
     "--runtime",

@@ -17,7 +17,7 @@ from converter.ir.types import STRING
 from converter.ops import Trait, has_trait
 from converter.runtime.executor import Executor
 from converter.samples.indices import index_bound
-from converter.samples.text import texts, words
+from converter.samples.sentences import texts, words
 from converter.tflite.text import to_bytes
 
 _LENGTHS = (5, 8, 16, 32, 64, 96, 128, 224, 256, 512, 1024, 4096, 16384)

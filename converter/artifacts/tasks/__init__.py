@@ -60,7 +60,7 @@ def _fitted(program: Program, kind: str, labels: Labels) -> list[str]:
     )
 
 
-def keep_true(program: Program, stored: TaskMetadata) -> None:
+def recheck(program: Program, stored: TaskMetadata) -> None:
     """See that the metadata that came with a program still holds once it is finished."""
     if stored.kind and program.signatures[0].inputs:
         try:

@@ -43,6 +43,7 @@ def read_labels(path: Path) -> Labels:
             labels = Labels(sorted(shown(x.name for x in path.iterdir() if x.is_dir())))
         else:
             labels = _parsed("".join(text_lines(path)))
+        # The name of a folder may be bytes that are no text.
         "".join(labels.names).encode()
     except ConverterError as error:
         raise ConverterError(f"the labels {path}: {error.cause}", error.remedy) from None
