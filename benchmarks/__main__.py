@@ -8,16 +8,20 @@ from pathlib import Path
 
 import click
 
-from benchmarks import report, zoo
+from benchmarks import others, report, zoo
 from benchmarks.measure import isolated, measure
 
 _ROOT = Path(__file__).parent.parent
 _PAGE = _ROOT / "docs" / "performance.md"
+_MODELS = zoo.MODELS | others.MODELS
 _PATH = click.Path(path_type=Path)
 
 
 @click.command(help=__doc__)
-@click.argument("models", nargs=-1, type=click.Choice(list(zoo.MODELS)))
+@click.argument("models", nargs=-1, type=click.Choice(list(_MODELS)))
+@click.option(
+    "--others", "are_others", is_flag=True, help="Take the second set of models (1.5 GB)."
+)
 @click.option(
     "--zoo",
     "cache",
@@ -31,6 +35,7 @@ _PATH = click.Path(path_type=Path)
 @click.option("--update-docs", is_flag=True, help="Put the results in docs/performance.md.")
 def main(
     models: tuple[str, ...],
+    are_others: bool,
     cache: Path,
     quantize: str | None,
     chart: Path | None,
@@ -38,10 +43,10 @@ def main(
     update_docs: bool,
 ) -> None:
     results = {}
-    for name in models or zoo.MODELS:
+    for name in models or (others if are_others else zoo).MODELS:
         if not zoo.is_built(cache / name):
             click.echo(f"building {name}", err=True)
-            isolated(partial(zoo.build, cache / name))
+            isolated(partial(zoo.build, _MODELS[name], cache / name))
         click.echo(f"measuring {name}", err=True)
         results[name] = measure(cache / name, quantize)
     text = report.markdown(results)
@@ -51,8 +56,9 @@ def main(
     if chart:
         chart.write_text(report.chart(results))
     if update_docs:
-        _PAGE.write_text(report.with_section(_PAGE.read_text(), quantize or "float", text))
-    if update_docs and not quantize:
+        section = " ".join(["other"] * are_others + [quantize or "float"])
+        _PAGE.write_text(report.with_section(_PAGE.read_text(), section, text))
+    if update_docs and not (quantize or are_others):
         _PAGE.with_suffix(".svg").write_text(report.chart(results))
 
 
