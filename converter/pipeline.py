@@ -57,8 +57,14 @@ def build(source: Source, options: Options, progress: Progress = silent) -> Buil
     with stage("narrow"):
         narrow_floats(program)
     with stage("optimize"):
-        speed_rules = _speed_rules(program, target, options)
-        optimize(program, options, speed_rules, log, saves_memory=target.has_arena)
+        optimize(
+            program,
+            options,
+            _speed_rules(program, target, options),
+            log,
+            speed_passes=target.speed_passes,
+            saves_memory=target.has_arena,
+        )
     with stage("conform"):
         conform(program, target, options)
     with stage("quantize"):

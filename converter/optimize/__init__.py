@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from converter.ir import Program
 from converter.ops import has_effect
@@ -61,9 +61,10 @@ def optimize(
     speed_rules: Sequence[Rule],
     log: RuleLog,
     *,
+    speed_passes: Sequence[Callable[[Program], int]] = (),
     saves_memory: bool = False,
 ) -> None:
-    """`speed_rules` are the last phase, which depends on the target's kernels."""
+    """The speed rules, and for floats the passes, come last and depend on the target's kernels."""
     optimize_loops(program, options, saves_memory)
     if options.no_optimize:
         return
@@ -78,6 +79,8 @@ def optimize(
         from converter.optimize.caches import optimize_caches
 
         optimize_caches(program, log)
+    for rewrite in () if options.is_quantized else speed_passes:
+        log.fired[rewrite.__name__] += rewrite(program)
 
 
 def _phases(is_quantized: bool, speed_rules: Sequence[Rule]) -> list[Sequence[Rule]]:

@@ -7,7 +7,17 @@ import math
 from converter.ir import Node, Value
 from converter.optimize.queries import WIDENS, float_rule, has_type_of
 from converter.rewrite.builder import Builder
-from converter.rewrite.patterns import Const, Decline, Either, Number, Op, Rewrite, scalar_of
+from converter.rewrite.patterns import (
+    ACTIVATION,
+    Const,
+    Decline,
+    Either,
+    Number,
+    Op,
+    Rewrite,
+    is_activated,
+    scalar_of,
+)
 
 _RANGES = {
     "RELU": (0.0, math.inf),
@@ -24,6 +34,11 @@ _TAKE_ACTIVATION = (
 )
 # What the L2_NORMALIZATION kernel uses, which is also TensorFlow's default.
 L2_EPSILON = 1e-12
+
+
+def activated(b: Builder, x: Value, like: Node) -> Value:
+    """With the activation that is fused into another node."""
+    return b.emit(like.options[ACTIVATION], x) if is_activated(like) else x
 
 
 def _range_of(node: Node, x: Value) -> tuple[float, float] | None:

@@ -1,4 +1,4 @@
-"""Splitting large depthwise kernels into pieces that XNNPACK has fast code for."""
+"""Making use of the small depthwise kernels that XNNPACK has fast code for."""
 
 from __future__ import annotations
 
@@ -6,9 +6,21 @@ import functools
 from typing import TypeAlias
 
 from converter.ir import Node, Value
+from converter.optimize.costs import LEAST_SAVING, NO_SAVING, PASS, elements
 from converter.optimize.layers import bias_of, has_constant_parameters
+from converter.optimize.queries import float_rule, has_type_of, is_per_channel, nearby
+from converter.optimize.windows import CONVOLUTIONS
 from converter.rewrite.builder import Builder
-from converter.rewrite.patterns import ACTIVATION, Decline, Op, Rewrite, rule
+from converter.rewrite.patterns import (
+    ACTIVATION,
+    Const,
+    Decline,
+    Either,
+    Op,
+    Rewrite,
+    is_activated,
+    rule,
+)
 
 # Rows and columns of a kernel, evenly spaced and symmetric about its centre. SAME padding
 # therefore aligns a dilated convolution with these taps as it does the whole.
@@ -19,6 +31,8 @@ _FAST_TAPS = (9, 25)
 # The cost of adding one more result, in taps.
 _SUM_COST = 3
 _MOST_TAPS = 256
+# The kernels work on this many channels at once.
+_LEAST_CHANNELS = 16
 
 
 @rule(Op("DEPTHWISE_CONV_2D", "x", "weights", activated=True, depth_multiplier=1))
@@ -73,3 +87,37 @@ def _halves(taps: range) -> list[tuple[range, range]]:
 def _cost(pieces: list[_Piece]) -> int:
     counts = (len(rows) * len(columns) for rows, columns in pieces)
     return sum(_SUM_COST + next(fast for fast in _FAST_TAPS if fast >= count) for count in counts)
+
+
+_SCALED = Either(Op("MUL", "x", Const("factor"), sole_use=True), "x")
+
+
+@float_rule(Op("ADD", _SCALED, Const("shift"), activated=True))
+def normalize_in_one_pass(
+    b: Builder, node: Node, x: Value, shift: Value, factor: Value | None = None
+) -> Rewrite:
+    """A scale, a shift and a clamp are three passes, even when fused, but one as a single tap."""
+    if not (is_activated(node) and x.rank == 4 and has_type_of(node.out, x)):
+        return None
+    if not all(is_per_channel(constant, x) for constant in (shift, factor or shift)):
+        return None
+    _, height, width, channels = x.type.sizes or ()
+    if min(height, width) < 1 or channels < _LEAST_CHANNELS or PASS * elements(x) < LEAST_SAVING:
+        return NO_SAVING
+    if not any(each.op in CONVOLUTIONS for each in nearby([node], _readers)):
+        return Decline("unlike the rest of the graph, it would fail on an empty batch")
+    weights = b.broadcast_to(factor or b.const(1.0), [1, 1, 1, channels])
+    bias = b.broadcast_to(b.reshape(shift, [-1]), [channels])
+    return depthwise(b, x, weights, bias, fused_activation_function=node.options[ACTIVATION])
+
+
+def _readers(node: Node) -> list[Node]:
+    return [user for out in node.outputs for user in out.users]
+
+
+def depthwise(b: Builder, x: Value, weights: Value, bias: Value | None, **options: object) -> Value:
+    plain = {"padding": "VALID", "stride_h": 1, "stride_w": 1, "depth_multiplier": 1}
+    return b.DEPTHWISE_CONV_2D(x, weights, bias, **(plain | options))
+
+
+RULES = [split_large_depthwise, normalize_in_one_pass]

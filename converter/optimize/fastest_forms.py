@@ -3,23 +3,35 @@
 from __future__ import annotations
 
 import functools
-import math
+from collections.abc import Sequence
 
 from converter.ir import Node, Value
-from converter.optimize.activations import L2_EPSILON
-from converter.optimize.depthwise import split_large_depthwise
+from converter.optimize import depthwise, pointwise, upsampling
+from converter.optimize.activations import L2_EPSILON, fuse_activation
+from converter.optimize.costs import elements, uncached
+from converter.optimize.layers import SHARED
 from converter.optimize.matmuls import share_transposed_weights
 from converter.optimize.queries import float_rule
+from converter.optimize.reshapes import has_constant_shape, reshape_to
 from converter.rewrite.builder import Builder
-from converter.rewrite.patterns import Decline, Op, Rewrite, rule
+from converter.rewrite.patterns import Const, Decline, Op, Rewrite, rule
 
 # On fewer elements, starting several ops costs as much as their faster kernels save.
 _LEAST_ELEMENTS = 2048
+_MOST_JOINED = 5
 _TOO_SMALL = Decline("the tensor is too small to gain")
 
 
 def _is_large(x: Value) -> bool:
-    return abs(math.prod(x.type.sizes or ())) >= _LEAST_ELEMENTS
+    return elements(x) >= _LEAST_ELEMENTS
+
+
+def concat_in_fives(b: Builder, parts: Sequence[Value], axis: int) -> Value:
+    """XNNPACK joins no more than five tensors at once."""
+    while len(parts) > _MOST_JOINED:
+        count = min(_MOST_JOINED, len(parts) - _MOST_JOINED + 1)
+        parts = [b.concat(parts[:count], axis), *parts[count:]]
+    return b.concat(parts, axis)
 
 
 @float_rule(Op("ADD_N"))
@@ -57,6 +69,36 @@ def reuse_difference(b: Builder, node: Node, x: Value, y: Value) -> Rewrite:
     return None
 
 
+@float_rule(Op("CONV_2D", "x", Const("weights"), activated=True))
+def convolve_down_a_column(b: Builder, node: Node, x: Value, weights: Value) -> Rewrite:
+    """XNNPACK gives up on keeping weights in the cache when one row of the image would fill it."""
+    if not (x.shape[1] == weights.shape[1] == 1 and weights.shape[2] != 1):
+        return None
+    if not uncached(elements(weights)):
+        return Decline("the weights stay in the cache anyway")
+    if len(weights.uses) > 1:
+        return SHARED
+    options = node.options
+    column = b.like(
+        node,
+        _turned(b, x),
+        _turned(b, weights),
+        *node.inputs[2:],
+        stride_h=options["stride_w"],
+        stride_w=1,
+        dilation_h_factor=options["dilation_w_factor"],
+        dilation_w_factor=1,
+    )
+    return _turned(b, column)
+
+
+def _turned(b: Builder, line: Value) -> Value:
+    """A row as a column, or a column as a row."""
+    order = [0, 2, 1, 3]
+    turned = line.type.with_shape(line.shape[axis] for axis in order)
+    return reshape_to(b, line, turned) if has_constant_shape(turned) else b.transpose(line, order)
+
+
 @rule(Op("SQUARE", "x"))
 def square_by_multiplying(b: Builder, node: Node, x: Value) -> Rewrite:
     """Unlike SQUARE, MUL has integer kernels."""
@@ -68,7 +110,11 @@ XNNPACK_RULES = [
     expand_log_softmax,
     expand_l2_normalization,
     reuse_difference,
-    split_large_depthwise,
     share_transposed_weights,
+    convolve_down_a_column,
+    *depthwise.RULES,
+    *pointwise.RULES,
+    *upsampling.RULES,
+    fuse_activation,
 ]
 QUANTIZED_RULES = [square_by_multiplying]

@@ -33,6 +33,7 @@ def fold_constants(b: Builder, node: Node) -> Rewrite:
 @rule(
     Op(Trait.RESHAPES, "x"),
     Op(("SLICE", "PAD", "PADV2", "MIRROR_PAD", "TILE", "BROADCAST_TO", "CAST"), "x"),
+    Op(("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"), "x"),
     Op(("SUM", "MEAN", "REDUCE_MAX", "REDUCE_MIN", "REDUCE_PROD"), "x"),
 )
 def drop_identity(b: Builder, node: Node, x: Value) -> Rewrite:

@@ -29,10 +29,12 @@ _LARGEST_FACTOR = 1e12
 _LARGEST_INPUT_SHIFT = 16.0
 # Changing more weights slows the conversion, and saves under a hundredth of the layer's time.
 _MOST_WEIGHTS_FOR_INPUT = 2**20
+_MOST_MIXED_WEIGHTS = 2**22
 
 _NOT_PER_CHANNEL = Decline("the constant is not one value per channel")
 _TOO_LARGE = Decline("the constant is so large that precision would be lost")
 SHARED = Decline("shared weights would be stored twice")
+UNTAME = Decline("the weights are too many, or too large, to mix")
 
 _LAYER = Op(tuple(name for name, spec in SPECS.items() if spec.bias), bind="layer", sole_use=True)
 
@@ -44,6 +46,14 @@ def bias_of(layer: Node) -> Value | None:
 def has_constant_parameters(layer: Node) -> bool:
     weights, bias = layer.operands[1], bias_of(layer)
     return bool(weights.constant and is_float(weights) and (bias is None or bias.constant))
+
+
+def is_tame(layer: Node) -> bool:
+    """Whether its weights can be mixed with one another in little time, and without overflow."""
+    weights, bias = layer.operands[1], bias_of(layer)
+    if (weights.type.size or 0) > _MOST_MIXED_WEIGHTS or not is_within(weights, _LARGEST_FACTOR):
+        return False
+    return bias is None or is_within(bias, LARGEST_REGROUPED_TERM)
 
 
 def all_users_agree(layer: Node, surroundings: Callable[[Node], object]) -> bool:

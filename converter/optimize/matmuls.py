@@ -5,13 +5,13 @@ from __future__ import annotations
 from converter.ir import Node, Value
 from converter.ir.dims import static_size
 from converter.ops import Trait, is_op
+from converter.optimize.activations import activated
 from converter.optimize.layers import SHARED, all_users_agree, bias_of, has_constant_parameters
 from converter.optimize.queries import float_rule, has_type_of, is_float, is_within
 from converter.optimize.reshapes import has_constant_shape, reshape_to
 from converter.optimize.transposes import axes_of
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import (
-    ACTIVATION,
     Const,
     Decline,
     Op,
@@ -80,10 +80,8 @@ def share_transposed_weights(b: Builder, node: Node, x: Value, weights: Value) -
     source, matrix = b.const(weights.constant.parents[0]), b.transpose(weights, [1, 0])
     if matrix is not source or not matrix.uses:
         return None
-    result, activation = b.BATCH_MATMUL(x, matrix), node.options[ACTIVATION]
-    if bias := bias_of(node):
-        return b.ADD(result, bias, fused_activation_function=activation)
-    return result if activation == "NONE" else b.emit(activation, result)
+    result, bias = b.BATCH_MATMUL(x, matrix), bias_of(node)
+    return activated(b, b.ADD(result, bias) if bias else result, node)
 
 
 _TRANSPOSED = Op("TRANSPOSE", "x", Const("order"), bind="transpose", sole_use=True)

@@ -43,6 +43,16 @@ def apply_rules(program: Program, rules: Iterable[Rule], log: RuleLog | None = N
     return log.fired.total() > hits
 
 
+def replace_nodes(nodes: Sequence[Node], result: Value) -> None:
+    """Outside a rule: `result` stands for the first node, which alone needed the rest."""
+    old, graph = nodes[0].out, nodes[0].graph
+    assert graph is not None
+    _inherit(result, old)
+    graph.replace_uses(old, result)
+    for node in nodes:
+        graph.delete(node)
+
+
 @dataclass(eq=False)
 class _Recorder(Builder):
     """A builder that remembers the nodes that it adds."""

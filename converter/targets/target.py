@@ -44,6 +44,8 @@ class Target:
     modes: Collection[str] = QUANTIZE_MODES
     # The optimizer's last phase for a float model.
     speed_rules: Sequence[Rule] = ()
+    # What follows it. Each weighs all of the program, and returns how many changes it made.
+    speed_passes: Sequence[Callable[[Program], int]] = ()
     # Changes to the whole program, ahead of the rules.
     prepare: Callable[[Program, Options], None] = lambda program, options: None
     # Repairs for the target's kernels: ahead of the quantizer, and after it.

@@ -747,6 +747,162 @@ declines(
     lambda b: b.depthwise(image(b, size=9), (7, 7), padding="VALID"),
 )
 declines("split_large_depthwise", lambda b: b.depthwise(image(b), (7, 7)), **QUANTIZED)
+
+
+def picture(b, size=32, channels=64, dynamic=(0,)):
+    return b.input(2, size, size + 3, channels, dynamic=dynamic)
+
+
+def biased(b, layer):
+    return b.ADD(layer, b.weights(layer.shape[-1]))
+
+
+def resized(b, x, kind="BILINEAR", factor=2, **options):
+    return b.emit(f"RESIZE_{kind}", x, [factor * size for size in x.shape[1:3]], **options)
+
+
+def repeated(b, x, down, across, axis=2):
+    _, height, width, depth = x.shape
+    rows = b.TILE(b.expand(x, axis), [down if each == axis else 1 for each in range(5)])
+    columns = b.reshape(rows, [-1, height * down, width, 1, depth])
+    return b.reshape(
+        b.TILE(columns, [1, 1, 1, across, 1]), [-1, height * down, width * across, depth]
+    )
+
+
+def long_kernel(b, x, taps=(1, 7), count=192, **options):
+    weights = b.weights(count, *taps, x.shape[-1])
+    return b.CONV_2D(x, weights, b.weights(count), **({"stride_h": 1, "stride_w": 1} | options))
+
+
+fires(
+    "convolve_down_a_column",
+    lambda b: b.RELU(long_kernel(b, b.input(2, 1, 21, 192), padding="SAME", stride_w=2)),
+    lambda b: long_kernel(
+        b, b.input(2, 1, 21, 192, dynamic=[0, 2]), padding="VALID", dilation_w_factor=2
+    ),
+)
+declines("convolve_down_a_column", lambda b: long_kernel(b, b.input(2, 1, 21, 8), padding="SAME"))
+fires(
+    "normalize_in_one_pass",
+    lambda b: b.conv(b.RELU(biased(b, b.MUL(picture(b), b.weights(64))))),
+    lambda b: b.conv(b.RELU6(b.ADD(b.TANH(picture(b)), 5.5))),
+)
+declines(
+    "normalize_in_one_pass",
+    lambda b: b.RELU(biased(b, picture(b))),
+    lambda b: b.conv(b.RELU(b.ADD(picture(b), b.weights(35, 1)))),
+)
+fires(
+    "merge_linear_layers",
+    lambda b: b.RELU(biased(b, b.conv(biased(b, b.conv(picture(b), 3, 32, stride=2)), 1, 8))),
+    lambda b: b.conv(
+        b.reshape(biased(b, b.dense(b.input(1, 1024, 8), 64)), [1, 32, 32, 64]), 1, 64
+    ),
+)
+declines(
+    "merge_linear_layers",
+    lambda b: b.dense(b.dense(picture(b), 8), 64),
+    lambda b: b.dense(b.RELU(b.dense(picture(b), 64)), 8),
+    lambda b: b.conv(b.conv(picture(b), 1, 64), 3, 8),
+    lambda b: b.FLOOR(b.MUL(b.dense(b.dense(picture(b), 64), 8), 1e-3)),
+    lambda b: b.dense(b.reshape(b.dense(picture(b), 64), [-1, 32]), 8),
+)
+fires(
+    "gate_the_weights",
+    of(picture, lambda b, x: b.RELU(biased(b, b.conv(b.MUL(excited(b, x), x), 1, 8)))),
+)
+declines(
+    "gate_the_weights",
+    of(picture, lambda b, x: b.conv(b.MUL(x, excited(b, x)), 1, 64)),
+    of(picture, lambda b, x: b.conv(b.MUL(x, excited(b, x, [1])), 1, 8)),
+)
+
+
+def excited(b, x, axes=(1, 2)):
+    return b.LOGISTIC(b.MEAN(b.SQUARE(x), list(axes), keep_dims=True))
+
+
+fires("recognize_upsampling", lambda b: repeated(b, picture(b, 5, 3), 2, 4))
+declines(
+    "recognize_upsampling",
+    lambda b: repeated(b, picture(b, 5, 3), 2, 2, axis=1),
+    lambda b: repeated(b, picture(b, 5, 3), 3, 2),
+)
+
+
+def pyramid(b):
+    coarse = resized(b, b.input(2, 8, 8, 128), factor=4, half_pixel_centers=True)
+    middle = resized(b, b.input(2, 16, 16, 96), "NEAREST_NEIGHBOR")
+    return b.concat([b.input(2, 32, 32, 5), b.input(2, 32, 32, 3), coarse, middle], 3)
+
+
+fires(
+    "upsample_after_layer",
+    lambda b: b.RELU(biased(b, b.conv(pyramid(b), 1, 16))),
+    lambda b: biased(b, b.dense(resized(b, picture(b, 16), align_corners=True), 8)),
+)
+declines(
+    "upsample_after_layer",
+    lambda b: b.conv(pyramid(b), 3, 16),
+    lambda b: b.conv(resized(b, picture(b, 16, 8)), 1, 64),
+    lambda b: b.conv(b.concat([resized(b, picture(b, 16)), b.input(2, 3, 38, 64)], 1), 1),
+)
+
+
+def deep(taps, sizes, padding="SAME", *, depth=96, is_raw=False, **options):
+    """A convolution in a model whose other weights leave it room to grow."""
+
+    def build(b):
+        x = b.input(2, *sizes, depth, dynamic=[0])
+        x = x if is_raw else b.RELU(b.conv(x, 1, depth))
+        y = b.RELU(long_kernel(b, x, taps, depth, padding=padding, **options))
+        return [y, b.GATHER(b.const(np.zeros(2**21, F32)), b.given([1]))]
+
+    return build
+
+
+fires(
+    "multiply_less",
+    deep((3, 3), (16, 9)),
+    deep((3, 3), (9, 39)),
+    deep((3, 3), (38, 22), "VALID"),
+    deep((5, 2), (25, 5)),
+    deep((4, 4), (22, 22)),
+    deep((1, 7), (3, 44), depth=160),
+    deep((6, 1), (70, 1), "VALID", depth=160),
+)
+declines(
+    "multiply_less",
+    deep((3, 3), (16, 16), stride_h=2),
+    deep((3, 3), (16, 16), dilation_w_factor=2),
+    deep((3, 3), (16, 16), is_raw=True),
+    lambda b: deep((3, 3), (16, 16))(b)[0],
+)
+
+
+def inverted_residual(b, x, **options):
+    wide = b.conv(x, 1, 96)
+    return b.conv(b.RELU6(b.depthwise(b.MUL(wide, b.LOGISTIC(wide)), **options)), 1, 4)
+
+
+def photo(b, dynamic=(0,)):
+    return b.input(1, 101, 90, 4, dynamic=dynamic)
+
+
+fires(
+    "compute_in_bands",
+    of(photo, lambda b, x: b.ADD(x, inverted_residual(b, x, dilation_h_factor=2))),
+    lambda b: inverted_residual(b, b.pad(photo(b), 3, 0), size=(4, 3), stride_h=2, stride_w=2),
+    lambda b: inverted_residual(b, photo(b), padding="VALID"),
+    lambda b: b.dense(b.GELU(b.L2_NORMALIZATION(b.dense(b.input(1, 9001, 4), 96)))),
+)
+declines(
+    "compute_in_bands",
+    lambda b: inverted_residual(b, photo(b, dynamic=[1])),
+    lambda b: inverted_residual(b, picture(b, 16, 4)),
+)
+declines("compute_in_bands", lambda b: inverted_residual(b, photo(b)), **QUANTIZED)
 fires("square_by_multiplying", lambda b: b.SQUARE(rows(b)), **QUANTIZED)
 declines("square_by_multiplying", lambda b: b.SQUARE(rows(b)))
 
@@ -765,4 +921,5 @@ def test_rule_declines(rule, build, options):
 @pytest.mark.parametrize("cases", [FIRES, DECLINES], ids=["fires", "declines"])
 def test_every_rule_has_a_case(cases):
     phases = [*_phases(False, TARGET.speed_rules), *_phases(True, [])]
-    assert {rule.name for phase in phases for rule in phase} == {case.id for case in cases}
+    rules = {rule.name for phase in phases for rule in phase}
+    assert rules | {each.__name__ for each in TARGET.speed_passes} == {case.id for case in cases}

@@ -12,9 +12,9 @@ from tests.differential.twists import MODES, SHAPES, VALUES
 # These have more ways to go wrong than a case of one op, and together get half of the seeds.
 _OPEN_ENDED = {"network": 90, "mixed_graph": 120, "graph_with_flow": 50, "pointwise_graph": 40}
 _OPEN_ENDED |= {"trained_with_ranges": 50, "integer_graph": 30}
-_BY_FAMILY = {"graphs": 8, "exactness": 3, "text": 2}
+_BY_FAMILY = {"graphs": 8, "exactness": 3, "text": 2, "large_layers": 3}
 # Like optimizers and gradients, these spread an infinity in a way that is not defined.
-_ADDING_IN_ANY_ORDER = {"layers_images", "layers_numeric", "layers_windows"}
+_ADDING_IN_ANY_ORDER = {"layers_images", "layers_numeric", "layers_windows", "large_layers"}
 # By a pattern for the cases' names, the twists under which TensorFlow's answer is no standard.
 _UNFIT = {
     # It checks nothing in an empty tensor, or returns whatever its memory held.
