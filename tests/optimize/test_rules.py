@@ -746,7 +746,8 @@ declines(
     lambda b: b.depthwise(image(b), (7, 7), stride_h=2, stride_w=2),
     lambda b: b.depthwise(image(b, size=9), (7, 7), padding="VALID"),
 )
-declines("split_large_depthwise", lambda b: b.depthwise(image(b), (7, 7)), **QUANTIZED)
+fires("split_large_depthwise", lambda b: b.depthwise(image(b), (7, 7)), **QUANTIZED)
+declines("split_large_depthwise", lambda b: b.depthwise(image(b), (7, 7)), target="micro")
 
 
 def picture(b, size=32, channels=64, dynamic=(0,)):

@@ -76,10 +76,10 @@ def optimized(build, **options):
 
     def watched(program, _options, _speed_rules, log, **_how):
         # The options only choose the rules: the file stays in float, and fit for any shapes.
-        target = target_of(Options(**options))
-        optimize(
-            program, Options(**options), target.speed_rules, log, speed_passes=target.speed_passes
-        )
+        chosen = Options(**options)
+        target = target_of(chosen)
+        rules = pipeline._speed_rules(program, target, chosen)
+        optimize(program, chosen, rules, log, speed_passes=target.speed_passes)
         verify(program, lambda node: spec_of(node.op).output_types(node))
         outcomes.append(Outcome(program, log, Counter(node.op for node in program.nodes)))
 
