@@ -116,7 +116,7 @@ def depthwise(b, x, weights):
     return b.DEPTHWISE_CONV_2D(x, weights, b.draw((6,)), depth_multiplier=2, **WINDOW)
 
 
-# Each with the op that has to come last but one.
+# Each with the op that its repair brings.
 LAYERS = {
     "zeros ahead of an average": ("TRANSPOSE", lambda b, x: pool(b, b.PAD(x, BORDER))),
     "zeros ahead of a maximum": (
@@ -136,8 +136,12 @@ LAYERS = {
         lambda b, x: b.ADD(b.PAD(x, [[0, 0]] * 3 + [[0, 5]]), b.x((1, 1, 1, 8))),
     ),
     "groups of computed taps": (
-        "CONV_2D",
+        "CONCATENATION",
         lambda b, x: b.CONV_2D(x, b.x((6, 2, 2, 1)), b.draw((6,)), **WINDOW),
+    ),
+    "computed bias": (
+        "ADD",
+        lambda b, x: b.CONV_2D(x, b.draw((6, 2, 2, 3)), b.x((6,)), **WINDOW),
     ),
     "multiplier of one tap": ("GATHER", lambda b, x: depthwise(b, x, b.draw((1, 1, 1, 6)))),
     "multiplier of computed taps": ("GATHER", lambda b, x: depthwise(b, x, b.x((1, 2, 2, 6)))),
@@ -150,7 +154,7 @@ def test_a_layer_that_it_would_misread(name, out):
     y = build(b, b.x((1, 4, 4, 3)))
     expected = next(on_litert(conformed(b.finish(y)), b.samples))
     program = check(b, y, expected, target="gpu")
-    assert ops_of(program)[-2] == guard
+    assert guard in ops_of(program)
     assert_on_gpu(program, b.samples, expected, out)
 
 
@@ -180,6 +184,7 @@ def few_matrices(b):
     ("mode", "build", "op"),
     [
         ("weights-int8", lambda b: b.dense(b.input(2, 64), 65, activation="RELU"), "ADD"),
+        ("int8", lambda b: b.dense(b.input(2, 8), 4, weights=b.input(4, 8)), "ADD"),
         ("weights-int8", few_matrices, "DEQUANTIZE"),
         ("dynamic", merged_rows, "RESHAPE"),
         ("dynamic", lambda b: pointwise(b, 64, stride=2), "STRIDED_SLICE"),

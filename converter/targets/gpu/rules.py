@@ -18,6 +18,7 @@ from converter.targets.gpu import masks
 from converter.targets.gpu.formulas import FORMULAS
 from converter.targets.gpu.searches import SEARCHES
 from converter.targets.gpu.support import MOST_AXES, OPS, is_static, refused_dtype
+from converter.targets.gpu.weights import add_bias_apart
 from converter.targets.repairs.dtypes import in_type
 from converter.targets.repairs.formulas import Spelling, convolve_each_group
 from converter.targets.repairs.kernels import LITERT
@@ -258,6 +259,8 @@ RULES = [
     skip_int64,
     handle_positions_as_int32,
     gather_by_int32,
+    # Ahead of the quantizer too, after which the bias would be integers.
+    add_bias_apart,
     fit_accelerator,
     compute_first_operand,
     compute_large_integer,

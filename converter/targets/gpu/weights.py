@@ -8,6 +8,7 @@ import numpy as np
 
 from converter.ir import Constant, Node, Value
 from converter.ir.types import F32, I32
+from converter.ops import SPECS
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import ACTIVATION, Const, Op, Rewrite, rule
 from converter.targets.gpu.support import MOST_AXES, is_static, is_stored, is_within_reach, obstacle
@@ -28,12 +29,16 @@ def expand_weights_in_four_axes(b: Builder, node: Node, stored: Value) -> Rewrit
     return b.reshape(b.DEQUANTIZE(b.program.constant(lifted, quantization)), data.shape)
 
 
-@rule(Op("FULLY_CONNECTED", "x", "weights", "bias", activated=True))
-def add_bias_apart(b: Builder, node: Node, x: Value, weights: Value, bias: Value | None) -> Rewrite:
-    """The accelerator would drop it."""
-    if bias is None or is_stored(weights) or node.out.dtype != F32:
+@rule(Op(("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV"), activated=True))
+def add_bias_apart(b: Builder, node: Node) -> Rewrite:
+    """A computed bias crashes it, and a dense layer with computed weights loses any bias."""
+    bias, is_dense = SPECS[node.op].bias_of(node), node.op == "FULLY_CONNECTED"
+    if bias is None or node.out.dtype != F32 or not is_static(node):
         return None
-    product = b.like(node, x, weights, None, **{ACTIVATION: "NONE"})
+    if is_stored(bias) and (is_stored(node.operands[1]) or not is_dense):
+        return None
+    zeros = None if is_dense else np.zeros(bias.type.sizes or (), F32)
+    product = b.like(node, *node.inputs[:-1], zeros, out=node.out.type, **{ACTIVATION: "NONE"})
     return b.ADD(product, bias, **{ACTIVATION: node.options[ACTIVATION]})
 
 
