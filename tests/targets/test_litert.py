@@ -56,7 +56,7 @@ def test_a_branch_returns_one_tensor_twice():
     ("build", "expected"),
     [
         (lambda b, x: b.emit_all("TOPK_V2", x, 2)[0], [4, 3]),
-        (lambda b, x: b.SLICE(b.cast(x, I64), [1], [-1]), [2, 3, 4]),
+        (lambda b, x: b.SLICE(b.cast(x, I64), [3], [-1]), [4]),
         (lambda b, x: b.SEGMENT_SUM(x, [0, 0, 1, 1]), [3, 7]),
         (lambda b, x: b.RANGE(b.REDUCE_MIN(x, [0]), 2.0, 1.0), [1]),
     ],
