@@ -247,6 +247,7 @@ def max_pool_with_argmax(d):
 
 @cases("MaxPoolGrad MaxPoolGradV2 MaxPool3DGrad AvgPoolGrad AvgPool3DGrad")
 def pool_gradient(d, op):
+    d.is_resizable = "Avg" not in op
     geometry = pool_geometry(d, op)
     dy = d.floats(geometry.result(2))
     if op.startswith("Avg"):
