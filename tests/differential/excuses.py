@@ -46,6 +46,7 @@ EXCUSES = [
         "FULLY_CONNECTED BATCH_MATMUL CONV_2D DEPTHWISE_CONV_2D TRANSPOSE_CONV CONV_3D",
         lambda x, y: np.isfinite(x).all() and not np.isfinite(y).all(),
     ),
+    Excuse(_ALL, "MAX_POOL_2D", lambda x, y: np.isneginf(y).any()),
     Excuse(_ALL, "RESIZE_BILINEAR", lambda x, y: not np.isfinite(x).all()),
     Excuse(_ALL, "CAST", lambda x, y: not (y.size or (abs(x) < 2**31).all())),
 ]

@@ -23,7 +23,10 @@ _UNFIT = {
     # It answers an empty batch with NaN for the stored statistics, or with a result of one axis.
     r"FusedBatchNorm(V\d)?$|function_that_a_server_batches": {"emptied"},
     # Among the limits in docs/targets.md.
-    "ImageProjectiveTransform|reshape_by_shape_arithmetic": {"emptied"},
+    "ImageProjectiveTransform": {"empty", "emptied"},
+    "reshape_by_shape_arithmetic": {"emptied"},
+    # The answer would take gigabytes.
+    "ragged_range": {"extreme"},
 }
 _INTEGER_IO = {"int8": ["int8-io", "uint8-io"], "int16x8": ["int16-io"]}
 
