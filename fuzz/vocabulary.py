@@ -25,6 +25,7 @@ def check(data):
         model = SimpleNamespace(path=path.parent, assets=[path])
         keys, values = read_vocabulary(model, b"words", [key, value], *settings)
         assert (keys.dtype, values.dtype, keys.shape) == (key[1], value[1], values.shape)
+        assert all(isinstance(x, bytes) for x in (keys if key[1] == STRING else ()))
 
 
 if __name__ == "__main__":

@@ -99,6 +99,16 @@ def test_operands_that_the_op_does_not_take(op, tmp_path, out):
     assert refusal(model, out).node == "y"
 
 
+def test_a_merge_whose_input_waits_for_both_branches(tmp_path, out):
+    nodes = (
+        node("p", "Const", T=None, dtype="type: DT_BOOL", value="tensor { dtype: DT_BOOL }"),
+        node("s", "Switch", "x", "p"),
+        *(node("n", "Neg", "s", "^q"), node("q", "Square", "s:1")),
+        node("y", "Merge", "n", "x", N="i: 2"),
+    )
+    assert "does not join the two branches" in refusal(write_graph(tmp_path, *nodes), out).cause
+
+
 @pytest.mark.parametrize("side", ["s:0", "s:1"])
 def test_a_cut_inside_one_branch_of_a_condition(side, tmp_path, out):
     nodes = (

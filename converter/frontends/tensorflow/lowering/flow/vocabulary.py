@@ -52,6 +52,8 @@ def read_vocabulary(
 
 def _column(lines: list[bytes], field: int, dtype: DType, separator: bytes, offset: int) -> Array:
     if field == _LINE_NUMBER:
+        if dtype == STRING:
+            raise ValueError("a line's number is no string")
         return np.arange(offset, offset + len(lines), dtype=dtype)
     words = lines if field == _WHOLE_LINE else [line.split(separator)[field] for line in lines]
     if dtype == STRING:

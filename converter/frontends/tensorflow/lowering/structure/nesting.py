@@ -143,7 +143,8 @@ def _collapse_conditions(steps: Steps, depth: int) -> dict[str, Step]:
             guards[step.name] = frozenset().union(*sides, *controls)
             continue
         deciding = sides[0] ^ sides[1] if len(sides) == 2 else frozenset()
-        if len(deciding) != 2 or len({predicate for predicate, _ in deciding}) != 1:
+        is_pair = len(deciding) == 2 and len({predicate for predicate, _ in deciding}) == 1
+        if not is_pair or len(deciding & sides[0]) != 1:
             raise _irregular(step, "does not join the two branches of one condition")
         guards[step.name] = sides[0] & sides[1]
         if not guards[step.name]:
