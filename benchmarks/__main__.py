@@ -13,7 +13,7 @@ from benchmarks.measure import isolated, measure
 
 _ROOT = Path(__file__).parent.parent
 _PAGE = _ROOT / "docs" / "performance.md"
-_MODELS = zoo.MODELS | others.MODELS
+_MODELS = zoo.MODELS | others.MODELS | others.LOOPS
 _PATH = click.Path(path_type=Path)
 
 

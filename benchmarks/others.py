@@ -7,6 +7,8 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
+import numpy as np
+
 from benchmarks.zoo import (
     Feed,
     application,
@@ -36,6 +38,18 @@ def _pixels(size: int) -> Callable[[], list[Feed]]:
 
 def _translation() -> list[Feed]:
     return [tokens(1, 64) | {"decoder_input_ids": tokens(1, 16)["input_ids"]}]
+
+
+def _generator(kind: str, feed: Feed, beams: int, path: str, **config: object) -> list[Feed]:
+    """The library's own decoding loop, inside the signature."""
+    make = getattr(import_module("transformers"), kind)
+    model = make(make.config_class(vocab_size=4000, bos_token_id=2, eos_token_id=1, **config))
+    model.build_in_name_scope()
+
+    def generate(x: Any) -> dict[str, Any]:
+        return {"ids": model.generate(x, max_new_tokens=120, num_beams=beams, pad_token_id=0)}
+
+    return save_call(generate, list(model.variables), "ids", [feed], path)
 
 
 def _unet(path: str) -> list[Feed]:
@@ -111,5 +125,28 @@ MODELS: dict[str, Callable[[str], list[Feed]]] = {
     "t5_small": partial(_configured, "TFT5ForConditionalGeneration", "logits", _translation),
     "wav2vec2_base": partial(
         _configured, "TFWav2Vec2ForCTC", "logits", lambda: [{"input_values": floats(1, 32000)}]
+    ),
+}
+
+# Measured only by name: their time goes to a loop's copies, and not to layers.
+LOOPS: dict[str, Callable[[str], list[Feed]]] = {
+    "gpt2_beam_search": partial(
+        _generator,
+        "TFGPT2LMHeadModel",
+        {"x": np.arange(2, 10, dtype=np.int32)[None]},
+        3,
+        n_embd=384,
+        n_layer=2,
+        n_head=6,
+    ),
+    "whisper_generate": partial(
+        _generator,
+        "TFWhisperForConditionalGeneration",
+        {"x": np.ones((1, 80, 3000), np.float32)},
+        1,
+        decoder_start_token_id=2,
+        pad_token_id=0,
+        suppress_tokens=[1],
+        begin_suppress_tokens=[1],
     ),
 }

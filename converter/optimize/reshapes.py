@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from itertools import dropwhile
 
+import numpy as np
+
 from converter.ir import Node, Type, Value
 from converter.ir.dims import product
 from converter.ops import Trait
+from converter.ops.facts import INDEX
 from converter.optimize.queries import float_rule, has_type_of, is_float
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import Const, Decline, Op, Rewrite, rule
@@ -103,4 +106,30 @@ def keep_leading_axes(b: Builder, node: Node, x: Value, reshape: Node, weights: 
     return reshape_to(b, b.like(node, x, *node.inputs[1:], keep_num_dims=True), node.out.type)
 
 
-RULES = [spell_as_reshape, fix_reshape_target, merge_reshapes, sink_reshape, keep_leading_axes]
+_GROUPED = Op("RESHAPE", "x", bind="groups", sole_use=True)
+
+
+@rule(Op("RESHAPE", Op("GATHER", _GROUPED, "indices", axis=1, batch_dims=1, sole_use=True)))
+def gather_without_grouping(
+    b: Builder, node: Node, x: Value, groups: Node, indices: Value
+) -> Rewrite:
+    """Beam search reorders a cache within each group of beams, and each reshape would copy it."""
+    if not all(each.type.is_static and each.rank for each in (x, groups.out, indices, node.out)):
+        return None
+    if indices.rank != 2 or not (x.shape[1:] == groups.out.shape[2:] == node.out.shape[1:]):
+        return None
+    if indices.dtype not in INDEX:
+        return None
+    count, beams = (groups.out.type.sizes or ())[:2]
+    firsts = np.arange(count, dtype=indices.dtype)[:, None] * beams
+    return b.GATHER(x, b.reshape(b.ADD(indices, firsts), [-1])) if x.type.size else None
+
+
+RULES = [
+    spell_as_reshape,
+    fix_reshape_target,
+    merge_reshapes,
+    sink_reshape,
+    keep_leading_axes,
+    gather_without_grouping,
+]

@@ -144,3 +144,20 @@ def test_weights_needed_both_ways_round_are_stored_once():
         return b.dense(code, weights=b.transpose(weights, [1, 0]))
 
     assert stored_bytes(optimized(build).program) == np.empty((30, 40), F32).nbytes
+
+
+def test_a_loop_carries_the_parts_of_nested_stacks_apart():
+    def advance(b, i, cache):
+        def layer(at):
+            pair = b.index(cache, 1, at)
+            return b.stack([b.TANH(b.index(pair, 1, side)) for side in (1, 0)], 1)
+
+        return [b.ADD(i, 1), b.stack([layer(at) for at in range(3)], 1)]
+
+    def build(b):
+        initial = [b.const(0), b.input(1, 3, 2, 4, 5)]
+        return while_loop(b, lambda b, i, _: b.LESS(i, 3), advance, initial)[1]
+
+    loop = next(node for node in optimized(build).program.nodes if node.op == "WHILE")
+    step = loop.options["body_subgraph_index"]
+    assert sorted(node.op for node in step) == ["ADD", *["TANH"] * 6]

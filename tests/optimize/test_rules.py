@@ -727,6 +727,33 @@ fires("unpack_stack", lambda b: b.emit_all("UNPACK", stack(b), num=2, axis=-1))
 declines("unpack_stack", lambda b: b.emit_all("UNPACK", stack(b), num=4, axis=1))
 fires("index_stack", lambda b: b.TANH(b.index(stack(b), 2, 1)))
 declines("index_stack", lambda b: b.index(stack(b), 1, 1), lambda b: b.slice(stack(b), 2, 1, 2))
+fires(
+    "slice_joined",
+    lambda b: b.TANH(b.slice(b.concat([rows(b), b.EXP(rows(b)), rows(b)], 1), 1, 4, -4)),
+    lambda b: b.TANH(b.SLICE(b.concat([b.input(3, 4), b.input(1, 4)], 0), [3, 0], [-1, -1])),
+)
+declines(
+    "slice_joined",
+    lambda b: b.slice(b.concat([rows(b), rows(b)], 1), 1, 1, 5),
+    lambda b: b.index(b.concat([b.input(3, 4), b.input(1, 4)], 0), 0, 3),
+)
+
+
+def beams(b, *sizes):
+    indices = b.given(np.array([[2, 0, 0], [1, 2, 1]], np.int32))
+    grouped = b.reshape(b.input(6, 4, 2), [2, 3, *sizes])
+    return b.reshape(b.GATHER(grouped, indices, axis=1, batch_dims=1), [6, 4, 2])
+
+
+def reordered(b, axis, stop):
+    joined = b.concat([b.input(3, 4), b.input(3, 1)], 1)
+    return b.TANH(b.slice(b.GATHER(joined, b.given([2, 0, 0, 1, 1]), axis=axis), 1, 0, stop))
+
+
+fires("gather_without_grouping", lambda b: beams(b, 4, 2))
+declines("gather_without_grouping", lambda b: beams(b, 2, 4))
+fires("gather_before_joining", lambda b: reordered(b, 0, 4))
+declines("gather_before_joining", lambda b: reordered(b, 0, 3), lambda b: reordered(b, 1, 4))
 fires("expand_log_softmax", lambda b: b.LOG_SOFTMAX(b.MUL(large(b), 90)))
 declines("expand_log_softmax", lambda b: b.LOG_SOFTMAX(rows(b)))
 fires("expand_l2_normalization", lambda b: b.L2_NORMALIZATION(large(b)))

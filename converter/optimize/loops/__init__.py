@@ -8,6 +8,7 @@ from converter.optimize.loops.blocks import collect_in_blocks
 from converter.optimize.loops.editing import open_loops
 from converter.optimize.loops.hoisting import hoist_invariants, hoist_projections
 from converter.optimize.loops.state import drop_unused, keep_last_only, merge_counters
+from converter.optimize.loops.unstacking import unstack_state
 from converter.options import Options
 from converter.rewrite.driver import apply_rules
 
@@ -24,6 +25,7 @@ def optimize_loops(program: Program, options: Options, saves_memory: bool) -> No
 
             fuse_lstm(loop)
             continue
+        unstack_state(loop)
         hoist_invariants(loop)
         if not saves_memory:
             hoist_projections(loop)
