@@ -45,6 +45,18 @@ def test_a_pattern_that_does_not_convert_is_named(converted, pattern, reason):
 
 
 @needs_tensorflow
+def test_a_count_of_ten_digits_is_plain_text(converted, out):
+    def matches(x):
+        return tf.strings.regex_full_match(x, "a{1,3000000000}")
+
+    converted(matches)
+    texts = ["a", "a{1,3000000000}"]
+    assert (
+        answer(out, as_bytes(*texts)).tolist() == matches(texts).numpy().tolist() == [False, True]
+    )
+
+
+@needs_tensorflow
 @pytest.mark.parametrize("dtype", ["int32", "float32"])
 def test_a_string_that_is_no_number_fails_the_call(converted, out, dtype):
     converted(lambda x: tf.strings.to_number(x, dtype))

@@ -54,7 +54,8 @@ _QUOTED = re.compile(r"\\Q(.*?)(?:\\E|\Z)|\\.", re.DOTALL)
 _ANCHOR = re.compile(r"\^|\$|\\[AzbBC]")
 _FLAGS = re.compile(r"\(\?([imsU]*)-?([imsU]*)([:)])")
 _GROUP = re.compile(r"\((?:\?P?<\w+>)?")
-_COUNT = r"0|[1-9][0-9]*"
+# With more digits, RE2 takes the braces and the number as plain text.
+_COUNT = r"0|[1-9][0-9]{0,8}"
 _REPEAT = re.compile(rf"(?:([*+?])|\{{({_COUNT})(,({_COUNT})?)?\}})(\?)?")
 _BAR, _CLOSE = re.compile(r"\|"), re.compile(r"\)")
 _SHORT_REPEATS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
