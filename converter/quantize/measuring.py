@@ -70,6 +70,7 @@ def file_accuracy(planner: Planner, plan: Plan, progress: Progress) -> tuple[Acc
 
 
 def _native_accuracy(planner: Planner, plan: Plan, runtime: str, advance: Advance) -> Accuracies:
+    failures: list[str] = []
     with _planned(planner, plan) as quantized, TemporaryDirectory() as scratch:
         finish(quantized, planner.target)
         path = Path(scratch, "trial.tflite")
@@ -79,10 +80,21 @@ def _native_accuracy(planner: Planner, plan: Plan, runtime: str, advance: Advanc
 
             def run(signature: Signature, arrays: list[Array]) -> list[Array]:
                 keys = (port.key for port in signature.inputs)
-                answers = engine.run(signature.key, dict(zip(keys, arrays, strict=True)))
+                try:
+                    answers = engine.run(signature.key, dict(zip(keys, arrays, strict=True)))
+                except ConverterError as error:
+                    failures.append(error.cause)
+                    raise
                 return [answers[port.key] for port in signature.outputs]
 
-            return _compare({}, planner.program, quantized, run, advance, planner.calibration.calls)
+            calls = planner.calibration.calls
+            found = _compare({}, planner.program, quantized, run, advance, calls)
+    if failures:
+        planner.program.warn(
+            f"the file fails on {runtime} in {len(failures)} of {len(calls)} calls, "
+            f"which count as noise: {failures[0]}"
+        )
+    return found
 
 
 @contextmanager

@@ -214,3 +214,13 @@ def test_a_long_vector_is_not_normalized_onto_fixed_steps(op, width):
     result = b.quantized(b.SOFTMAX(x, beta=1.0) if op == "SOFTMAX" else b.L2_NORMALIZATION(x))
     assert result.sqnr() > 30
     assert (op in result.reasons) == (width > 16)
+
+
+def test_a_call_that_the_runtime_refuses_is_named_as_such():
+    b = Net()
+    x = b.input(64, 32)
+    halves = b.FULLY_CONNECTED(x, np.eye(32, dtype=F32) / 2, None)
+    # The index is 0 in float, and far beyond the table once the layer is rounded.
+    size = b.REDUCE_MAX(b.ABS(b.SUB(b.MUL(x, 0.5), halves)), [0, 1])
+    result = b.quantized(b.GATHER(b.input(4), b.cast(b.MUL(size, 1e4), I32)))
+    assert "the file fails on litert in 1 of 1 calls" in result.program.warnings[0]
