@@ -14,16 +14,24 @@ def partitions(result):
     return sum(op["op_name"] == "DELEGATE" for op in interpreter._get_ops_details())
 
 
-@pytest.mark.parametrize("scale", [0.05, 1, 30, 3000])
-def test_hard_swish_is_spelled_out_unless_that_could_overflow(scale):
+@pytest.mark.parametrize(
+    ("op", "scale", "is_spelled"),
+    [
+        *((op, x, True) for op in ("HARD_SWISH", "RELU", "RELU6", "PRELU") for x in (0.05, 1, 30)),
+        ("RELU_N1_TO_1", 1, True),
+        ("HARD_SWISH", 3000, False),
+    ],
+)
+def test_an_activation_is_spelled_out_unless_that_could_overflow(op, scale, is_spelled):
     def quantized(**options):
         b = Net()
         b.random = np.random.default_rng(0)
-        return b.quantized(b.HARD_SWISH(b.given(b.normal(64, 64, scale=scale))), **options)
+        slopes = [b.normal(64, scale=0.3)] * (op == "PRELU")
+        return b.quantized(b.emit(op, b.given(b.normal(64, 64, scale=scale)), *slopes), **options)
 
     result, whole = quantized(), quantized(all_integer=True)
-    assert whole.nodes("HARD_SWISH")
-    assert partitions(result) == (1 if scale < 3000 else 2)
+    assert whole.nodes(op)
+    assert partitions(result) == (1 if is_spelled else 2)
     assert min(result.sqnr(), result.sqnr(xnnpack=False)) > whole.sqnr() - 1
 
 
