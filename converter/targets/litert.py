@@ -69,6 +69,16 @@ def fold_empty_tensors(b: Builder, node: Node) -> Rewrite:
     return b.emit_all(node.op, *operands, out=[x.type for x in node.outputs], **node.options)
 
 
+@rule(Op("SPLIT_V", "x", Const("sizes"), "axis"))
+def split_off_nothing(b: Builder, node: Node, x: Value, sizes: Value, axis: Value) -> Rewrite:
+    """An empty part crashes TFLite Micro."""
+    kept = [n for n, part in zip(sizes.ints(), node.outputs, strict=True) if not _is_empty(part)]
+    if len(kept) in (0, len(node.outputs)):
+        return None
+    parts = iter(b.emit_all("SPLIT_V", x, kept, axis, num_splits=len(kept)) if kept[1:] else [x])
+    return [_empty(b, part) if _is_empty(part) else next(parts) for part in node.outputs]
+
+
 def _is_empty(x: Value) -> bool:
     return x.type.is_static and not x.type.size
 
@@ -230,6 +240,7 @@ RULES = [
     reduce_over_no_axes,
     multiply_nothing,
     fold_empty_tensors,
+    split_off_nothing,
     index_with_int32,
     skip_reshape,
     unfuse_ignored_activation,

@@ -19,6 +19,8 @@ _FOUND = [
     "unknown_rank/25300/float16/0/0,0,0,0,0,0",
     "UnsortedSegmentMin/20000/traded/0/1,3,2,2,2,0,0,1,2,0,0,1,1,0,1,1,1,0,1,0,0",
     "determinant_of_singular_matrices/20001/emptied/0/1,0,0,1,1,1,1,0,1",
+    "array_v1/29156/micro/0/0,1,1,0,0,1,0",
+    "ragged_to_sparse/20012/empty/0/1,0,1,3,1,0,2,0,0,0,1,1,0,1",
     "lin_space/5/infinite/0/0,1,0,1,0,1,1",
 ]
 

@@ -98,8 +98,9 @@ def ragged_to_sparse(b: Builder, *operands: Value) -> list[Value]:
     owners = b.iota(b.product(b.dims(values)))
     columns = []
     for size in reversed(inner):
-        columns.append(b.FLOOR_MOD(owners, size))
-        owners = b.FLOOR_DIV(owners, size)
+        divisor = b.MAXIMUM(b.const(size), 1)
+        columns.append(b.FLOOR_MOD(owners, divisor))
+        owners = b.FLOOR_DIV(owners, divisor)
     for splits in reversed(nested):
         rows, places = coordinates(b, splits)
         columns.append(b.GATHER(places, owners))
