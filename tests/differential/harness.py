@@ -78,6 +78,8 @@ def run(trial, folder):
     except judges.Rejected as error:
         return Outcome(trial, "rejected", {}, str(error))
     path, model = folder / "model.tflite", _fitted(model, draw.options)
+    if not model.calls:
+        return Outcome(trial, "rejected", {}, "its inputs do not fit the target's integers")
     inputs = ", ".join(f"{x.dtype.name}{x.shape}" for x in draw.inputs)
     try:
         report = _convert(model, path, draw.options)
@@ -159,12 +161,18 @@ def _fitted(model, options):
     if "target" not in options:
         return model
     kept = [at for at, call in enumerate(model.calls) if _shapes(call) == _shapes(model.calls[0])]
+    if options["target"] in ("micro", "web") and not all(map(_fits_int32, model.calls)):
+        kept = []
     _, calls, answers, _ = _with_calls(model, kept)
     if options["target"] == "micro":
         calls, answers = ([_without_int64(x) for x in each] for each in (calls, answers))
     if options["target"] == "web":
         calls, answers = ([_for_the_web(x) for x in each] for each in (calls, answers))
     return model._replace(calls=calls, answers=answers)
+
+
+def _fits_int32(call):
+    return all((x == x.astype(np.int32)).all() for x in call.values() if x.dtype == np.int64)
 
 
 def _with_calls(model, kept):

@@ -19,7 +19,7 @@ _ADDING_IN_ANY_ORDER = {"layers_images", "layers_numeric", "layers_windows", "la
 _UNFIT = {
     # It checks nothing in an empty tensor, or returns whatever its memory held.
     "FFT|Inplace|^Depthwise.*Backprop": {"empty", "emptied"},
-    "^SparseSegment(Sum|Mean|SqrtN)$|xla_einsum": {"emptied"},
+    "^SparseSegment(Sum|Mean|SqrtN)$": {"emptied"},
     # It answers an empty batch with NaN for the stored statistics, or with a result of one axis.
     r"FusedBatchNorm(V\d)?$|function_that_a_server_batches": {"emptied"},
     # Among the limits in docs/targets.md.

@@ -195,6 +195,7 @@ def select_v2(d):
 
 @cases("TanhGrad SigmoidGrad SqrtGrad RsqrtGrad ReciprocalGrad InvGrad")
 def gradient(d, op):
+    d.is_resizable = False
     shape, dtype = d.shape(), d.dtype(f"{FLOATS} complex64")
     return call(op, d.floats(shape, 0.1, 2, dtype), d.floats(shape, dtype=dtype))
 

@@ -182,6 +182,7 @@ def xla_einsum(d):
     from tensorflow.compiler.tf2xla.python import xla
 
     d.calls, (batch, rows, inner, columns) = 1, d.shape(4)
+    d.is_resizable = False
     operands = d.floats([batch, rows, inner]), d.floats([batch, columns, inner])
     product = tf.function(xla.einsum, jit_compile=True, autograph=False)
     return product(*operands, d.choice("bik,bjk->bij", "bik,bjk->jbi"))
