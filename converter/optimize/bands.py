@@ -1,7 +1,6 @@
 """Running chains of layers on one band of rows at a time, so that their tensors stay in the cache.
 
-Each band computes the rows that its windows share with the next one anew. The results are the same
-to the last bit.
+Each band computes the rows that its windows share with the next one anew.
 """
 
 from __future__ import annotations
@@ -11,18 +10,20 @@ import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from converter.ir import Graph, Node, Program, Value
+import numpy as np
+
+from converter.ir import Array, Graph, Node, Program, Value
 from converter.ops import Trait, is_op
 from converter.ops.windows import KernelWindow
 from converter.optimize.costs import elements, uncached, work
-from converter.optimize.fastest_forms import concat_in_fives
+from converter.optimize.fastest_forms import MOST_JOINED, concat_in_fives
 from converter.optimize.layers import has_constant_parameters
 from converter.optimize.queries import is_float
 from converter.optimize.windows import CONVOLUTIONS
 from converter.rewrite.builder import Builder
 from converter.rewrite.driver import replace_nodes
 
-_BAND_COUNTS = (3, 5, 9)
+_BAND_COUNTS = np.array([3.0, 5.0, 9.0])
 _MOST_NODES = 24
 # In the units of `costs`: an access to an element beyond the cache, and a copy within it.
 _MISS, _COPY = 8, 6
@@ -30,6 +31,7 @@ _MISS, _COPY = 8, 6
 _OP, _WEIGHT = 60_000, 20
 # As a share of the chain's time.
 _LEAST_GAIN = 0.06
+_LEAST_SAVING = 5_000_000
 
 
 class _Reach(NamedTuple):
@@ -46,6 +48,19 @@ class _Reach(NamedTuple):
         return range(first, last + self.extent)
 
 
+class _Link(NamedTuple):
+    """A node that a chain may take. Each array has a time for each count of bands."""
+
+    reach: _Reach
+    place: int
+    work: int
+    missing: float
+    # Of having the node once for each band.
+    repeating: Array
+    # From keeping its result within the chain.
+    gain: Array
+
+
 class _Chain(NamedTuple):
     # Last to first. Only the last one's result is read elsewhere.
     nodes: list[Node]
@@ -59,11 +74,13 @@ def compute_in_bands(program: Program) -> int:
 
 
 def _split_chains(program: Program, graph: Graph) -> int:
-    if not any(uncached(elements(x)) for node in graph for x in node.outputs):
-        return 0
-    reaches = {node: reach for node in graph if (reach := _reach(node))}
-    places = {node: place for place, node in enumerate(graph)}
-    chains = [chain for last in reaches for chain in _chains_to(last, reaches, places)]
+    large = {x for node in graph for x in node.outputs if uncached(elements(x))}
+    links = {
+        node: _link(node, reach, place)
+        for place, node in enumerate(graph)
+        if not large.isdisjoint((*node.inputs, *node.outputs)) and (reach := _reach(node))
+    }
+    chains = [chain for last in links for chain in _chains_to(last, links)]
     taken: set[Node] = set()
     count = 0
     for chain in sorted(chains, key=lambda each: -each.saving):
@@ -123,39 +140,42 @@ def _window_reach(conv: Node) -> _Reach | None:
     return _Reach([x], window.strides[0], window.extents[0], paddings[0][0])
 
 
-def _chains_to(
-    last: Node, reaches: dict[Node, _Reach], places: dict[Node, int]
-) -> Iterator[_Chain]:
+def _link(node: Node, reach: _Reach, place: int) -> _Link:
+    out = node.out
+    weights = sum(elements(x) for x in node.operands if x.constant)
+    missing, *in_bands = (_missing(out, count) for count in (1, *_BAND_COUNTS.tolist()))
+    repeating = (_BAND_COUNTS - 1) * (_OP + _WEIGHT * weights)
+    gain = missing - np.array(in_bands) + _slicing(out)
+    return _Link(reach, place, work(node), missing, repeating, gain)
+
+
+def _chains_to(last: Node, links: dict[Node, _Link]) -> Iterator[_Chain]:
     """Those that pay, as the chain grows backwards from its last node."""
     nodes: list[Node] = []
     # How many rows of each value neighbouring bands both need.
     overlaps = {last.out: 0}
     pending = [(0, last)]
-    savings = {count: -_copying(last.out, count) for count in _BAND_COUNTS}
-    total = 0.0
+    savings, total, height = -_joining(last.out), 0.0, _height(last.out)
     while pending and len(nodes) < _MOST_NODES:
         _, node = heapq.heappop(pending)
-        reach, out = reaches[node], node.out
-        if nodes and not all(user in nodes for user in out.users):
+        link, out = links[node], node.out
+        if nodes and not all(user in nodes for user, _ in out.uses):
             continue
+        again = (_BAND_COUNTS - 1) * link.work * overlaps[out] / _height(out)
+        savings += (link.gain if nodes else 0) - link.repeating - again
+        total += link.work + link.missing
         nodes.append(node)
-        total += work(node) + _missing(out, 1)
-        weights = sum(elements(x) for x in node.operands if x.constant)
-        for count in savings:
-            again = work(node) * overlaps[out] / _height(out) + _OP + _WEIGHT * weights
-            savings[count] -= (count - 1) * again
-            if node is not last:
-                savings[count] += _missing(out, 1) - _missing(out, count) + _slicing(out, count)
-        for x in dict.fromkeys(reach.operands):
+        operands, stride, extent, _ = link.reach
+        for x in operands:
             if x not in overlaps:
-                savings = {count: each - _slicing(x, count) for count, each in savings.items()}
-                if x.producer in reaches:
-                    heapq.heappush(pending, (-places[x.producer], x.producer))
-            overlap = overlaps[out] * reach.stride + max(reach.extent - reach.stride, 0)
-            overlaps[x] = max(overlaps.get(x, 0), overlap)
-        count = max(savings, key=savings.__getitem__)
-        if savings[count] > _LEAST_GAIN * total and _height(last.out) >= 2 * count:
-            yield _Chain(nodes.copy(), count, savings[count])
+                savings -= _slicing(x)
+                if x.producer in links:
+                    heapq.heappush(pending, (-links[x.producer].place, x.producer))
+            overlaps[x] = max(overlaps.get(x, 0), overlaps[out] * stride + max(extent - stride, 0))
+        best = savings.argmax()
+        pays = savings[best] > max(_LEAST_GAIN * total, _LEAST_SAVING)
+        if pays and height >= 2 * _BAND_COUNTS[best]:
+            yield _Chain(nodes.copy(), int(_BAND_COUNTS[best]), savings[best])
 
 
 def _missing(x: Value, bands: int) -> float:
@@ -164,14 +184,14 @@ def _missing(x: Value, bands: int) -> float:
     return _MISS * count * (1 + len(x.uses)) * uncached(count / bands)
 
 
-def _slicing(x: Value, bands: int) -> float:
-    return _COPY * elements(x) + _OP * bands
+def _slicing(x: Value) -> Array:
+    return np.asarray(_OP * _BAND_COUNTS + _COPY * elements(x))
 
 
-def _copying(result: Value, bands: int) -> float:
-    """Joining writes and reads the result once more, and some of it twice."""
-    count = elements(result)
-    return count * (_COPY + 2 * _MISS * uncached(count)) * (1 if bands <= 5 else 1.5)
+def _joining(result: Value) -> Array:
+    """It writes and reads the result once more, and of many bands half of it twice."""
+    once = elements(result) * (_COPY + 2 * _MISS * uncached(elements(result)))
+    return np.where(_BAND_COUNTS > MOST_JOINED, 1.5 * once, once)
 
 
 def _split(b: Builder, chain: _Chain) -> bool:

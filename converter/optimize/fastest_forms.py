@@ -18,7 +18,7 @@ from converter.rewrite.patterns import Const, Decline, Op, Rewrite, rule
 
 # On fewer elements, starting several ops costs as much as their faster kernels save.
 _LEAST_ELEMENTS = 2048
-_MOST_JOINED = 5
+MOST_JOINED = 5
 _TOO_SMALL = Decline("the tensor is too small to gain")
 
 
@@ -28,8 +28,8 @@ def _is_large(x: Value) -> bool:
 
 def concat_in_fives(b: Builder, parts: Sequence[Value], axis: int) -> Value:
     """XNNPACK joins no more than five tensors at once."""
-    while len(parts) > _MOST_JOINED:
-        count = min(_MOST_JOINED, len(parts) - _MOST_JOINED + 1)
+    while len(parts) > MOST_JOINED:
+        count = min(MOST_JOINED, len(parts) - MOST_JOINED + 1)
         parts = [b.concat(parts[:count], axis), *parts[count:]]
     return b.concat(parts, axis)
 

@@ -7,6 +7,7 @@ original, so only the layers that gain most for each added weight are rewritten.
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import itertools
 from collections.abc import Iterator
@@ -14,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from converter.ir import Array, Node, Program, Value
+from converter.ir import Array, Constant, Node, Program, Value
 from converter.ir.types import F32
 from converter.ops import Trait, is_op
 from converter.optimize.costs import LEAST_SAVING, PASS, elements, uncached, work
@@ -68,7 +69,7 @@ def multiply_less(program: Program) -> int:
         earlier = chosen.get(plan.weights)
         added = plan.added_weights - (earlier.added_weights if earlier else 0)
         is_better = earlier is None or savings[plan] > savings[earlier]
-        if is_better and added <= room and all(map(is_tame, plan.weights.users)):
+        if is_better and added <= room and (earlier or all(map(is_tame, plan.weights.users))):
             chosen[plan.weights], room = plan, room - added
     rewrites = [(conv, plan) for plan in chosen.values() for conv in plan.weights.users]
     for conv, plan in rewrites:
@@ -153,11 +154,11 @@ def _rewrite(b: Builder, conv: Node, plan: _Plan) -> None:
         b.like(
             conv,
             _mix(b, x, row, axis, None, padding="SAME", **{f"stride_{along}": tile}),
-            _mixed_kernel(b, weights, factors, axis),
+            kernel,
             None,
             fused_activation_function="NONE",
         )
-        for row, factors in zip(of_input, of_kernel, strict=True)
+        for row, kernel in zip(of_input, _mixed_kernels(b, weights, of_kernel, axis), strict=True)
     ]
     # The results stand side by side, where one dilated kernel reaches all of them.
     across = 3 - axis
@@ -183,6 +184,22 @@ def _mix(
     return depthwise(b, x, b.const(taps.repeat(_size(x, 3), 3)), bias, **options)
 
 
-def _mixed_kernel(b: Builder, weights: Value, factors: Array, axis: int) -> Value:
-    scaled = b.MUL(weights, factors.astype(F32).reshape(-1, *[1] * (3 - axis)))
-    return b.SUM(scaled, [axis], keep_dims=True)
+def _mixed_kernels(b: Builder, weights: Value, mixtures: Array, axis: int) -> list[Value]:
+    """They stay lazy, and share one load of the weights until the last of them is computed."""
+    assert weights.constant
+    load = functools.cache(weights.constant.load)
+    source = dataclasses.replace(weights.constant, compute=load)
+    shape = [1 if each == axis else size for each, size in enumerate(source.shape)]
+    kept = [each for each in range(4) if each != axis]
+
+    def mix(row: int, kernel: Array) -> Array:
+        if row == len(mixtures) - 1:
+            load.cache_clear()
+        mixed: Array = np.einsum(kernel, [0, 1, 2, 3], mixtures[row].astype(F32), [axis], kept)
+        return mixed.reshape(shape)
+
+    steps = [("mix", axis, len(mixtures), row) for row in range(len(mixtures))]
+    return [
+        b.const(Constant.derived(step, [source], F32, shape, functools.partial(mix, step[-1])))
+        for step in steps
+    ]
