@@ -33,7 +33,7 @@ def drop_idle_cast(b: Builder, node: Node, x: Value) -> Rewrite:
 
 @rule(
     Op(("BROADCAST_TO", "FILL", "PAD", "PADV2", "REVERSE_V2", "STRIDED_SLICE", "TRANSPOSE")),
-    Op("TILE"),
+    Op(("MIRROR_PAD", "TILE")),
 )
 def leave_scalar_alone(b: Builder, node: Node) -> Rewrite:
     """These kernels assume an axis."""

@@ -35,19 +35,19 @@ def _prepare(program: Program, options: Options) -> None:
 def _retype(program: Program, signature: Signature) -> list[str]:
     """Cast at both ends. Returns what changed."""
     graph, changed = signature.graph, []
+    first, last = Builder(program, graph, next(iter(graph.nodes), None)), Builder(program, graph)
 
     def stand_in(port: Port, x: Value) -> DType | None:
         if x.dtype in _TYPES or x.type.quantization or x.dtype.kind not in _STAND_INS:
             return None
+        first.source = last.source = port.key
         changed.append(f"{port.key} is {_STAND_INS[x.dtype.kind]} and not {dtype_name(x.dtype)}")
         return _STAND_INS[x.dtype.kind]
 
-    first = Builder(program, graph, next(iter(graph.nodes), None))
     for position, (port, x) in enumerate(zip(signature.inputs, list(graph.inputs), strict=True)):
         if (dtype := stand_in(port, x)) is not None:
             graph.inputs[position] = given = Value(x.type.with_dtype(dtype), x.name)
             graph.replace_uses(x, first.cast(given, x.dtype))
-    last = Builder(program, graph)
     graph.outputs = [
         x if (dtype := stand_in(port, x)) is None else last.cast(x, dtype)
         for port, x in zip(signature.outputs, graph.outputs, strict=True)

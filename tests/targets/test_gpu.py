@@ -80,6 +80,12 @@ def test_a_shape_that_depends_on_the_data_is_named():
     assert "will refuse signature serving_default, since the shape of the_node (WHERE)" in warning
 
 
+def test_an_empty_result_is_named():
+    b = Sketch()
+    (warning,) = check(b, b.slice(b.x(), 1, 0, 0), target="gpu").warnings
+    assert re.search("will refuse signature serving_default, .* is empty", warning)
+
+
 def test_dynamic_inputs_are_refused():
     b = Sketch(dynamic=True)
     with pytest.raises(ConverterError, match=r"x0 is float32\[\?,\?\]\nPin it with --input-shape"):

@@ -11,7 +11,7 @@ import pytest
 
 from converter import convert
 from converter.cli.main import execute
-from converter.ir.types import F32, I32, I64
+from converter.ir.types import BOOL, F32, I8, I32, I64, U8
 from tests.differential.gpu import on_gpu
 from tests.differential.isolation import run_isolated
 from tests.support.conformed import check, conformed, on_litert, ops_of
@@ -63,6 +63,12 @@ GRAPHS = {
     "constant matrices for a batch": lambda b: b.BATCH_MATMUL(b.x((2, 3, 4, 5)), b.draw((3, 5, 2))),
     "one tensor packed twice": lambda b: b.stack([b.x()] * 2, 1),
     "mean of large integers": lambda b: b.MEAN(ints(b, 4, 7, low=-(2**31), high=2**31), [1]),
+    "bytes that wrap around": lambda b: b.ADD(b.x(dtype=U8), b.x(dtype=U8)),
+    "cast that wraps around": lambda b: b.cast(ints(b, 9, low=-999, high=999), I8),
+    "bytes joined to a constant": lambda b: b.concat([b.x((5,), U8), b.const([7], U8)], 0),
+    "booleans under a constant mask": lambda b: b.where(
+        b.const(b.draw((2, 3), BOOL)), b.x((1, 2, 3), BOOL), b.x((1, 2, 3), BOOL)
+    ),
     "xor": lambda b: b.BITWISE_XOR(*(ints(b, 5, low=-(2**31), high=2**31) for _ in range(2))),
     "segments": lambda b: b.UNSORTED_SEGMENT_SUM(b.x((5, 2)), b.given([2, 0, 2, 3, 0]), 4),
     "scatter": lambda b: b.SCATTER_ND(b.given([[1, 0], [0, 2], [1, 0]]), b.x((3,)), [2, 3]),

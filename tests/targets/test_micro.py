@@ -107,6 +107,12 @@ def test_a_sample_that_needs_64_bits_is_refused(target):
         conformed(program, target=target, calibration={None: lambda: [b.samples]})
 
 
+def test_a_table_of_large_integers_is_exact():
+    b = Sketch()
+    table = np.int64([20_250_101, -(2**31), 2**31 - 1, -7])
+    check(b, b.GATHER(table, b.given([3, 0, 2, 1])), target="micro")
+
+
 def test_trained_ranges_round_as_on_litert():
     def sketch():
         b = Sketch(shape=(500,))

@@ -27,6 +27,10 @@ def _mask(b: Builder, condition: Value) -> Value:
 @rule(Op((*_ON_MASKS, "LOGICAL_NOT")), Op(Trait.MOVES_DATA))
 def compute_masks_in_float(b: Builder, node: Node) -> Rewrite:
     is_needed = any(user is not b.graph.end for x in node.outputs for user in x.users)
+    # Even the newer one misreads constant booleans, and fails to broadcast a select of them.
+    is_needed |= node.op == "SELECT_V2" or any(
+        x.constant and x.dtype == BOOL for x in node.operands
+    )
     if node.out.dtype != BOOL or not is_needed or not is_within_reach(node):
         return None
     data = SPECS[node.op].data_operands(node)

@@ -21,6 +21,10 @@ _DYNAMIC = Obstacle(
     "its shape depends on the data, so the GPU delegate refuses the whole signature",
     "Cut the graph ahead of it with --output-tensor.",
 )
+_EMPTY = Obstacle(
+    "its result is empty, so the GPU delegate fails on the whole signature",
+    "Pin other sizes with --input-shape, or leave that output out with --output-tensor.",
+)
 _CUT_OFF = Obstacle(
     "it lies outside the longest stretch of ops that the GPU delegate has",
     "Remove the ops that it lacks, or move them to an end of the model.",
@@ -32,8 +36,8 @@ def left_to_cpu(program: Program) -> dict[Node, Obstacle]:
     found = {}
     for signature in program.signatures:
         for node in signature.graph.nodes:
-            if _is_dynamic(node):
-                found[node] = _DYNAMIC
+            if _is_dynamic(node) or any(x.type.size == 0 for x in node.outputs):
+                found[node] = _DYNAMIC if _is_dynamic(node) else _EMPTY
                 break
             if why := obstacle(node):
                 found[node] = why
@@ -47,10 +51,11 @@ def check(program: Program) -> None:
     sources: defaultdict[tuple[str, Obstacle], dict[str, None]] = defaultdict(dict)
     left = left_to_cpu(program)
     for node, why in left.items():
-        if why is _DYNAMIC and node.graph:
+        if why in (_DYNAMIC, _EMPTY) and node.graph:
+            fault = "depends on the data" if why is _DYNAMIC else "is empty"
             program.warn(
                 f"the GPU delegate will refuse signature {keys[node.graph]}, since the shape of "
-                f"{_name(node)} ({node.op}) depends on the data. {why.remedy}"
+                f"{_name(node)} ({node.op}) {fault}. {why.remedy}"
             )
         elif why is not _CUT_OFF:
             sources[node.op, why][f'"{_name(node)}"'] = None
@@ -85,7 +90,7 @@ def warn_of_overflow(program: Program, sources: Mapping[str | None, Samples]) ->
     """Name each node at which a sample first leaves the range of float16."""
     from converter.targets.trials import run_samples
 
-    peaks: dict[str, float] = {}
+    peaks: dict[tuple[str, str], float] = {}
 
     def observe(node: Node, inputs: Sequence[Array | None], outputs: Sequence[Array]) -> None:
         peak = _peak(outputs)
@@ -93,12 +98,12 @@ def warn_of_overflow(program: Program, sources: Mapping[str | None, Samples]) ->
             x for x, value in zip(inputs, node.inputs, strict=True) if value and value.producer
         )
         if peak > LARGEST and _peak(list(given)) <= LARGEST and not is_floored(node):
-            name = f"{_name(node)} ({node.op}"
-            peaks[name] = max(peak, peaks.get(name, 0))
+            key = _name(node), node.op
+            peaks[key] = max(peak, peaks.get(key, 0))
 
     run_samples(program, sources, observe)
     if peaks:
-        names = listing((f"{name}, {peak:.3g})" for name, peak in peaks.items()), 6)
+        names = listing((f"{name} ({op}, {peak:.3g})" for (name, op), peak in peaks.items()), 6)
         program.warn(
             f"on the samples, these results exceed {LARGEST:.0f}, and overflow on a GPU that "
             f"computes in float16: {names}. Scale them down in the model, or have the app ask "

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from converter.ir import Node, Value
-from converter.ir.types import I32
+from converter.ir.types import F32, I32
 from converter.rewrite.builder import Builder
-from converter.rewrite.patterns import Op, Rewrite, rule
+from converter.rewrite.patterns import Const, Op, Rewrite, rule
 from converter.targets.half_weights import widen_half_weights
 from converter.targets.micro.kernels import KERNELS
 from converter.targets.repairs.layouts import slice_by_windows
@@ -43,6 +45,15 @@ def select_integers(b: Builder, node: Node, condition: Value, x: Value, y: Value
     return b.ADD(b.MUL(x, chosen), b.MUL(y, b.SUB(1, chosen)))
 
 
+@rule(Op(("GATHER", "GATHER_ND"), Const("table"), "indices"))
+def gather_large_integers(b: Builder, node: Node, table: Value, indices: Value) -> Rewrite:
+    """In two halves, since the kernels take only floats, which hold 24 bits."""
+    if table.dtype != I32 or np.all(table.array() == table.array().astype(F32)):
+        return None
+    high, low = (b.like(node, half, indices) for half in np.divmod(table.array(), 2**16))
+    return b.ADD(b.MUL(high, 2**16), low)
+
+
 @rule(Op("STRIDED_SLICE"))
 def slice_at_computed_place(b: Builder, node: Node) -> Rewrite:
     """Only SLICE reads its bounds as it runs."""
@@ -60,6 +71,7 @@ RULES = [
     concatenate_in_groups,
     divide_integers,
     select_integers,
+    gather_large_integers,
     slice_at_computed_place,
     avoid_missing_kernels(KERNELS),
 ]
