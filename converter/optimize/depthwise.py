@@ -6,10 +6,11 @@ import functools
 from typing import TypeAlias
 
 from converter.ir import Node, Value
+from converter.ops.windows import KernelWindow
 from converter.optimize.costs import LEAST_SAVING, NO_SAVING, PASS, elements
 from converter.optimize.layers import bias_of, has_constant_parameters
 from converter.optimize.queries import float_rule, has_type_of, is_per_channel, nearby
-from converter.optimize.windows import CONVOLUTIONS
+from converter.optimize.windows import CONVOLUTIONS, strides_of
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import (
     ACTIVATION,
@@ -31,6 +32,8 @@ _FAST_TAPS = (9, 25)
 # The cost of adding one more result, in taps.
 _SUM_COST = 3
 _MOST_TAPS = 256
+# How many times its results a convolution may compute, and still beat the slow code.
+_MOST_WASTE = 3
 # The kernels work on this many channels at once.
 _LEAST_CHANNELS = 16
 
@@ -43,8 +46,9 @@ def split_large_depthwise(b: Builder, node: Node, x: Value, weights: Value) -> R
     options = node.options
     if not _FAST_TAPS[-1] < height * width <= _MOST_TAPS:
         return None
-    if (options["padding"], options["stride_h"], options["stride_w"]) != ("SAME", 1, 1):
-        return Decline("the pieces would line up only under SAME padding and a stride of 1")
+    *firsts, last = pieces = _cheapest_pieces((range(height), range(width)))
+    if refusal := _refusal(node, pieces):
+        return refusal
 
     def convolve(rows: range, columns: range, bias: Value | None = None) -> Value:
         taps = b.GATHER(b.GATHER(weights, list(rows), axis=1), list(columns), axis=2)
@@ -53,15 +57,38 @@ def split_large_depthwise(b: Builder, node: Node, x: Value, weights: Value) -> R
             x,
             taps,
             bias,
+            padding="SAME",
             dilation_h_factor=options["dilation_h_factor"] * rows.step,
             dilation_w_factor=options["dilation_w_factor"] * columns.step,
             fused_activation_function="NONE",
         )
 
-    *firsts, last = _cheapest_pieces((range(height), range(width)))
     partial = functools.reduce(b.ADD, (convolve(*piece) for piece in firsts))
     final = convolve(*last, bias_of(node))
-    return b.ADD(partial, final, fused_activation_function=options[ACTIVATION])
+    result = b.ADD(partial, final, fused_activation_function=options[ACTIVATION])
+    if options["padding"] == "VALID":
+        for axis, extent in enumerate(KernelWindow.of(node, (height, width)).extents, 1):
+            result = b.slice(result, axis, (extent - 1) // 2, -(extent // 2) or None)
+    return result
+
+
+def _refusal(node: Node, pieces: list[_Piece]) -> Decline | None:
+    strides = strides_of(node)
+    if node.options["padding"] == "SAME":
+        # SAME padding is never negative, so a window below its stride would not be centred.
+        spans = ((taps[-1] - taps[0] + 1 for taps in piece) for piece in pieces)
+        is_centred = all(
+            span >= step for each in spans for span, step in zip(each, strides, strict=True)
+        )
+        return None if is_centred else Decline("a piece is narrower than the stride")
+    if strides != (1, 1):
+        return Decline("the pieces would line up only under SAME padding or a stride of 1")
+    x = node.operands[0]
+    if not (x.type.sizes and min(x.type.sizes[1:]) > 0) or elements(x) > _MOST_WASTE * elements(
+        node.out
+    ):
+        return Decline("SAME padding may compute much that is then cut off")
+    return None
 
 
 @functools.cache

@@ -766,11 +766,15 @@ fires(
     lambda b: b.depthwise(image(b, size=2), (6, 9)),
     lambda b: b.depthwise(image(b, size=20), (7, 8), dilation_h_factor=2, dilation_w_factor=3),
     lambda b: b.depthwise(b.input(1, 1, 40, 3), (1, 31)),
+    lambda b: b.depthwise(b.input(1, 1, 90, 3), (1, 32), padding="VALID"),
+    lambda b: b.depthwise(image(b, size=30), (6, 7), padding="VALID", dilation_w_factor=2),
+    lambda b: b.depthwise(b.input(2, 9, 10, 4, dynamic=[1, 2]), (7, 7), stride_h=2, stride_w=2),
 )
 declines(
     "split_large_depthwise",
     lambda b: b.depthwise(image(b), (5, 5)),
-    lambda b: b.depthwise(image(b), (7, 7), stride_h=2, stride_w=2),
+    lambda b: b.depthwise(image(b, size=14), (7, 7), stride_h=7, stride_w=7),
+    lambda b: b.depthwise(image(b, size=30), (7, 7), stride_h=2, padding="VALID"),
     lambda b: b.depthwise(image(b, size=9), (7, 7), padding="VALID"),
 )
 fires("split_large_depthwise", lambda b: b.depthwise(image(b), (7, 7)), **QUANTIZED)

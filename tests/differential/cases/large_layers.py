@@ -65,6 +65,15 @@ def large_kernel(d):
 
 
 @case
+def large_depthwise(d):
+    sizes, stride = d.choice((7, 7), (1, 31), (1, 32), (6, 5), (9, 9)), d.choice(1, 2, 3)
+    shape = [d.integer(1, 2), *(size + d.integer(4, 30) for size in sizes), d.integer(1, 5)]
+    x, padding = d.floats(shape, constant=False, dynamic=[0]), d.choice("SAME", "VALID")
+    filters = weights(d, *sizes, shape[-1], 1, fan_in=sizes[0] * sizes[1])
+    return _activated(d, tf.nn.depthwise_conv2d(x, filters, [1, stride, stride, 1], padding))
+
+
+@case
 def large_sequence(d):
     d.calls, depth = 1, d.choice(200, 256)
     x = d.floats([d.integer(1, 2), d.integer(30, 40), depth], constant=False, dynamic=[0, 1])
