@@ -56,6 +56,8 @@ def _magnitudes(x: Any) -> Any:
 
 
 _PHOTO, _SCORES = _floats(1, 480, 640, 3), _RANDOM.random(2000, np.float32)
+_UNIT_PHOTO = _RANDOM.random(_PHOTO.shape, np.float32)
+_MATRIX, _FEATURES = _floats(256, 1024), _floats(1, 56, 56, 96)
 _POSITIVE = np.eye(32, dtype=np.float32) * 40 + (root := _floats(16, 32, 32)) @ root.mT
 # Each is a function, and its arguments.
 _CASES: dict[str, tuple[Any, ...]] = {
@@ -98,9 +100,79 @@ _CASES: dict[str, tuple[Any, ...]] = {
     ),
     "Cholesky": (tf.linalg.cholesky, _POSITIVE),
     "Matrix inverse": (tf.linalg.inv, _POSITIVE),
-    "Softplus": (tf.nn.softplus, _floats(256, 1024)),
-    "Erf": (tf.math.erf, _floats(256, 1024)),
-    "Log gamma": (tf.math.lgamma, _floats(256, 1024)),
+    "Softplus": (tf.nn.softplus, _MATRIX),
+    "Erf": (tf.math.erf, _MATRIX),
+    "Log gamma": (tf.math.lgamma, _MATRIX),
+    "Erfc": (tf.math.erfc, _MATRIX),
+    "Inverse erf": (tf.math.erfinv, np.tanh(_MATRIX)),
+    "Log1p": (tf.math.log1p, np.abs(_MATRIX)),
+    "Expm1": (tf.math.expm1, _MATRIX),
+    "Arc sine": (tf.math.asin, np.tanh(_MATRIX)),
+    "Arc tangent": (tf.math.atan, _MATRIX),
+    "Inverse tanh": (tf.math.atanh, np.tanh(_MATRIX)),
+    "Sinh": (tf.math.sinh, _MATRIX),
+    "Tangent": (tf.math.tan, _MATRIX),
+    "Bessel": (tf.math.bessel_i0e, _MATRIX),
+    "Incomplete gamma": (tf.math.igamma, *np.abs(_floats(2, 10_000))),
+    "SELU": (tf.nn.selu, _MATRIX),
+    "Softsign": (tf.nn.softsign, _MATRIX),
+    "Safe division": (tf.math.divide_no_nan, _MATRIX, _MATRIX),
+    "Bitwise and": (tf.bitwise.bitwise_and, *_ids(2**30, 2, 256, 1024)),
+    "HSV to RGB": (tf.image.hsv_to_rgb, _UNIT_PHOTO),
+    "Adjusting hue": (partial(tf.image.adjust_hue, delta=0.1), _UNIT_PHOTO),
+    "Adjusting contrast": (partial(tf.image.adjust_contrast, contrast_factor=2), _PHOTO),
+    "Image patches": (
+        lambda x: tf.image.extract_patches(x, [1, 3, 3, 1], [1] * 4, [1] * 4, "SAME"),
+        _FEATURES,
+    ),
+    "Patches of a photo": (
+        lambda x: tf.image.extract_patches(x, [1, 16, 16, 1], [1, 16, 16, 1], [1] * 4, "VALID"),
+        _PHOTO,
+    ),
+    "Max pool with indices": (lambda x: tf.nn.max_pool_with_argmax(x, 2, 2, "SAME"), _FEATURES),
+    "3-D convolution": (
+        partial(tf.nn.conv3d, filters=_floats(3, 3, 3, 16, 16), strides=[1] * 5, padding="SAME"),
+        _floats(1, 16, 32, 32, 16),
+    ),
+    "Suppression by class": (
+        lambda *x: tuple(tf.image.combined_non_max_suppression(*x, 20, 100, 0.5, 0.5)),
+        _boxes(2000, 0.2)[None, :, None],
+        _RANDOM.random((1, 2000, 20), np.float32),
+    ),
+    "2-D FFT": (lambda x: tf.abs(tf.signal.fft2d(tf.complex(x, x))), _floats(4, 120, 160)),
+    "Roll": (partial(tf.roll, shift=[3, 3], axis=[1, 2]), _FEATURES),
+    "Band of a matrix": (lambda x: tf.linalg.band_part(x, -1, 0), _floats(8, 256, 256)),
+    "Cumulative log-sum-exp": (partial(tf.math.cumulative_logsumexp, axis=1), _floats(64, 1024)),
+    "Unique": (lambda x: tuple(tf.unique_with_counts(x)), _ids(1000, 10_000)),
+    "Buckets": (
+        lambda x: tf.raw_ops.Bucketize(input=x, boundaries=np.linspace(-2, 2, 30).tolist()),
+        _MATRIX,
+    ),
+    "Histogram": (partial(tf.histogram_fixed_width, value_range=[-3.0, 3.0]), _MATRIX),
+    "Partition": (lambda *x: tf.dynamic_partition(*x, 4), _floats(10_000, 64), _ids(4, 10_000)),
+    "Segment maximum": (
+        partial(tf.math.unsorted_segment_max, num_segments=500),
+        _floats(10_000, 64),
+        _ids(500, 10_000),
+    ),
+    "Sparse product": (
+        lambda at, x, y: tf.sparse.sparse_dense_matmul(
+            tf.SparseTensor(tf.cast(at, tf.int64), x, [2000, 2000]), y
+        ),
+        _ids(2000, 10_000, 2),
+        _floats(10_000),
+        _floats(2000, 64),
+    ),
+    "Seeded normal noise": (partial(tf.random.stateless_normal, [256, 256]), _ids(99, 2)),
+    "Greedy CTC": (
+        lambda x: tf.nn.ctc_greedy_decoder(x, [500] * 4)[0][0].values,
+        _floats(500, 4, 64),
+    ),
+    "Determinant": (tf.linalg.det, _POSITIVE / 70),
+    "Triangular solve": (tf.linalg.triangular_solve, _POSITIVE, _POSITIVE),
+    "QR": (lambda x: tuple(tf.linalg.qr(x)), _POSITIVE),
+    "Eigenvalues": (tf.linalg.eigvalsh, _POSITIVE),
+    "Singular values": (partial(tf.linalg.svd, compute_uv=False), _POSITIVE),
 }
 
 
