@@ -62,6 +62,11 @@ _POSITIVE = np.eye(32, dtype=np.float32) * 40 + (root := _floats(16, 32, 32)) @ 
 # Each is a function, and its arguments.
 _CASES: dict[str, tuple[Any, ...]] = {
     "100 crops of a feature map": (_crops(14), _floats(1, 64, 64, 256), _boxes(100, 0.4)),
+    "Only adding their four corners": (
+        lambda x, *corners: sum(tf.gather(x, each) for each in corners),
+        _floats(64 * 64, 256),
+        *np.sort(_ids(64 * 64, 4, 100, 14 * 14)),
+    ),
     "20 crops of a photo": (_crops(112), _PHOTO, _boxes(20, 0.4)),
     "Rotating a photo": (_rotated, _PHOTO, np.float32([[0.9, -0.3, 90, 0.3, 0.9, -60, 0, 0]])),
     "Bicubic resize": (partial(tf.image.resize, size=[224, 224], method="bicubic"), _PHOTO),
@@ -69,7 +74,7 @@ _CASES: dict[str, tuple[Any, ...]] = {
     "Antialiased resize": (partial(tf.image.resize, size=[224, 224], antialias=True), _PHOTO),
     "RGB to HSV": (tf.image.rgb_to_hsv, np.abs(_PHOTO)),
     "Dilation": (
-        lambda x: tf.nn.dilation2d(x, np.zeros((3, 3, 3)), [1] * 4, "SAME", "NHWC", [1] * 4),
+        lambda x: tf.nn.dilation2d(x, _FEATURES[0, :3, :3, :3], [1] * 4, "SAME", "NHWC", [1] * 4),
         _PHOTO,
     ),
     "Hard suppression": (

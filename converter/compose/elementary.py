@@ -14,6 +14,11 @@ from converter.rewrite.builder import Builder
 _LN2 = math.log(2)
 # Above this, x² + 1 is x² in float32 and may soon overflow.
 _HUGE = 2.0**28
+# atan(x) / x in x², from -1 to 1. A minimax fit, to 2e-8.
+_ATAN = (
+    *(0.999999985, -0.333330733, 0.199926188, -0.142036399, 0.106409164),
+    *(-0.0750425704, 0.0426910694, -0.0160683454, 0.00284981667),
+)
 
 
 def real_function(formula: Callable[..., Value]) -> Callable[..., Value]:
@@ -45,20 +50,26 @@ def tan(b: Builder, x: Value) -> Value:
     return b.DIV(b.SIN(x), b.COS(x))
 
 
-def _cosine_of_sine(b: Builder, x: Value) -> Value:
-    return b.SQRT(b.MUL(b.SUB(1, x), b.ADD(x, 1)))
+def _small_atan(b: Builder, x: Value, times: int = 1) -> Value:
+    """From -1 to 1. LiteRT's ATAN2 takes ten times as long."""
+    return b.MUL(x, b.polynomial(b.SQUARE(x), [times * each for each in _ATAN]))
 
 
 def asin(b: Builder, x: Value) -> Value:
-    return b.ATAN2(x, _cosine_of_sine(b, x))
+    """From the tangent of half the angle."""
+    cosine = b.SQRT(b.MUL(b.SUB(1, x), b.ADD(x, 1)))
+    return _small_atan(b, b.DIV(x, b.ADD(cosine, 1)), 2)
 
 
 def acos(b: Builder, x: Value) -> Value:
-    return b.ATAN2(_cosine_of_sine(b, x), x)
+    """From the tangent of a quarter of the angle."""
+    return _small_atan(b, b.DIV(b.SQRT(b.SUB(1, x)), b.ADD(b.SQRT(b.ADD(x, 1)), math.sqrt(2))), 4)
 
 
 def atan(b: Builder, x: Value) -> Value:
-    return b.ATAN2(x, 1)
+    is_steep = b.GREATER(b.ABS(x), 1)
+    angle = _small_atan(b, b.where(is_steep, b.DIV(-1, x), x))
+    return b.where(is_steep, b.ADD(angle, b.MUL(b.SIGN(x), math.pi / 2)), angle)
 
 
 def cosh(b: Builder, x: Value) -> Value:

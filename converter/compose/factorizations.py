@@ -90,40 +90,41 @@ def householder_product(b: Builder, normals: Value, scales: Value, width: Size) 
     return repeat(b, count, reflect, [b.broadcast_to(start, [*b.dims(normals)[:-1], width])])[0]
 
 
-def _of_partners(b: Builder, x: Value, partners: Value) -> Value:
-    return b.GATHER(x, partners, axis=x.rank - 1)
-
-
 def _jacobi(b: Builder, x: Value, *, is_symmetric: bool) -> list[Value]:
     """Rotate pairs of columns until they are orthogonal, or a symmetric matrix is diagonal.
 
     Each round turns disjoint pairs at once. Gives the result, and the product of the rotations.
+    Columns are kept as rows meanwhile, which LiteRT gathers much faster.
     """
     require_real(x)
-    size = b.dim(x, -1)
-    columns = b.iota(size)
+    *batch, _, size = b.dims(x)
+    rows, axis = b.iota(size), x.rank - 2
 
     def turn(b: Builder, step: Value, x: Value, vectors: Value) -> list[Value]:
-        partners = b.FLOOR_MOD(b.SUB(step, columns), size)
-        across = _of_partners(b, x, partners)
+        partners = b.FLOOR_MOD(b.SUB(step, rows), size)
+
+        def across(y: Value) -> Value:
+            return b.GATHER(y, partners, axis=axis)
+
         if is_symmetric:
-            own, shared = diagonal(b, x), diagonal(b, across)
+            flat, starts = b.reshape(x, [*batch, b.product([size, size])]), b.MUL(rows, size)
+            own, shared = (b.GATHER(flat, b.ADD(starts, at), axis=axis) for at in (rows, partners))
         else:
-            own, shared = _column_sums(b, b.SQUARE(x)), _column_sums(b, b.MUL(x, across))
-        gap = b.SUB(_of_partners(b, own, partners), own)
-        order = b.cast(b.SIGN(b.SUB(partners, columns)), x.dtype)
+            own, shared = (b.SUM(b.MUL(x, y), [axis + 1]) for y in (x, across(x)))
+        gap = b.SUB(across(own), own)
+        order = b.cast(b.SIGN(b.SUB(partners, rows)), x.dtype)
         side = b.where(b.EQUAL(gap, 0), order, b.SIGN(gap))
-        twice = b.MUL(b.ADD(shared, _of_partners(b, shared, partners)), side)
-        angle = b.MUL(b.ATAN2(twice, b.ABS(gap)), 0.5)
+        twice = b.MUL(b.ADD(shared, across(shared)), side)
+        angle = b.expand(b.MUL(b.ATAN2(twice, b.ABS(gap)), 0.5), -1)
         cosine, sine = b.COS(angle), b.SIN(angle)
 
         def turned(y: Value) -> Value:
-            return b.SUB(b.MUL(y, cosine), b.MUL(_of_partners(b, y, partners), sine))
+            return b.SUB(b.MUL(y, cosine), b.MUL(across(y), sine))
 
         return [turned(flip(b, turned(x))) if is_symmetric else turned(x), turned(vectors)]
 
-    start = b.broadcast_to(identity(b, size, x), [*b.dims(x)[:-2], size, size])
-    return repeat(b, b.product([size, _SWEEPS]), turn, [x, start])
+    start = [flip(b, x), b.broadcast_to(identity(b, size, x), [*batch, size, size])]
+    return [flip(b, each) for each in repeat(b, b.product([size, _SWEEPS]), turn, start)]
 
 
 def _by_descending(b: Builder, keys: Value, *matrices: Value) -> list[Value]:

@@ -127,10 +127,8 @@ def bessel_i1(b: Builder, x: Value) -> Value:
     return b.MUL(bessel_i1e(b, x), b.EXP(b.ABS(x)))
 
 
-# erf(x) / x as a series in x², which suffices below 0.5.
-_ERF_NEAR_ZERO = [
-    2 / math.sqrt(math.pi) * (-1) ** n / math.factorial(n) / (2 * n + 1) for n in range(6)
-]
+# atanh(erf(x)) / u in u², where u = tanh(x / 4). A minimax fit, to 2e-7 of erf's size.
+_ERF = [4.51351752, 8.08154118, 7.29466397, -3.90771526, 6.42750274, 10.8555271]
 # log(erfc(x) / t) + x² in t = 2 / (2 + x), to 1.2e-7 (Numerical Recipes, section 6.2).
 _ERFC_TAIL = [
     *(-1.26551223, 1.00002368, 0.37409196, 0.09678418, -0.18628806),
@@ -138,16 +136,13 @@ _ERFC_TAIL = [
 ]
 
 
-def _erfc_of_size(b: Builder, x: Value) -> Value:
-    t = b.DIV(2, b.ADD(b.ABS(x), 2))
-    return b.MUL(t, b.EXP(b.SUB(b.polynomial(t, _ERFC_TAIL), b.SQUARE(x))))
-
-
 def erfc(b: Builder, x: Value) -> Value:
-    tail = _erfc_of_size(b, x)
+    t = b.DIV(2, b.ADD(b.ABS(x), 2))
+    tail = b.MUL(t, b.EXP(b.SUB(b.polynomial(t, _ERFC_TAIL), b.SQUARE(x))))
     return b.where(b.LESS(x, 0), b.SUB(2, tail), tail)
 
 
 def erf(b: Builder, x: Value) -> Value:
-    far = with_sign_of(b, x, b.SUB(1, _erfc_of_size(b, x)))
-    return b.where(b.LESS(b.ABS(x), 0.5), b.MUL(x, b.polynomial(b.SQUARE(x), _ERF_NEAR_ZERO)), far)
+    """XNNPACK takes every step. The first tanh bounds the rest and, unlike a clip, keeps NaN."""
+    u = b.TANH(b.MUL(x, 0.25))
+    return b.TANH(b.MUL(u, b.polynomial(b.SQUARE(u), _ERF)))

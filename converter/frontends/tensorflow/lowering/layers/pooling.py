@@ -8,7 +8,7 @@ import numpy as np
 
 from converter.compose.layout import align_leading, merge_leading
 from converter.compose.pooling import argmax_pool, max_pool, pool
-from converter.compose.sizes import entries
+from converter.compose.sizes import entries, plus
 from converter.compose.windows import Window, extents_of, flatten_space
 from converter.errors import ConverterError
 from converter.frontends.tensorflow.format import TfNode
@@ -30,6 +30,8 @@ _GEOMETRY = f"ksize {GEOMETRY}"
 _TIED = 1e-5
 _V2_LIMITS = "The window and the strides must be constant."
 _3D_LIMITS = "SAME padding is never negative, though one of TensorFlow's CPU kernels lets it be."
+
+_MOST_SLICED_TAPS = 81
 
 
 def _ksize_and_strides(node: TfNode, operands: Sequence[Value]) -> list[list[int]]:
@@ -135,9 +137,27 @@ def extract_patches(b: Builder, x: Value, *, node: TfNode, ksizes: Sequence[int]
     return b.reshape(window.patches(b, x), [b.dim(x, 0), *counts, depth])
 
 
+def _dilation_by_slices(b: Builder, x: Value, filters: Value, window: Window) -> Value:
+    """Shifted images take a fraction of the time of gathered pixels."""
+    counts, x = window.counts(b, extents_of(b, x)), window.pad(b, x, -np.inf)
+    result = b.const(np.finfo(x.dtype).min, x.dtype)
+    for tap in np.ndindex(*(filters.type.sizes or ())[:2]):
+        part, height = x, filters
+        for axis, count in enumerate(counts):
+            start, stride = tap[axis] * window.dilations[axis], window.strides[axis]
+            stop = plus(b, b.product([count, stride]), start)
+            part = b.slice(part, axis + 1, start, stop, stride)
+            height = b.index(height, 0, tap[axis])
+        result = b.MAXIMUM(b.ADD(part, height), result)
+    return result
+
+
 @lowers("Dilation2D", ignores=GEOMETRY)
 def dilation(b: Builder, x: Value, filters: Value, *, node: TfNode) -> Value:
     window = window_of(node, b.dims(filters)[:2])
+    taps = b.product(window.sizes)
+    if x.dtype.kind == "f" and isinstance(taps, int) and 0 < taps <= _MOST_SLICED_TAPS:
+        return _dilation_by_slices(b, x, filters, window)
     sums = b.ADD(window.patches(b, x, None), merge_leading(b, filters, 2))
     if window.padding == "SAME":
         is_inside = b.GREATER(window.patches(b, b.fill([1, *extents_of(b, x), 1], 1, F32)), 0)

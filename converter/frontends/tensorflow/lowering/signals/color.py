@@ -25,9 +25,10 @@ def _hue_chroma_value(b: Builder, rgb: Value) -> tuple[Value, Value, Value]:
 
 def _rgb(b: Builder, hue: Value, chroma: Value, value: Value) -> Value:
     """Each channel falls short of the value by a trapezoid function of the hue."""
-    distance = b.ABS(b.SUB(b.MUL(hue, 6), [3, 2, 4]))
-    shortfall = clip(b, b.ADD(b.MUL(distance, [-1, 1, 1]), [2, -1, -1]), 0, 1)
-    return b.SUB(value, b.MUL(chroma, shortfall))
+    # One by one, since broadcasting along an axis of three is slow.
+    red, green, blue = (b.ABS(b.SUB(b.MUL(hue, 6), middle)) for middle in (3, 2, 4))
+    shortfalls = b.SUB(2, red), b.SUB(green, 1), b.SUB(blue, 1)
+    return b.concat([b.SUB(value, b.MUL(chroma, clip(b, x, 0, 1))) for x in shortfalls], -1)
 
 
 def _saturation(b: Builder, chroma: Value, value: Value) -> Value:

@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from converter.compose.elementwise import clip, is_within, zero_where_zero
+from converter.compose.elementwise import clip, is_within
 from converter.compose.layout import align_leading
 from converter.compose.sizes import as_float, as_size, entries
 from converter.compose.windows import extents_of
@@ -22,6 +22,7 @@ from converter.rewrite.builder import Builder, Size
 _BICUBIC_STEPS = 1024
 # Weights whose sum is smaller are not normalized.
 _NEGLIGIBLE = 1.2e-35
+_FEW_CHANNELS = 8
 
 
 class _Taps(NamedTuple):
@@ -29,18 +30,17 @@ class _Taps(NamedTuple):
 
     pixels: Value
     weights: Value
-    # Whether a weight of 0 marks a pixel that is not read, and so may hold NaN or an infinity.
-    skips_zeros: bool = False
 
     def indices(self, b: Builder, extent: Size) -> Value:
         return clip(b, b.cast(self.pixels, I32), 0, b.SUB(extent, 1))
 
     def apply(self, b: Builder, x: Value, axis: int) -> Value:
+        channels = x.shape[-1]
+        if axis == 2 and isinstance(channels, int) and channels < _FEW_CHANNELS:
+            # The kernels pay for each run that they start, so whole columns are taken as one.
+            return b.move_axis(self.apply(b, b.move_axis(x, 2, 1), 1), 1, 2)
         gathered = b.GATHER(x, self.indices(b, b.dim(x, axis)), axis=axis)
-        weights = align_leading(b, self.weights, 5 - axis)
-        if self.skips_zeros and not (weights.constant and weights.array().all()):
-            gathered = zero_where_zero(b, weights, gathered)
-        return b.SUM(b.MUL(gathered, weights), [axis + 1])
+        return b.SUM(b.MUL(gathered, align_leading(b, self.weights, 5 - axis)), [axis + 1])
 
     def apply_backwards(self, b: Builder, dy: Value, axis: int, extent: Size) -> Value:
         """The gradient of `apply`."""
@@ -156,7 +156,12 @@ def _area_taps(b: Builder, axis: _Axis) -> _Taps:
     reach = b.where(b.EQUAL(step, b.FLOOR(step)), b.SUB(step, 1), step)
     pixels = _run(b, b.FLOOR(start), reach)
     overlap = b.SUB(b.MINIMUM(b.ADD(pixels, 1), stop), b.MAXIMUM(pixels, start))
-    return _Taps(pixels, b.DIV(b.MAXIMUM(overlap, 0), step), skips_zeros=True)
+    # A pixel that is not touched may be NaN. Its tap takes a share of the first pixel instead.
+    first = b.FLOOR(start)
+    pixels = b.where(b.GREATER(overlap, 0), pixels, first)
+    is_first = b.EQUAL(pixels, first)
+    share = b.DIV(b.slice(overlap, 1, 0, 1), b.SUM(b.cast(is_first, F32), [1], keep_dims=True))
+    return _Taps(pixels, b.DIV(b.where(is_first, share, overlap), step))
 
 
 _METHODS = {

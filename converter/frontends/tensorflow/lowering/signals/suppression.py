@@ -134,15 +134,19 @@ def _soft_decay(b: Builder, boxes: Value, overlap: Value, sigma: Value) -> _Deca
     low, high = _corners(b, boxes)
     areas, is_hard = _area(b, low, high), b.LESS_EQUAL(sigma, 0)
     rate = b.where(is_hard, 0, b.DIV(-0.5, sigma))
+    # A vector for each coordinate, since LiteRT is slow on rows of two.
+    axes = [(b.index(low, 1, axis), b.index(high, 1, axis)) for axis in (0, 1)]
+
+    def shared_side(b: Builder, best: Value, starts: Value, stops: Value) -> Value:
+        start, stop = b.GATHER(starts, best), b.GATHER(stops, best)
+        return b.MAXIMUM(b.SUB(b.MINIMUM(stops, stop), b.MAXIMUM(starts, start)), 0)
 
     def decay(b: Builder, best: Value, scores: Value) -> Value:
-        shared = _area(
-            b, b.MAXIMUM(low, b.GATHER(low, best)), b.MINIMUM(high, b.GATHER(high, best))
-        )
+        shared = b.MUL(*(shared_side(b, best, *ends) for ends in axes))
         iou = b.DIV(shared, b.MAXIMUM(b.SUB(b.ADD(areas, b.GATHER(areas, best)), shared), _TINY))
-        is_gone = b.LOGICAL_OR(
-            b.LOGICAL_AND(is_hard, b.GREATER(iou, overlap)), b.EQUAL(scores, -math.inf)
-        )
+        is_gone = b.EQUAL(scores, -math.inf)
+        if not is_hard.constant or is_hard.array():
+            is_gone = b.LOGICAL_OR(is_gone, b.LOGICAL_AND(is_hard, b.GREATER(iou, overlap)))
         return b.where(is_gone, -math.inf, b.MUL(scores, b.EXP(b.MUL(b.MUL(rate, iou), iou))))
 
     return decay

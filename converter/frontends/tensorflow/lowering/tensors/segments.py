@@ -20,7 +20,7 @@ from converter.compose.sizes import as_size, saturate
 from converter.compose.sorting import bisect, distinct_rows
 from converter.frontends.tensorflow.lowering.registry import lowers
 from converter.ir import Array, DType, Value
-from converter.ir.types import F64, I32, I64
+from converter.ir.types import F16, F32, F64, I32, I64
 from converter.rewrite.builder import Builder, Size
 
 _MOST_STORED_BINS = 2**16
@@ -129,6 +129,16 @@ def _bin_starts(low: float, high: float, count: int, dtype: DType) -> Array:
     return np.where(nearest.astype(F64) / step < numbers, after, nearest)
 
 
+def _known_bins(b: Builder, offsets: Value, low: float, high: float, count: int) -> Value:
+    """Division finds the nearest edge between two bins, and a comparison the side of it."""
+    starts, step = _bin_starts(low, high, count, offsets.dtype), high / count - low / count
+    if count == 1 or not 1e-30 < step < 1e30 or offsets.dtype == F16:
+        return bisect(b, b.const(starts[None]), offsets, past_equals=True)
+    nearest = b.cast(b.SUB(b.DIV(b.cast(offsets, F32), step), 0.5), I32)
+    edges = clip(b, nearest, 0, count - 2)
+    return b.ADD(edges, b.cast(b.GREATER_EQUAL(offsets, b.GATHER(starts, edges)), I32))
+
+
 def _computed_bin_starts(b: Builder, span: Value, count: Size) -> Value:
     """In an order of operations that cannot overflow."""
     numbers, bins = (
@@ -148,10 +158,10 @@ def histogram(b: Builder, x: Value, bounds: Value, count: Value, *, dtype: DType
     if x.dtype.kind != "f":
         x, bounds = b.cast(x, I64), b.cast(bounds, I64)
     low, high, bins = b.index(bounds, 0, 0), b.index(bounds, 0, 1), as_size(b, count)
+    offsets = b.SUB(clip(b, b.reshape(x, [1, -1]), low, high), low)
     if bounds.constant and isinstance(bins, int) and 0 < bins <= _MOST_STORED_BINS:
-        starts = b.const(_bin_starts(low.array().item(), high.array().item(), bins, x.dtype))
+        places = _known_bins(b, offsets, low.array().item(), high.array().item(), bins)
     else:
         starts = _computed_bin_starts(b, b.SUB(high, low), bins)
-    offsets = b.SUB(clip(b, b.reshape(x, [1, -1]), low, high), low)
-    places = bisect(b, b.expand(starts, 0), offsets, past_equals=True)
+        places = bisect(b, b.expand(starts, 0), offsets, past_equals=True)
     return b.cast(segment_sizes(b, flatten(b, places), bins), dtype)
