@@ -25,7 +25,7 @@ from converter.ops.dense import (
 from converter.ops.facts import FLOAT, Quant
 from converter.ops.inference import as_shape, ranked, require, unknown_shape
 from converter.ops.matrix import TILE_ROWS, Matrix, PackedMatrix, has_small_products
-from converter.ops.runs import rows_per_run
+from converter.ops.runs import by_channel, rows_per_run
 from converter.ops.spec import Kernel, define
 from converter.ops.versions import is_hybrid, is_int4, is_per_channel
 from converter.ops.windows import KernelWindow, check_padding
@@ -151,6 +151,8 @@ def _load_depthwise(weights: Array, node: Node, layout: Layout) -> Kernel:
         """Several neighboring columns are taken as one run of channels."""
         if channels != x.shape[3]:
             x = x.repeat(channels // x.shape[3], 3)
+        if max(*sizes, *window.strides) == 1:
+            return by_channel(np.multiply, x, weights.ravel())
         result, stride = window.result(x, channels), window.strides[1]
         # Under a stride, joining columns takes a copy, which only repays itself for few channels.
         joins = result.size and (stride == 1 or channels < _FEW_CHANNELS)

@@ -35,6 +35,14 @@ def range_of_fractions(d):
 
 
 @case
+def bins_at_their_edges(d):
+    count, bounds = d.choice(2, 7, 100, 60_000), np.float32([d.choice(0, -0.3), d.choice(1, 255)])
+    edges = np.linspace(*bounds, count + 1, dtype=np.float32)[d.rng.integers(0, count + 1, 30)]
+    values = np.concatenate([edges, np.nextafter(edges, -999), np.nextafter(edges, 999)])
+    return tf.histogram_fixed_width(d.tensor(values, "float32"), bounds, count)
+
+
+@case
 def bins_of_a_wide_range(d):
     reach, dtype = d.choice(10**8, 2**30) if _is_extreme(d) else 1000, d.dtype("int32 int64")
     count = d.choice(4, 100)

@@ -20,7 +20,7 @@ from converter.compose.sizes import as_size, saturate
 from converter.compose.sorting import bisect, distinct_rows
 from converter.frontends.tensorflow.lowering.registry import lowers
 from converter.ir import Array, DType, Value
-from converter.ir.types import F16, F32, F64, I32, I64
+from converter.ir.types import F32, F64, I32, I64
 from converter.rewrite.builder import Builder, Size
 
 _MOST_STORED_BINS = 2**16
@@ -121,22 +121,23 @@ def dense_bincount(
     return count_into_bins(b, values, size, weights, binary_output, rows)
 
 
-def _bin_starts(low: float, high: float, count: int, dtype: DType) -> Array:
-    """The least offset in each bin but the first, by TensorFlow's division in float64."""
-    step, numbers = high / count - low / count, np.arange(1, count)
-    nearest = (numbers * step).astype(dtype)
+def _bin_starts(low: float, step: float, count: int, dtype: DType) -> Array:
+    """The least value in each bin but the first, by TensorFlow's arithmetic in float64."""
+    numbers = np.arange(1, count)
+    nearest = (low + numbers * step).astype(dtype)
     after = np.nextafter(nearest, dtype.type(np.inf)) if dtype.kind == "f" else nearest + 1
-    return np.where(nearest.astype(F64) / step < numbers, after, nearest)
+    return np.where((nearest.astype(F64) - low) / step < numbers, after, nearest)
 
 
-def _known_bins(b: Builder, offsets: Value, low: float, high: float, count: int) -> Value:
+def _known_bins(b: Builder, x: Value, low: float, high: float, count: int) -> Value:
     """Division finds the nearest edge between two bins, and a comparison the side of it."""
-    starts, step = _bin_starts(low, high, count, offsets.dtype), high / count - low / count
-    if count == 1 or not 1e-30 < step < 1e30 or offsets.dtype == F16:
-        return bisect(b, b.const(starts[None]), offsets, past_equals=True)
-    nearest = b.cast(b.SUB(b.DIV(b.cast(offsets, F32), step), 0.5), I32)
+    step = high / count - low / count
+    starts = _bin_starts(low, step, count, x.dtype)
+    if count == 1 or not 1e-30 < step < 1e30 or x.dtype not in (F32, I64):
+        return bisect(b, b.const(starts[None]), x, past_equals=True)
+    nearest = b.cast(b.SUB(b.DIV(b.cast(b.SUB(x, low), F32), step), 0.5), I32)
     edges = clip(b, nearest, 0, count - 2)
-    return b.ADD(edges, b.cast(b.GREATER_EQUAL(offsets, b.GATHER(starts, edges)), I32))
+    return b.ADD(edges, b.cast(b.GREATER_EQUAL(x, b.GATHER(starts, edges)), I32))
 
 
 def _computed_bin_starts(b: Builder, span: Value, count: Size) -> Value:
@@ -158,10 +159,10 @@ def histogram(b: Builder, x: Value, bounds: Value, count: Value, *, dtype: DType
     if x.dtype.kind != "f":
         x, bounds = b.cast(x, I64), b.cast(bounds, I64)
     low, high, bins = b.index(bounds, 0, 0), b.index(bounds, 0, 1), as_size(b, count)
-    offsets = b.SUB(clip(b, b.reshape(x, [1, -1]), low, high), low)
+    x = clip(b, b.reshape(x, [1, -1]), low, high)
     if bounds.constant and isinstance(bins, int) and 0 < bins <= _MOST_STORED_BINS:
-        places = _known_bins(b, offsets, low.array().item(), high.array().item(), bins)
+        places = _known_bins(b, x, low.array().item(), high.array().item(), bins)
     else:
         starts = _computed_bin_starts(b, b.SUB(high, low), bins)
-        places = bisect(b, b.expand(starts, 0), offsets, past_equals=True)
+        places = bisect(b, b.expand(starts, 0), b.SUB(x, low), past_equals=True)
     return b.cast(segment_sizes(b, flatten(b, places), bins), dtype)
