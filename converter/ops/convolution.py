@@ -85,10 +85,10 @@ def _correlate_by_rows(x: Array, matrices: Sequence[Matrix], window: KernelWindo
 
 def _is_faster_by_rows(x: Array, window: KernelWindow, width: int) -> bool:
     """Copying patches counts most for few outputs. Summing rows does for few inputs."""
-    height, inputs = window.sizes[0], window.sizes[1] * x.shape[3]
-    is_large = x.shape[1] >= 2 * TILE_ROWS * window.strides[0] and 4 * x[:1].size >= _BLOCK
-    is_narrow = height > 1 and window.dilations[1] == 1 and width <= min(inputs, _FEW_OUTPUTS)
-    return is_large and is_narrow and has_small_products()
+    is_large = x.shape[1] >= TILE_ROWS * window.strides[0] and 4 * x[:1].size >= _BLOCK
+    is_narrow = width <= min(window.sizes[1] * x.shape[3], _FEW_OUTPUTS)
+    has_rows = max(window.sizes) > 1 and window.dilations[1] == 1
+    return is_large and is_narrow and has_rows and has_small_products()
 
 
 def _conv_type(x: Value, weights: Value, bias: Value | None = None, *, node: Node) -> Type:
@@ -146,6 +146,7 @@ def _depthwise_type(x: Value, weights: Value, bias: Value | None = None, *, node
 def _load_depthwise(weights: Array, node: Node, layout: Layout) -> Kernel:
     window, (_, *sizes, channels) = KernelWindow.of(node, weights.shape[1:3]), weights.shape
     repeated = functools.cache(lambda count: np.tile(weights[0], count))
+    is_shared = min(sizes) == 1 and bool((weights == weights[..., :1]).all())
 
     def apply(x: Array) -> Array:
         """Several neighboring columns are taken as one run of channels."""
@@ -154,16 +155,24 @@ def _load_depthwise(weights: Array, node: Node, layout: Layout) -> Kernel:
         if max(*sizes, *window.strides) == 1:
             return by_channel(np.multiply, x, weights.ravel())
         result, stride = window.result(x, channels), window.strides[1]
+        if not result.size:
+            return result
+        width = result.shape[2]
+        # With the same taps for all channels, over rows that do not overlap, BLAS can sum them.
+        mixes_rows = is_shared and stride == 1 and (sizes[1] == 1 or window.dilations[1] >= width)
         # Under a stride, joining columns takes a copy, which only repays itself for few channels.
-        joins = result.size and (stride == 1 or channels < _FEW_CHANNELS)
-        count = rows_per_run(result.shape[2], channels) if joins else 1
-        most = 4 * _BLOCK // max(channels * stride, 1)
-        for block, patches in window.blocks(x, most) if result.size else ():
+        joins = stride == 1 or channels < _FEW_CHANNELS
+        count = width if mixes_rows else rows_per_run(width, channels) if joins else 1
+        for block, patches in window.blocks(x, 4 * _BLOCK // (channels * stride)):
             leading = (*patches.shape[:2], -1)
             runs = patches.reshape(*leading, count, *sizes, channels).transpose(0, 1, 2, 4, 5, 3, 6)
             runs = runs.reshape(*leading, *sizes, count * channels)
             target = result[block].reshape(*leading, count * channels)
-            np.einsum("nhwijc,ijc->nhwc", runs, repeated(count), out=target)
+            if mixes_rows:
+                rows = runs.reshape(*leading, count * channels)
+                np.matmul(weights[..., 0].reshape(1, -1), rows, out=target)
+            else:
+                np.einsum("nhwijc,ijc->nhwc", runs, repeated(count), out=target)
         return result
 
     return apply

@@ -18,6 +18,8 @@ from converter.ops.layout import pad
 
 # Positions that padding may add to one image. Only a damaged window asks for more.
 _MOST_PADDING = 2**22
+# Elements of an image that take longer to copy than a block takes to set up.
+_WORTH_A_CUT = 2**16
 
 
 class KernelWindow(NamedTuple):
@@ -76,15 +78,20 @@ class KernelWindow(NamedTuple):
         """
         (height, *rest), paddings = _geometry(self, x.shape[1:-1])
         rows = max(most // max(math.prod(rest), 1) // unit, 1) * unit
-        images = max(rows // max(height, 1), 1)
-        for image, start in itertools.product(range(0, len(x), images), range(0, height, rows)):
-            count = min(rows, height - start)
+        images, cuts = max(rows // max(height, 1), 1), {*range(0, height, rows), height}
+        if x[:1].size >= _WORTH_A_CUT and not any(map(any, paddings[2:])):
+            # Then only the first and the last rows need a copy.
+            before, after = (min(-(-n // self.strides[0]), height) for n in paddings[1])
+            images, cuts = 1, cuts | {before, height - after}
+        bands = itertools.pairwise(sorted(cuts))
+        for image, (start, stop) in itertools.product(range(0, len(x), images), bands):
+            count = stop - start
             top = start * self.strides[0] - paddings[1][0]
             bottom = top + (count - 1) * self.strides[0] + self.extents[0]
             part = x[image : image + images, max(top, 0) : bottom]
             ends = [(0, 0), (max(-top, 0), max(bottom - x.shape[1], 0)), *paddings[2:]]
             part = pad(part, ends) if any(map(any, ends)) else np.ascontiguousarray(part)
-            index = slice(image, image + images), slice(start, start + count)
+            index = slice(image, image + images), slice(start, stop)
             yield index, self._patches(part, (count, *rest))
 
     def _patches(self, padded: Array, positions: Sequence[int]) -> Array:

@@ -13,11 +13,26 @@ SLIDES = [
     for padding in ("SAME", "VALID")
 ]
 LOGITS = np.linspace(-1, 1, 40).reshape(4, 10)
+LINES = [(6, 1), (1, 3)]
+
+
+def _shared(height, width):
+    """The same taps for each of 20 channels."""
+    return np.linspace(-1, 2, height * width, dtype="f").reshape(1, height, width, 1).repeat(20, 3)
+
+
 ROWS = [
     *(rows("FULLY_CONNECTED", X(n, 1300), W(200, 1300), W(200))[0] for n in (1, 7, 101, 320)),
     *rows("FULLY_CONNECTED", X(900, 40), W(130, 40), W(130)),
     *(rows("CONV_2D", X(2, 75, 41, 48), W(20, 4, 3, 48), W(20), **x)[0] for x in SLIDES),
     *(rows("DEPTHWISE_CONV_2D", X(2, 151, 48, 40), W(1, 4, 3, 40), W(40), **x)[0] for x in SLIDES),
+    *(rows("CONV_2D", X(2, 75, 41, 48), W(20, *size, 48), W(20), **SLIDES[0])[0] for size in LINES),
+    *(
+        rows("DEPTHWISE_CONV_2D", X(2, 75, 48, 20), _shared(*size), W(20), **x, **gap)[0]
+        for x in SLIDES[:4]
+        for size, gap in zip(LINES, ({}, {"dilation_w_factor": 16}), strict=True)
+    ),
+    *rows("DEPTHWISE_CONV_2D", X(2, 75, 48, 10), W(1, 1, 1, 20), W(20), **SLIDES[0]),
     *rows("ADD SUB MUL", X(3, 101, 8, 24), X(1, 1, 24)),
     *rows("SUB", X(1709, 24), W(1, 1, 24)),
     *(
