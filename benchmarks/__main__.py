@@ -30,6 +30,7 @@ _PATH = click.Path(path_type=Path)
     help="Where the models are built once and kept (1.2 GB). Default: build/zoo.",
 )
 @click.option("--quantize", type=click.Choice(["float16", "dynamic", "int8"]))
+@click.option("--threads", default=1, help="For the runtimes. Times are the sum over all threads.")
 @click.option("--chart", type=_PATH, help="Write the chart here, as SVG.")
 @click.option("--json", "figures", type=_PATH, help="Write the figures here.")
 @click.option("--update-docs", is_flag=True, help="Put the results in docs/performance.md.")
@@ -38,6 +39,7 @@ def main(
     are_others: bool,
     cache: Path,
     quantize: str | None,
+    threads: int,
     chart: Path | None,
     figures: Path | None,
     update_docs: bool,
@@ -48,7 +50,7 @@ def main(
             click.echo(f"building {name}", err=True)
             isolated(partial(zoo.build, _MODELS[name], cache / name))
         click.echo(f"measuring {name}", err=True)
-        results[name] = measure(cache / name, quantize)
+        results[name] = measure(cache / name, quantize, threads)
     text = report.markdown(results)
     click.echo(text)
     if figures:

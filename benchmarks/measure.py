@@ -42,7 +42,7 @@ def isolated(function: Callable[[], Result]) -> Result:
         return pool.submit(function).result()
 
 
-def measure(folder: Path, quantize: str | None) -> Figures:
+def measure(folder: Path, quantize: str | None, threads: int = 1) -> Figures:
     flags = ["--saved-model", str(folder / "saved_model"), "--signature", SIGNATURE]
     flags += ["--quantize", quantize] if quantize else []
     flags += ["--calibration", str(folder / "inputs")] if quantize == "int8" else []
@@ -51,7 +51,8 @@ def measure(folder: Path, quantize: str | None) -> Figures:
     with tempfile.TemporaryDirectory() as scratch:
         files = {who: Path(scratch) / who for who in _MODULES}
         costs = {who: conversion_cost(_MODULES[who], flags, file) for who, file in files.items()}
-        results = isolated(partial(_run, folder, {who: files[who] for who in files if costs[who]}))
+        written = {who: file for who, file in files.items() if costs[who]}
+        results = isolated(partial(_run, folder, written, threads))
     return {who: costs.get(who, {}) | result for who, result in results.items()}
 
 
@@ -70,7 +71,7 @@ def conversion_cost(module: str, flags: list[str], out: Path) -> dict[str, float
     return {"seconds": seconds, "peak_mb": usage.ru_maxrss / RSS_PER_MB, "file_mb": size}
 
 
-def _run(folder: Path, files: dict[str, Path]) -> Figures:
+def _run(folder: Path, files: dict[str, Path], threads: int) -> Figures:
     from ai_edge_litert.interpreter import Interpreter as LiteRT
 
     feed, expected = (dict(np.load(folder / name)) for name in ("inputs/0.npz", "expected.npz"))
@@ -80,7 +81,7 @@ def _run(folder: Path, files: dict[str, Path]) -> Figures:
     calls, figures = {}, {}
     for who, (runtime, file) in entrants.items():
         try:
-            interpreter = runtime(model_path=str(file), num_threads=1)
+            interpreter = runtime(model_path=str(file), num_threads=threads)
             call = partial(interpreter.get_signature_runner(SIGNATURE), **feed)
             got = call()
         except (RuntimeError, ValueError) as error:

@@ -46,8 +46,8 @@ def _if_equal(b: Builder, result: Node, x: Value, function: Callable[[Value], Va
     nodes = _formula(result, x)
     if nodes is None:
         return None
-    named = {scalar_of(operand) for node in nodes for operand in node.operands} - {None}
-    sizes = np.array([*_probes(), *sorted(map(abs, named))], F32)  # type: ignore[arg-type]
+    named = {abs(scalar_of(operand) or 0) for node in nodes for operand in node.operands}
+    sizes = np.array([*_probes(), *sorted(named)], F32)
     values = {x: b.const(np.concatenate([sizes, -sizes]))}
     for node in nodes:
         operands = [values.get(each) or b.reshape(each, []) for each in node.operands]

@@ -18,7 +18,7 @@ from converter.ops.windows import KernelWindow
 from converter.optimize.costs import elements, uncached, work
 from converter.optimize.fastest_forms import MOST_JOINED, concat_in_fives
 from converter.optimize.layers import has_constant_parameters
-from converter.optimize.queries import is_float
+from converter.optimize.queries import is_float, size_of
 from converter.optimize.windows import CONVOLUTIONS
 from converter.rewrite.builder import Builder
 from converter.rewrite.driver import replace_nodes
@@ -29,9 +29,8 @@ _MOST_NODES = 24
 _MISS, _COPY = 8, 6
 # One more op in the file, and one more copy of a weight, which XNNPACK packs for each user.
 _OP, _WEIGHT = 60_000, 20
-# As a share of the chain's time.
-_LEAST_GAIN = 0.06
-_LEAST_SAVING = 5_000_000
+# As a share of the chain's time, and in all. Less is not worth several times the ops.
+_LEAST_GAIN, _LEAST_SAVING = 0.06, 5_000_000
 
 
 class _Reach(NamedTuple):
@@ -54,6 +53,7 @@ class _Link(NamedTuple):
     reach: _Reach
     place: int
     work: int
+    # What its result loses for want of cache.
     missing: float
     # Of having the node once for each band.
     repeating: Array
@@ -91,7 +91,7 @@ def _split_chains(program: Program, graph: Graph) -> int:
 
 
 def _height(x: Value) -> int:
-    return (x.type.sizes or ())[1]
+    return size_of(x, 1)
 
 
 def _reach(node: Node) -> _Reach | None:
@@ -231,9 +231,8 @@ def _band(
             source, start = (made[x], needed[x].start) if x in made else (x, 0)
             parts[x] = b.slice(source, 1, read.start - start, read.stop - start)
         inputs = [x and parts.get(x, x) for x in node.inputs]
-        made[node.out] = _on_band(
-            b, node, inputs, read.start - wanted.start, wanted.stop - read.stop
-        )
+        above, below = read.start - wanted.start, wanted.stop - read.stop
+        made[node.out] = _on_band(b, node, inputs, above, below)
     return made
 
 

@@ -6,7 +6,7 @@ from converter.ir import Node, Value
 from converter.optimize.activations import activated
 from converter.optimize.costs import LEAST_SAVING, NO_SAVING, PASS, elements
 from converter.optimize.layers import SHARED, UNTAME, bias_of, has_constant_parameters, is_tame
-from converter.optimize.queries import ROUNDED, float_rule, has_type_of, is_rounded_soon
+from converter.optimize.queries import ROUNDED, float_rule, has_type_of, is_rounded_soon, size_of
 from converter.optimize.reshapes import has_constant_shape, reshape_to
 from converter.optimize.windows import strides_of, window_of
 from converter.rewrite.builder import Builder
@@ -16,7 +16,7 @@ LAYERS = ("FULLY_CONNECTED", "CONV_2D")
 
 
 def channels_of(x: Value) -> int:
-    return (x.type.sizes or ())[-1]
+    return size_of(x, -1)
 
 
 def _mixes_all_channels(node: Node) -> bool:

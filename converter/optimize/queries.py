@@ -39,6 +39,11 @@ def float_rule(*patterns: Op) -> Callable[[Callable[..., Rewrite]], Rule]:
     return guarded
 
 
+def size_of(x: Value, axis: int) -> int:
+    """-1 for a dynamic dimension."""
+    return (x.type.sizes or ())[axis]
+
+
 def has_type_of(value: Value, other: Value) -> bool:
     """Whether the two are certain to have one type at run time."""
     return value.type == other.type and value.type.dims is not None

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from converter.ir import Node, Value
 from converter.ops import Trait, is_op
 from converter.optimize.layers import has_constant_parameters
-from converter.optimize.queries import is_float, nearby
+from converter.optimize.queries import is_float, nearby, size_of
 from converter.optimize.reshapes import has_constant_shape, reshape_to
 from converter.optimize.windows import CONVOLUTIONS, strides_of, window_of
 from converter.rewrite.builder import Builder
@@ -25,14 +25,12 @@ class Part(NamedTuple):
         """The strides, if this is every nth row and column of an image."""
         if x.rank != 4 or not self.indices.keys() <= {1, 2}:
             return None
-        if any(each != range(0, _size(x, axis), each.step) for axis, each in self.indices.items()):
+        if any(
+            each != range(0, size_of(x, axis), each.step) for axis, each in self.indices.items()
+        ):
             return None
         rows, columns = (self.indices.get(axis, range(0)).step for axis in (1, 2))
         return rows, columns
-
-
-def _size(x: Value, axis: int) -> int:
-    return (x.type.sizes or ())[axis]
 
 
 def part_read_by(user: Node, x: Value) -> Part | None:
@@ -41,7 +39,7 @@ def part_read_by(user: Node, x: Value) -> Part | None:
         return None
     indices = {}
     for axis, each in slices.items():
-        size = _size(x, axis)
+        size = size_of(x, axis)
         if size < 0 and each != slice(None, None, 1):
             return None
         if size >= 0 and range(size)[each] != range(size):
@@ -90,7 +88,7 @@ def compute_only_what_is_read(b: Builder, node: Node) -> Rewrite:
         return None
     if any(part_read_by(user, out) != part for user in out.users):
         return Decline("its users read different parts")
-    if all(2 * len(each) > _size(out, axis) + 1 for axis, each in part.indices.items()):
+    if all(2 * len(each) > size_of(out, axis) + 1 for axis, each in part.indices.items()):
         return Decline("most of the result is read")
     if not all(user.op in CONVOLUTIONS or has_constant_shape(user.out.type) for user in out.users):
         return None
@@ -138,7 +136,7 @@ def _cut(b: Builder, x: Value, part: Part, rank: int) -> Value | None:
         for axis, each in part.indices.items()
         if axis >= missing and x.shape[axis - missing] != 1
     }
-    if any(_size(x, axis) < 0 for axis in cuts):
+    if any(size_of(x, axis) < 0 for axis in cuts):
         return None
     if not cuts:
         return x
@@ -154,7 +152,7 @@ def _strided(b: Builder, conv: Node, part: Part) -> Value | None:
         return None
     if (conv.options["dilation_h_factor"], conv.options["dilation_w_factor"]) != (1, 1):
         return None
-    taps = [_size(conv.operands[1], axis) for axis in (1, 2)]
+    taps = [size_of(conv.operands[1], axis) for axis in (1, 2)]
     if conv.options["padding"] == "SAME" and taps != [1, 1]:
         x = b.PAD(x, [[0, 0], *([(each - 1) // 2, each // 2] for each in taps), [0, 0]])
     return b.like(conv, x, *conv.inputs[1:], padding="VALID", stride_h=steps[0], stride_w=steps[1])

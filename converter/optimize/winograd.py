@@ -22,7 +22,7 @@ from converter.optimize.costs import LEAST_SAVING, PASS, elements, uncached, wor
 from converter.optimize.depthwise import depthwise
 from converter.optimize.fastest_forms import concat_in_fives
 from converter.optimize.layers import bias_of, has_constant_parameters, is_tame
-from converter.optimize.queries import is_float, is_rounded_soon, nearby
+from converter.optimize.queries import is_float, is_rounded_soon, nearby, size_of
 from converter.optimize.windows import strides_of, window_of
 from converter.rewrite.builder import Builder
 from converter.rewrite.driver import replace_nodes
@@ -49,7 +49,7 @@ class _Plan(NamedTuple):
 
     @property
     def taps(self) -> int:
-        return _size(self.weights, self.axis)
+        return size_of(self.weights, self.axis)
 
     @property
     def added_weights(self) -> int:
@@ -77,10 +77,6 @@ def multiply_less(program: Program) -> int:
     return len(rewrites)
 
 
-def _size(x: Value, axis: int) -> int:
-    return (x.type.sizes or ())[axis]
-
-
 def _plans(weights: Value) -> Iterator[tuple[_Plan, float]]:
     """Those that pay, with what they save."""
     convs = weights.users
@@ -92,7 +88,7 @@ def _plans(weights: Value) -> Iterator[tuple[_Plan, float]]:
         if not 1 < plan.taps <= _MOST_ROWS + 1 - tile:
             continue
         saving = sum(_saving(conv, plan) for conv in convs)
-        if saving >= least and all(map(_may_round_otherwise, convs)):
+        if saving >= least and all(map(_tolerates_mixing, convs)):
             yield plan, saving
 
 
@@ -101,7 +97,7 @@ def _is_plain(node: Node) -> bool:
     if node.op != "CONV_2D" or not (is_float(node.out) and has_constant_parameters(node)):
         return False
     x, weights = node.operands[:2]
-    if not (is_float(x) and min(_size(x, 1), _size(x, 2)) > 0 and elements(node.out)):
+    if not (is_float(x) and min(size_of(x, 1), size_of(x, 2)) > 0 and elements(node.out)):
         return False
     is_dense = window_of(node) == weights.shape[1:3] and strides_of(node) == (1, 1)
     return is_dense and x.shape[3] == weights.shape[3]
@@ -109,14 +105,14 @@ def _is_plain(node: Node) -> bool:
 
 def _saving(conv: Node, plan: _Plan) -> float:
     x, out = conv.operands[0], conv.out
-    read, written = _size(x, plan.axis), _size(out, plan.axis)
+    read, written = size_of(x, plan.axis), size_of(out, plan.axis)
     mixed_rows = -(-read // plan.tile) * (plan.tile + plan.taps - 1)
     mixed = mixed_rows * (elements(x) / read + 2 * elements(out) / written)
     slowness = 1 + uncached(max(elements(x), elements(out)) / _SLACK)
     return work(conv) * (1 - mixed_rows / (plan.taps * written)) - PASS * mixed * slowness
 
 
-def _may_round_otherwise(conv: Node) -> bool:
+def _tolerates_mixing(conv: Node) -> bool:
     """Raw data may mark gaps with NaN or a huge number, which would spoil the rest of its tile."""
 
     def sources(node: Node) -> list[Node]:
@@ -167,7 +163,7 @@ def _rewrite(b: Builder, conv: Node, plan: _Plan) -> None:
     rows = [_mix(b, stacked, row, across, bias_of(conv), **options) for row in of_results]
 
     sizes = list(conv.out.type.sizes or ())
-    read, written = _size(x, axis), sizes[axis]
+    read, written = size_of(x, axis), sizes[axis]
     sizes[axis] = -(-read // tile) * tile
     # SAME padding has put half of the spare rows in front.
     first = (sizes[axis] - read + taps - 1) // 2
@@ -181,7 +177,7 @@ def _mix(
 ) -> Value:
     """The sum of neighbours along an axis, each times its factor."""
     taps = np.expand_dims(factors.astype(F32), [each for each in range(4) if each != axis])
-    return depthwise(b, x, b.const(taps.repeat(_size(x, 3), 3)), bias, **options)
+    return depthwise(b, x, b.const(taps.repeat(size_of(x, 3), 3)), bias, **options)
 
 
 def _mixed_kernels(b: Builder, weights: Value, mixtures: Array, axis: int) -> list[Value]:
