@@ -77,12 +77,13 @@ def _memory(stem: str, program: Program, arena: tuple[int, bool] | None) -> Iter
     variables = {node.options["shared_name"] for node in program.nodes if node.op == "VAR_HANDLE"}
     yield "// For tflite::MicroResourceVariables::Create, unless it is 0."
     yield f"constexpr unsigned int {stem}_variable_count = {len(variables)};"
-    if arena and arena[1]:
+    size, is_measured = arena or (None, False)
+    if is_measured:
         yield f"// Measured on the host with the reference kernels. Align it to {_ALIGNMENT} bytes."
-        yield f"constexpr unsigned int {stem}_arena_size = {arena[0]};"
-    elif arena:
+        yield f"constexpr unsigned int {stem}_arena_size = {size};"
+    elif size is not None:
         yield "// The arena needs more than this. Install liteconvert[micro] to have it measured."
-        yield f"constexpr unsigned int {stem}_arena_lower_bound = {arena[0]};"
+        yield f"constexpr unsigned int {stem}_arena_lower_bound = {size};"
 
 
 def _ports(stem: str, signature: Signature) -> Iterator[str]:
