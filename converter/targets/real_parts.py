@@ -31,7 +31,7 @@ def take_joined_part(b: Builder, node: Node, pair: Node, real: Value, imag: Valu
 def cast_by_parts(b: Builder, node: Node, x: Value) -> Rewrite:
     if x.dtype == node.out.dtype:
         return x
-    if node.out.dtype == C64:
+    if node.out.dtype == C64 and x.dtype.kind != "c":
         return join_complex(b, x, b.fill_like(x, 0))
     return b.REAL(x) if (x.dtype, node.out.dtype) == (C64, F32) else None
 
