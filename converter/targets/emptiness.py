@@ -137,9 +137,9 @@ def _batched(node: Node, sources: SizeSources) -> _Guard:
 
 
 def _windowed(node: Node, sources: SizeSources) -> _Guard:
-    """The kernels also refuse an empty sequence, which is an image with one dynamic side."""
+    """The kernels also refuse an empty sequence: an image with one side that data decides."""
     x = node.operands[0]
-    sides = [axis for axis in range(1, x.rank - 1) if isinstance(x.shape[axis], Sym)]
+    sides = [axis for axis in range(1, x.rank - 1) if x.shape[axis] in sources.by_data]
     return _Guard(stretched=list(_by_data(node, sources, [0, *sides] if len(sides) == 1 else [0])))
 
 

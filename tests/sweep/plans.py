@@ -14,11 +14,17 @@ _OPEN_ENDED = {"network": 90, "mixed_graph": 120, "graph_with_flow": 50, "pointw
 _OPEN_ENDED |= {"trained_with_ranges": 50, "integer_graph": 30}
 _BY_FAMILY = {"graphs": 8, "exactness": 3, "text": 2, "large_layers": 3}
 # Like optimizers and gradients, these spread an infinity in a way that is not defined.
-_ADDING_IN_ANY_ORDER = {"layers_images", "layers_numeric", "layers_windows", "large_layers"}
+_ADDING_IN_ANY_ORDER = {
+    "factorizations",
+    "layers_images",
+    "layers_numeric",
+    "layers_windows",
+    "large_layers",
+}
 # By a pattern for the cases' names, the twists under which TensorFlow's answer is no standard.
 _UNFIT = {
     # It checks nothing in an empty tensor, or returns whatever its memory held.
-    "FFT|Inplace|^Depthwise.*Backprop": {"empty", "emptied"},
+    "FFT|Inplace|^(Depthwise|Conv3D).*Backprop": {"empty", "emptied"},
     "^SparseSegment(Sum|Mean|SqrtN)$": {"emptied"},
     # It answers an empty batch with NaN for the stored statistics, or with a result of one axis.
     r"FusedBatchNorm(V\d)?$|function_that_a_server_batches": {"emptied"},

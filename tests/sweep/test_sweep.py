@@ -21,6 +21,9 @@ _FOUND = [
     "determinant_of_singular_matrices/20001/emptied/0/1,0,0,1,1,1,1,0,1",
     "array_v1/29156/micro/0/0,1,1,0,0,1,0",
     "ragged_to_sparse/20012/empty/0/1,0,1,3,1,0,2,0,0,0,1,1,0,1",
+    "complex128_at_the_ports/30314/gpu/0/0,0,0",
+    "mixed_graph/29338/dynamic+traded/0/0,3,4,0,2,4,0,1,7,1,5,0,0,1,41,2,1,58,1,0,1,6,0,0,0,4,1,1"
+    ",0,0,1,1,0,1,0,12,1,26,0,1",
     "lin_space/5/infinite/0/0,1,0,1,0,1,1",
 ]
 
