@@ -61,7 +61,7 @@ def _correlate(x: Array, matrix: Matrix, window: KernelWindow) -> Array:
         return matrix.multiply(rows).reshape(*x.shape[:-1], matrix.width)
     result = window.result(x, matrix.width)
     # Patches are copied a block at a time, so that they are still in the cache when multiplied.
-    most = max(_BLOCK // max(matrix.depth, 1), 4 * matrix.width)
+    most = max(2 * _BLOCK // max(matrix.depth, 1), 4 * matrix.width)
     for block, patches in window.blocks(x, most) if result.size else ():
         target = result[block].reshape(-1, matrix.width)
         matrix.multiply(patches.reshape(len(target), matrix.depth), target)
