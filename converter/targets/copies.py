@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 
 from converter._schema.tflite import option_defaults
 from converter.ir import Graph, Node, Program, Sym, Type, Value
+from converter.ir.dims import may_be_zero
 from converter.ir.types import F32, I32, RESOURCE, STRING
 from converter.ir.walk import reachable
 from converter.ops import SPECS, Trait, is_op
@@ -149,6 +151,40 @@ def _resize_input(program: Program, branch: Graph, position: int, sizes: Value) 
         branch.inputs[position] = given = Value(used.type)
         b = Builder(program, branch, next(iter(branch.nodes), None))
         branch.replace_uses(used, _idle(b, "RESHAPE", given, sizes))
+
+
+def protect_empty_broadcasts(program: Program) -> None:
+    """Copy a table such as `positions[:length]` that is broadcast over a batch, and may be empty.
+
+    The kernels take rows of no elements for rows of one, unless the table has no buffer. It has
+    none only in the arena.
+    """
+    copies: dict[Value, Value] = {}
+    for node in [node for node in program.nodes if node.op in ("ADD", "MUL", "PRELU")]:
+        assert node.graph
+        for position, (x, other) in enumerate(itertools.permutations(node.operands)):
+            if _repeats_empty_rows(x.type, other.type) and _is_outside_arena(program, x):
+                if x not in copies:
+                    copies[x] = real_copy(Builder.at(program, node), x)
+                node.graph.set_input(node, position, copies[x])
+
+
+def _is_outside_arena(program: Program, x: Value) -> bool:
+    """The inputs of a loop's or a branch's graph are too."""
+    if x.producer:
+        return _is_sized_late(x.producer)
+    return not any(x in signature.graph.inputs for signature in program.signatures)
+
+
+def _repeats_empty_rows(table: Type, other: Type) -> bool:
+    if table.dims is None or other.dims is None or not (table.dtype == F32 or table.quantization):
+        return False
+    may_be_empty = False
+    for own, theirs in itertools.zip_longest(table.dims[::-1], other.dims[::-1], fillvalue=1):
+        if (own == 1) != (theirs == 1):
+            return may_be_empty and own == 1
+        may_be_empty |= may_be_zero(own)
+    return False
 
 
 def protect_shared_buffers(program: Program) -> None:

@@ -14,6 +14,7 @@ from converter.targets import extremes, litert
 from converter.targets.copies import (
     defer_branches,
     keep_branches_unequal,
+    protect_empty_broadcasts,
     protect_shared_buffers,
     separate_outputs,
 )
@@ -55,6 +56,7 @@ def finish(program: Program, target: Target) -> None:
     defer_branches(program)
     keep_branches_unequal(program)
     separate_outputs(program)
+    protect_empty_broadcasts(program)
     protect_shared_buffers(program)
     _unseal(program, lambda original: True)
 

@@ -10,7 +10,7 @@ from converter.rewrite.control import while_loop
 from converter.targets.size_sources import SizeSources
 from tests.differential.isolation import run_isolated
 from tests.differential.runtimes import on_builtin_kernels, on_xnnpack
-from tests.support.conformed import check, ops_of
+from tests.support.conformed import check, conformed, ops_of
 from tests.support.pipeline import built
 from tests.support.single_ops import Sketch
 from tests.support.small_programs import file_of
@@ -106,6 +106,18 @@ def test_quantized_reductions_of_what_was_found(tmp_path):
         for mask, result in zip(masks, results, strict=True):
             np.testing.assert_allclose(result["y0"], np.tanh(x[mask]).sum(0), atol=0.1)
             np.testing.assert_allclose(result["y1"], np.tanh(x[mask]).mean((1, 3)), atol=0.1)
+
+
+@pytest.mark.parametrize("op", ["ADD", "MUL"])
+def test_positions_of_an_empty_sequence(op, out):
+    b = Sketch()
+    x = b.given(b.draw((3, 4, 2)), dynamic=True)
+    positions = b.slice(b.const(np.ones((9, 2), np.float32)), 0, 0, b.dim(x, 1))
+    out.write_bytes(conformed(b.finish(b.SUM(b.emit(op, x, positions), [1]))))
+    calls = [{"x0": b.samples[0]}, {"x0": b.samples[0][:, :0]}]
+    (results,) = run_isolated({"builtin kernels": on_builtin_kernels}, out, calls).values()
+    assert isinstance(results, list), results
+    np.testing.assert_array_equal(results[1]["y0"], np.zeros((3, 2), np.float32), strict=True)
 
 
 def test_a_count_that_is_computed_from_data_may_be_zero():
