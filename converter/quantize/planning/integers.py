@@ -89,7 +89,9 @@ class IntegerPlanner:
         for node in dtypes:
             if self._rescaling_overflows(node, treatments[node]):
                 reasons[node] = obstacles.FINE_RESULT
-                del treatments[node]
+            elif overflow.rescaling_vanishes(node, *scales[node]):
+                reasons[node] = obstacles.LONG_SUM
+        treatments = {node: each for node, each in treatments.items() if node not in reasons}
         return treatments, reasons
 
     def _obstacle(self, node: Node, dtype: DType) -> str | None:

@@ -24,6 +24,7 @@ _INT8_STEPS = 255
 _UNKNOWN_TERMS = 2**22
 # HARD_SWISH takes ratios below this, and XNNPACK's kernels below twice as much.
 _MOST_RATIO = 2**7
+_LEAST_RATIO = 2**-31
 # ADD and MUL on int8 narrow a result to 16 bits before they add the zero point and clamp it.
 _MOST_NARROWED = 2**15 - 2**8
 
@@ -125,6 +126,15 @@ def least_result_scale(
     largest = spec.step([_largest(each) for each in encodings]) * gain
     is_narrowed = node.op in ("ADD", "SUB", "MUL") and encodings[0].dtype == I8
     return max(step / _MOST_RATIO, largest / (_MOST_NARROWED if is_narrowed else MOST_SUM))
+
+
+def rescaling_vanishes(
+    node: Node, inputs: Mapping[int, Encoding], outputs: Mapping[int, Encoding]
+) -> bool:
+    """Kernels take a smaller ratio for 0. Only a product of two int16 tensors would miss that."""
+    if node.op != "BATCH_MATMUL" or len(inputs) < 2 or not outputs or inputs[0].dtype == I8:
+        return False
+    return inputs[0].scale * inputs[1].scale / outputs[0].scale < _LEAST_RATIO
 
 
 def can_requantize(source: Encoding, result: Encoding) -> bool:
