@@ -68,10 +68,13 @@ def calls_with_something(faults, path, calls):
         return None
     starved = set()
     for at, node, inputs, outputs in _observed(path, calls):
+        has_empty_input = not all(x.size for x in calls[at].values())
         if node.op in _NEED_ELEMENTS and not all(x.size for x in (*inputs, *outputs)):
             is_outgrown = node.options.get("padding") == "VALID" and inputs[0].size
-            if is_outgrown or not all(x.size for x in calls[at].values()):
+            if is_outgrown or has_empty_input:
                 starved.add(at)
+        elif node.op == "QUANTIZE" and has_empty_input and np.isnan(_floats(inputs)).any():
+            starved.add(at)
     is_bundled_right = "bundled" not in faults or "bundled" in _excused_runtimes(path, calls)
     return sorted({*range(len(calls))} - starved) if starved and is_bundled_right else None
 
