@@ -59,12 +59,11 @@ def widen_through_float(b: Builder, node: Node, x: Value) -> Rewrite:
 
 def _rules(release: tuple[int, ...]) -> list[Rule]:
     @rule(ANY_OP)
-    def broadcast_in_old_rank(b: Builder, node: Node) -> Rewrite:
-        """Kernels learned to broadcast more axes without a new version to say so."""
-        if not SPECS[node.op].has(Trait.ELEMENTWISE):
-            return None
+    def stay_in_old_rank(b: Builder, node: Node) -> Rewrite:
+        """Broadcasting and the int16 softmax gained more axes without a new version to say so."""
         is_stretched = len({x.type.dims for x in node.operands}) > 1
-        return rerank(b, node, OLD_RANK) if is_stretched and rank_of(node) > OLD_RANK else None
+        is_bound = node.op == "SOFTMAX" or (is_stretched and SPECS[node.op].has(Trait.ELEMENTWISE))
+        return rerank(b, node, OLD_RANK) if is_bound and rank_of(node) > OLD_RANK else None
 
     @rule(ANY_OP)
     def spell_as_before(b: Builder, node: Node) -> Rewrite:
@@ -75,7 +74,7 @@ def _rules(release: tuple[int, ...]) -> list[Rule]:
         lower = rerank(b, node, OLD_RANK) if rank_of(node) > OLD_RANK else None
         return lower or _OLDER_FORMS.get(node.op, spell)(b, node)
 
-    return [broadcast_in_old_rank, spell_as_before]
+    return [stay_in_old_rank, spell_as_before]
 
 
 def _plain_dense(b: Builder, node: Node) -> Rewrite:

@@ -45,6 +45,13 @@ def test_gelu_is_decomposed_only_where_it_must_be(release, is_whole):
     assert (ops_of(program) == ["GELU"]) == is_whole
 
 
+def test_a_softmax_has_four_axes_at_most():
+    """tflite-runtime 2.14 fails on more in int16."""
+    b = Sketch(shape=(2, 3, 2, 2, 3))
+    program = check(b, b.SOFTMAX(b.x(), beta=1.0), runtime_version=(2, 14))
+    assert [node.out.rank <= 4 for node in program.nodes if node.op == "SOFTMAX"] == [True]
+
+
 def test_int64_is_split_by_the_op_that_always_took_it():
     b = Sketch("int64")
     assert ops_of(check(b, OPS["SPLIT"][2](b))) == ["SPLIT_V"]
