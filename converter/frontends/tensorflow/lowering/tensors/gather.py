@@ -18,11 +18,11 @@ from converter.compose.indexing import (
     true_positions,
     unravel_index,
 )
-from converter.compose.layout import flatten, merge_leading
+from converter.compose.layout import flatten, merge_leading, pad_axis
 from converter.compose.sizes import as_sizes
 from converter.frontends.tensorflow.lowering.registry import lowers, lowers_to
 from converter.ir import Value
-from converter.ir.types import I32
+from converter.ir.types import I32, STRING
 from converter.rewrite.builder import Builder, Size
 
 lowers("Gather", ignores="validate_indices")(gather)
@@ -114,8 +114,10 @@ def dynamic_stitch(b: Builder, *operands: Value) -> Value:
     rows = b.concat([flatten(b, indices) for indices, _ in pairs], 0)
     data = b.concat([merge_leading(b, part, indices.rank) for indices, part in pairs], 0)
     latest = b.UNSORTED_SEGMENT_MAX(b.iota(b.dim(rows, 0)), rows, extent(b, rows))
-    # TensorFlow leaves a row that no index names undefined.
-    return b.GATHER(data, b.MAXIMUM(latest, 0))
+    if data.dtype == STRING or (latest.constant and (latest.array() >= 0).all()):
+        return b.GATHER(data, b.MAXIMUM(latest, 0))
+    # A row that no index names is zero.
+    return b.GATHER(pad_axis(b, data, 0, 1, 0), b.ADD(b.MAXIMUM(latest, -1), 1))
 
 
 lowers_to("ONE_HOT", "OneHot", axis="axis")
