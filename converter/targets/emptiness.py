@@ -48,6 +48,8 @@ def guard_empty_axes(program: Program, *, is_quantized: bool) -> None:
         b = Builder.at(program, node)
         if node.op in guards:
             _pad_and_trim(b, node, guards[node.op](node, sources))
+        elif node.op in ("CONV_3D_TRANSPOSE", "TRANSPOSE_CONV"):
+            _spread_zeros(b, node, sources)
         elif node.op in _NEEDS_SLICES and _NEEDS_SLICES[node.op](node, sources):
             slices = LAYOUTS[node.op](b, node)
             assert isinstance(slices, Value | list)
@@ -84,6 +86,22 @@ def _pad_and_trim(b: Builder, node: Node, guard: _Guard) -> None:
         sizes = [b.product([n, *fillings.get(axis, ())]) for axis, n in enumerate(b.dims(result))]
         result = b.SLICE(result, [0] * len(dims), b.vector(sizes))
     _replace(b, node, [result])
+
+
+def _spread_zeros(b: Builder, node: Node, sources: SizeSources) -> None:
+    """A transposed convolution is told its result's sizes, which must not be 0 either."""
+    sizes, weights, x, *bias = node.inputs
+    assert sizes and x
+    axes = [axis for axis in _windowed_axes(x, sources) if may_be_zero(x.shape[axis])]
+    if not axes:
+        return
+    widths = [
+        (0, b.SUB(1, b.MINIMUM(b.dim(x, at), 1)) if at in axes else 0) for at in range(x.rank)
+    ]
+    dims = [Sym() if at in axes else dim for at, dim in enumerate(node.out.shape)]
+    operands = b.MAXIMUM(sizes, 1), weights, pad(b, x, widths), *bias
+    result = b.like(node, *operands, out=node.out.type.with_shape(dims))
+    _replace(b, node, [b.SLICE(result, [0] * x.rank, sizes)])
 
 
 def _replace(b: Builder, node: Node, results: Sequence[Value]) -> None:
@@ -137,10 +155,13 @@ def _batched(node: Node, sources: SizeSources) -> _Guard:
 
 
 def _windowed(node: Node, sources: SizeSources) -> _Guard:
+    return _Guard(stretched=[_Axis(0, at, at) for at in _windowed_axes(node.operands[0], sources)])
+
+
+def _windowed_axes(x: Value, sources: SizeSources) -> list[int]:
     """The kernels also refuse an empty sequence: an image with one side that data decides."""
-    x = node.operands[0]
     sides = [axis for axis in range(1, x.rank - 1) if x.shape[axis] in sources.by_data]
-    return _Guard(stretched=list(_by_data(node, sources, [0, *sides] if len(sides) == 1 else [0])))
+    return [0] * (x.shape[0] in sources.by_data) + sides * (len(sides) == 1)
 
 
 def _gather_nd(node: Node, sources: SizeSources) -> _Guard:

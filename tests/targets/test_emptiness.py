@@ -120,6 +120,16 @@ def test_positions_of_an_empty_sequence(op, out):
     np.testing.assert_array_equal(results[1]["y0"], np.zeros((3, 2), np.float32), strict=True)
 
 
+@pytest.mark.parametrize("mask", [(0, 0, 0), (1, 0, 1)])
+@pytest.mark.parametrize("axis", [0, 1, 2])
+def test_a_transposed_convolution_of_what_was_found(axis, mask):
+    b = Sketch()
+    x = b.move_axis(found_rows(b, mask), 0, axis)
+    doubling = 2 * np.eye(2, dtype=np.float32)[:, None, None]
+    y = b.TRANSPOSE_CONV(b.shape(x), doubling, x, None, padding="SAME", stride_w=1, stride_h=1)
+    check(b, y, [2 * np.moveaxis(b.samples[1][np.array(mask, bool)], 0, axis)])
+
+
 def test_a_count_that_is_computed_from_data_may_be_zero():
     b = Sketch()
     count = b.SUM(b.cast(b.given(np.zeros(3, bool)), I32), [0])
