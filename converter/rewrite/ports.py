@@ -48,7 +48,8 @@ def pinned(key: str, type: Type, options: Options) -> Type:
     is_waveform = options.task == AUDIO_CLASSIFIER and len(type.dims or ()) == 1
     if options.batch_size and type.dims and isinstance(type.dims[0], Sym) and not is_waveform:
         type = type.with_shape((options.batch_size, *type.dims[1:]))
-    if math.prod(map(abs, type.sizes or ())) > MAX_INPUT_ELEMENTS:
+    # A size of zero does not excuse the others.
+    if math.prod(abs(size) or 1 for size in type.sizes or ()) > MAX_INPUT_ELEMENTS:
         raise ConverterError(
             f"the input {key} would be {type}, which has more elements than a runtime can count",
             "Give smaller sizes to --batch-size or --input-shape.",

@@ -99,6 +99,16 @@ def test_operands_that_the_op_does_not_take(op, tmp_path, out):
     assert refusal(model, out).node == "y"
 
 
+def test_an_empty_input_with_a_vast_axis(tmp_path, out):
+    shape = f"shape {{ dim {{ size: {2**62} }} dim {{ size: 0 }} }}"
+    nodes = (
+        node("x", "Placeholder", T=None, dtype="type: DT_FLOAT", shape=shape),
+        node("y", "Sin", "x"),
+    )
+    (graph := tmp_path / "graph.pbtxt").write_text("".join(f"node {each}\n" for each in nodes))
+    assert "more elements than a runtime can count" in refusal(graph, out).cause
+
+
 def test_a_merge_whose_input_waits_for_both_branches(tmp_path, out):
     nodes = (
         node("p", "Const", T=None, dtype="type: DT_BOOL", value="tensor { dtype: DT_BOOL }"),
