@@ -135,16 +135,13 @@ def normalize_in_one_pass(
         return Decline("unlike the rest of the graph, it would fail on an empty batch")
     weights = b.broadcast_to(factor or b.const(1.0), [1, 1, 1, channels])
     bias = b.broadcast_to(b.reshape(shift, [-1]), [channels])
-    return depthwise(b, x, weights, bias, fused_activation_function=node.options[ACTIVATION])
+    plain = {"padding": "VALID", "stride_h": 1, "stride_w": 1, "depth_multiplier": 1}
+    activation = node.options[ACTIVATION]
+    return b.DEPTHWISE_CONV_2D(x, weights, bias, fused_activation_function=activation, **plain)
 
 
 def _readers(node: Node) -> list[Node]:
     return [user for out in node.outputs for user in out.users]
-
-
-def depthwise(b: Builder, x: Value, weights: Value, bias: Value | None, **options: object) -> Value:
-    plain = {"padding": "VALID", "stride_h": 1, "stride_w": 1, "depth_multiplier": 1}
-    return b.DEPTHWISE_CONV_2D(x, weights, bias, **(plain | options))
 
 
 RULES = [split_large_depthwise, normalize_in_one_pass]

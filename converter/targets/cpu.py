@@ -2,7 +2,6 @@
 
 from converter.optimize.bands import compute_in_bands
 from converter.optimize.fastest_forms import XNNPACK_RULES
-from converter.optimize.winograd import multiply_less
 from converter.targets.extremes import EXACT_RULES
 from converter.targets.target import Target
 
@@ -10,6 +9,6 @@ TARGET = Target(
     "cpu",
     has_xnnpack=True,
     speed_rules=XNNPACK_RULES,
-    speed_passes=[multiply_less, compute_in_bands],
+    speed_passes=[compute_in_bands],
     rules=EXACT_RULES,
 )

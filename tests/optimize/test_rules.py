@@ -882,37 +882,6 @@ declines(
 )
 
 
-def deep(taps, sizes, padding="SAME", *, depth=96, is_raw=False, **options):
-    """A convolution in a model whose other weights leave it room to grow."""
-
-    def build(b):
-        x = b.input(2, *sizes, depth, dynamic=[0])
-        x = x if is_raw else b.RELU(b.conv(x, 1, depth))
-        y = b.RELU(long_kernel(b, x, taps, depth, padding=padding, **options))
-        return [y, b.GATHER(b.const(np.zeros(2**21, F32)), b.given([1]))]
-
-    return build
-
-
-fires(
-    "multiply_less",
-    deep((3, 3), (16, 9)),
-    deep((3, 3), (9, 39)),
-    deep((3, 3), (38, 22), "VALID"),
-    deep((5, 2), (25, 5)),
-    deep((4, 4), (22, 22)),
-    deep((1, 7), (3, 44), depth=160),
-    deep((6, 1), (70, 1), "VALID", depth=160),
-)
-declines(
-    "multiply_less",
-    deep((3, 3), (16, 16), stride_h=2),
-    deep((3, 3), (16, 16), dilation_w_factor=2),
-    deep((3, 3), (16, 16), is_raw=True),
-    lambda b: deep((3, 3), (16, 16))(b)[0],
-)
-
-
 def inverted_residual(b, x, **options):
     wide = b.conv(x, 1, 96)
     return b.conv(b.RELU6(b.depthwise(b.MUL(wide, b.LOGISTIC(wide)), **options)), 1, 4)

@@ -54,17 +54,6 @@ def large_bottleneck(d):
 
 
 @case
-def large_kernel(d):
-    sizes = d.choice((3, 3), (3, 3), (5, 5), (1, 7), (7, 1), (4, 2), (2, 2), (3, 6))
-    x, depth = _image(d, d.integer(16, 33), d.integer(16, 33), 3), 96 if min(sizes) > 2 else 192
-    x = _activated(d, _convolved(d, x, depth))
-    y = _activated(d, _convolved(d, x, depth, sizes, padding=d.choice("SAME", "SAME", "VALID")))
-    # Mixed kernels may add only a small share to a file.
-    table = np.zeros([2**11, d.choice(2**10, 2**9)], np.float32)
-    return y, tf.gather(table, d.ints([1], 0, 9, constant=False, dynamic=False))
-
-
-@case
 def large_depthwise(d):
     sizes, stride = d.choice((7, 7), (1, 31), (1, 32), (6, 5), (9, 9)), d.choice(1, 2, 3)
     shape = [d.integer(1, 2), *(size + d.integer(4, 30) for size in sizes), d.integer(1, 5)]
