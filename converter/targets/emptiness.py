@@ -7,6 +7,7 @@ the call fail. docs/targets.md lists those cases.
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -114,12 +115,18 @@ def _replace(b: Builder, node: Node, results: Sequence[Value]) -> None:
 def _softmax(node: Node, sources: SizeSources) -> _Guard:
     """The kernels read the first element of each row, which kills the process.
 
-    Self-attention has no rows where it has no columns.
+    Self-attention has no rows where it has no columns, so there the call only fails.
     """
     *rows, columns = node.operands[0].shape
-    if any(isinstance(dim, Sym) and _is_empty_with(dim, columns) for dim in rows):
+    is_square = any(isinstance(dim, Sym) and _is_empty_with(dim, columns) for dim in rows)
+    if is_square and not _is_at_risk(node, sources, columns):
         return _Guard()
     return _Guard([_Axis(0, -1, -1)], filler=-math.inf)
+
+
+def _is_at_risk(node: Node, sources: SizeSources, dim: Dim) -> bool:
+    """Anything but the length of an input's sequence, behind a layer with weights."""
+    return dim in sources.by_data or dim in sources.leading or node.out not in sources.learned
 
 
 def _is_empty_with(dim: Sym, other: Dim) -> bool:
@@ -132,10 +139,7 @@ def _matmul(node: Node, sources: SizeSources) -> _Guard:
     x, y = node.operands
     rows, x_inner = (-1, -2) if node.options["adj_x"] else (-2, -1)
     y_inner, columns = (-1, -2) if node.options["adj_y"] else (-2, -1)
-
-    def is_at_risk(dim: Dim) -> bool:
-        return dim in sources.by_data or dim in sources.leading or node.out not in sources.learned
-
+    is_at_risk = functools.partial(_is_at_risk, node, sources)
     sides = [_Axis(0, rows, -2)] * is_at_risk(x.shape[rows])
     sides += [_Axis(1, columns, -1)] * is_at_risk(y.shape[columns])
     inner = x.shape[x_inner], y.shape[y_inner]

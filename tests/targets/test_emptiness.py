@@ -130,6 +130,14 @@ def test_a_transposed_convolution_of_what_was_found(axis, mask):
     check(b, y, [2 * np.moveaxis(b.samples[1][np.array(mask, bool)], 0, axis)])
 
 
+def test_self_attention_over_an_empty_input():
+    b = Sketch()
+    x = b.x((2, 0, 3))
+    x.type = x.type.with_shape((2, Sym(), 3))
+    weights = b.SOFTMAX(b.BATCH_MATMUL(x, x, adj_y=True), beta=1.0)
+    check(b, b.BATCH_MATMUL(weights, x), [np.empty((2, 0, 3), np.float32)])
+
+
 def test_a_count_that_is_computed_from_data_may_be_zero():
     b = Sketch()
     count = b.SUM(b.cast(b.given(np.zeros(3, bool)), I32), [0])
