@@ -7,6 +7,8 @@ _SPARE_DB = 6
 # A report above this is luck in rounding, which no other kernel owes.
 _BEST_DB = {"int8": 30, "dynamic": 30, "weights-int4": 30}
 _BEST_DB_OTHERWISE = 50
+# What a report says of an output that should be all zeros, and is not.
+_NO_SIGNAL_DB = -200
 _LEAST_MASK = 1e8
 
 
@@ -81,5 +83,7 @@ def sqnr(pairs):
             signal, noise = signal + want.size, noise + np.sum(got != want)
     if noise == 0:
         return np.inf
+    if signal == 0 and np.isfinite(noise):
+        return _NO_SIGNAL_DB
     with np.errstate(all="ignore"):
         return float(np.nan_to_num(10 * np.log10(signal / noise), nan=-np.inf, neginf=-np.inf))

@@ -31,6 +31,7 @@ _UNFIT = {
     # Among the limits in docs/targets.md.
     "ImageProjectiveTransform": {"empty", "emptied"},
     "reshape_by_shape_arithmetic": {"emptied"},
+    "^ctc_": {"nan"},
     # It gives a filter without taps a span and a maximum all the same.
     "^dilation$": {"emptied"},
     # The answer would take gigabytes.
