@@ -9,7 +9,14 @@ from converter.ir import Node, Value
 from converter.ops.windows import KernelWindow
 from converter.optimize.costs import LEAST_SAVING, NO_SAVING, PASS, elements
 from converter.optimize.layers import bias_of, has_constant_parameters
-from converter.optimize.queries import float_rule, has_type_of, is_per_channel, nearby
+from converter.optimize.queries import (
+    ROUNDED,
+    float_rule,
+    has_type_of,
+    is_per_channel,
+    is_rounded_soon,
+    nearby,
+)
 from converter.optimize.windows import CONVOLUTIONS, strides_of
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import (
@@ -36,6 +43,8 @@ _MOST_TAPS = 256
 _MOST_WASTE = 3
 # The kernels work on this many channels at once.
 _LEAST_CHANNELS = 16
+# The builtin kernel keeps it in 16 bits.
+_LARGEST_DILATION = 2**15 - 1
 
 
 @rule(Op("DEPTHWISE_CONV_2D", "x", "weights", activated=True, depth_multiplier=1))
@@ -73,7 +82,9 @@ def split_large_depthwise(b: Builder, node: Node, x: Value, weights: Value) -> R
 
 
 def _refusal(node: Node, pieces: list[_Piece]) -> Decline | None:
-    strides = strides_of(node)
+    strides, dilations = strides_of(node), [node.options[f"dilation_{x}_factor"] for x in "hw"]
+    if max(dilations) * max(taps.step for piece in pieces for taps in piece) > _LARGEST_DILATION:
+        return Decline("a piece's taps would be too far apart")
     if node.options["padding"] == "SAME":
         # SAME padding is never negative, so a window below its stride would not be centred.
         spans = ((taps[-1] - taps[0] + 1 for taps in piece) for piece in pieces)
@@ -131,6 +142,8 @@ def normalize_in_one_pass(
     _, height, width, channels = x.type.sizes or ()
     if min(height, width) < 1 or channels < _LEAST_CHANNELS or PASS * elements(x) < LEAST_SAVING:
         return NO_SAVING
+    if is_rounded_soon(node.out):
+        return ROUNDED
     if not any(each.op in CONVOLUTIONS for each in nearby([node], _readers)):
         return Decline("unlike the rest of the graph, it would fail on an empty batch")
     weights = b.broadcast_to(factor or b.const(1.0), [1, 1, 1, channels])

@@ -30,11 +30,13 @@ _LARGEST_INPUT_SHIFT = 16.0
 # Changing more weights slows the conversion, and saves under a hundredth of the layer's time.
 _MOST_WEIGHTS_FOR_INPUT = 2**20
 _MOST_MIXED_WEIGHTS = 2**22
+# A filter with no more magnitudes than this was designed, or trained to give whole numbers.
+_FEW_MAGNITUDES = 16
 
 _NOT_PER_CHANNEL = Decline("the constant is not one value per channel")
 _TOO_LARGE = Decline("the constant is so large that precision would be lost")
 SHARED = Decline("shared weights would be stored twice")
-UNTAME = Decline("the weights are too many, or too large, to mix")
+UNTAME = Decline("the weights are too many, too large or too regular to mix")
 
 _LAYER = Op(tuple(name for name, spec in SPECS.items() if spec.bias), bind="layer", sole_use=True)
 
@@ -49,11 +51,19 @@ def has_constant_parameters(layer: Node) -> bool:
 
 
 def is_tame(layer: Node) -> bool:
-    """Whether its weights can be mixed with one another in little time, and without overflow."""
+    """Whether its weights can be mixed with one another in little time, and without harm."""
     weights, bias = layer.operands[1], bias_of(layer)
     if (weights.type.size or 0) > _MOST_MIXED_WEIGHTS or not is_within(weights, _LARGEST_FACTOR):
         return False
-    return bias is None or is_within(bias, LARGEST_REGROUPED_TERM)
+    return (bias is None or is_within(bias, LARGEST_REGROUPED_TERM)) and _look_learned(weights)
+
+
+def _look_learned(weights: Value) -> bool:
+    """Filters that count a mask's pixels or subtract neighbours are relied on to be exact."""
+    return any(
+        len(set(np.abs(each).ravel().tolist())) > min(_FEW_MAGNITUDES, each.size // 2)
+        for each in weights.array()
+    )
 
 
 def all_users_agree(layer: Node, surroundings: Callable[[Node], object]) -> bool:

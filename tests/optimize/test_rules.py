@@ -776,6 +776,7 @@ declines(
     lambda b: b.depthwise(image(b, size=14), (7, 7), stride_h=7, stride_w=7),
     lambda b: b.depthwise(image(b, size=30), (7, 7), stride_h=2, padding="VALID"),
     lambda b: b.depthwise(image(b, size=9), (7, 7), padding="VALID"),
+    lambda b: b.depthwise(b.input(1, 1, 9, 3), (1, 26), dilation_w_factor=2000),
 )
 fires("split_large_depthwise", lambda b: b.depthwise(image(b), (7, 7)), **QUANTIZED)
 declines("split_large_depthwise", lambda b: b.depthwise(image(b), (7, 7)), target="micro")
@@ -787,6 +788,10 @@ def picture(b, size=32, channels=64, dynamic=(0,)):
 
 def biased(b, layer):
     return b.ADD(layer, b.weights(layer.shape[-1]))
+
+
+def differences(b, x):
+    return b.dense(x, weights=b.const(np.diff(np.eye(x.shape[-1], dtype=F32), axis=0)))
 
 
 def resized(b, x, kind="BILINEAR", factor=2, **options):
@@ -824,6 +829,7 @@ declines(
     "normalize_in_one_pass",
     lambda b: b.RELU(biased(b, picture(b))),
     lambda b: b.conv(b.RELU(b.ADD(picture(b), b.weights(35, 1)))),
+    lambda b: b.conv(b.FLOOR(b.RELU(b.ADD(b.MUL(b.ROUND(picture(b)), 0.7), 0.3)))),
 )
 fires(
     "merge_linear_layers",
@@ -835,6 +841,7 @@ fires(
 declines(
     "merge_linear_layers",
     lambda b: b.dense(b.dense(picture(b), 8), 64),
+    lambda b: b.dense(differences(b, b.input(4000, 64, low=1.7e6, high=1.7e6 + 9)), 8),
     lambda b: b.dense(b.RELU(b.dense(picture(b), 64)), 8),
     lambda b: b.conv(b.conv(picture(b), 1, 64), 3, 8),
     lambda b: b.FLOOR(b.MUL(b.dense(b.dense(picture(b), 64), 8), 1e-3)),
