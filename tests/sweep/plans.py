@@ -34,8 +34,10 @@ _UNFIT = {
     "^ctc_": {"nan"},
     # It gives a filter without taps a span and a maximum all the same.
     "^dilation$": {"emptied"},
-    # The answer would take gigabytes.
-    "ragged_range": {"extreme"},
+    # The answer would take gigabytes, or the inputs be no axes.
+    "ragged_range|data_formats": {"extreme"},
+    # Rounding the inputs already changes the length of the result.
+    "range_of_fractions": {"int8-io", "uint8-io", "int16-io"},
 }
 _INTEGER_IO = {"int8": ["int8-io", "uint8-io"], "int16x8": ["int16-io"]}
 
