@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 import json
-from functools import partial
 from pathlib import Path
 
 import click
 
-from benchmarks import others, report, zoo
-from benchmarks.measure import isolated, measure
+from benchmarks import catalog, others, report, zoo
+from benchmarks.measure import measure
 
 _ROOT = Path(__file__).parent.parent
 _PAGE = _ROOT / "docs" / "performance.md"
-_MODELS = zoo.MODELS | others.MODELS | others.LOOPS
 _PATH = click.Path(path_type=Path)
 
 
 @click.command(help=__doc__)
-@click.argument("models", nargs=-1, type=click.Choice(list(_MODELS)))
+@click.argument("models", nargs=-1, type=click.Choice(list(catalog.MODELS)))
 @click.option(
     "--others", "are_others", is_flag=True, help="Take the second set of models (1.5 GB)."
 )
@@ -48,7 +46,7 @@ def main(
     for name in models or (others if are_others else zoo).MODELS:
         if not zoo.is_built(cache / name):
             click.echo(f"building {name}", err=True)
-            isolated(partial(zoo.build, _MODELS[name], cache / name))
+            catalog.build(name, cache / name)
         click.echo(f"measuring {name}", err=True)
         results[name] = measure(cache / name, quantize, threads)
     text = report.markdown(results)
