@@ -100,7 +100,7 @@ def _conv_type(x: Value, weights: Value, bias: Value | None = None, *, node: Nod
 
 def _load_conv(weights: Array, node: Node, layout: Layout) -> Kernel:
     window, (width, height, _, depth) = KernelWindow.of(node, weights.shape[1:3]), weights.shape
-    columns = weights.reshape(width, -1).T
+    columns = weights.reshape(width, math.prod(weights.shape[1:])).T
     groups = functools.cache(lambda count: list(map(layout, np.split(columns, count, 1))))
     rows = functools.cache(lambda: list(map(layout, np.split(columns, height))))
 

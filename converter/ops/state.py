@@ -162,6 +162,7 @@ class Multinomial:
 
     @staticmethod
     def run(logits: Array, count: Array, *, node: Node, state: State) -> Array:
+        logits = np.where(np.isfinite(logits), logits, -np.inf)
         bounds = np.exp(logits - logits.max(1, keepdims=True), dtype=F64).cumsum(1)
         draws = _generator(node, state).random((len(logits), count.item())) * bounds[:, -1:]
         classes = [

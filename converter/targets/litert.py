@@ -136,6 +136,14 @@ def add_bias(b: Builder, node: Node, x: Value, weights: Value) -> Rewrite:
     return b.like(node, x, weights, b.fill([channels], 0, x.dtype))
 
 
+@rule(Op("CONV_2D", "x", "weights"))
+def convolve_without_filters(b: Builder, node: Node, x: Value, weights: Value) -> Rewrite:
+    """The kernel needs one, even to give an empty result its dynamic sizes."""
+    if (weights.type.dims or ())[:1] != (0,):
+        return None
+    return b.slice(b.like(node, x, b.fill([1, *b.dims(weights)[1:]], 0, x.dtype)), 3, 0, 0)
+
+
 @rule(Op("ATAN2", "y", "x"))
 def broadcast_first(b: Builder, node: Node, y: Value, x: Value) -> Rewrite:
     is_stretched = all(each.producer and each.producer.op == "BROADCAST_TO" for each in (y, x))
@@ -245,6 +253,7 @@ RULES = [
     skip_reshape,
     unfuse_ignored_activation,
     add_bias,
+    convolve_without_filters,
     # XNNPACK elides such pools, and may then leave an output unwritten.
     drop_pool_of_one,
     broadcast_first,
