@@ -80,6 +80,9 @@ def _ask(session, outputs, draw):
     count = max(draw.calls, CALIBRATION_CALLS * ("quantize" in draw.options))
     feeds = [sample() for _ in range(count)]
     answers = [session.run(outputs, feed) for feed in feeds]
+    for key, y in (pair for answer in answers for pair in answer.items()):
+        if not (np.size(y) or outputs[key].shape.is_compatible_with(np.shape(y))):
+            raise Rejected("an empty answer contradicts the shape that its graph states")
     # A call that fails half way, or one that the file does not get, would leave other state behind.
     if tf.compat.v1.global_variables() or not draw.is_resizable:
         return feeds, answers
