@@ -29,6 +29,7 @@ _FOUND = [
     "fused_conv/50020/float16+empty+unoptimized/2/1,0,2,0,0,1,0,0,1,0,0,0,0,0,5,1,1,2,1,1,0,1,0,0,1"
     ",1,1",
     "multinomial/53487/nan/0/0,0,1,0,36,21,0",
+    "pointwise_graph/55423/int16x8+micro/0/0,0,0,0,0,1,6,0,3,0,1,0,1,0",
     "lin_space/5/infinite/0/0,1,0,1,0,1,1",
 ]
 

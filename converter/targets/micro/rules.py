@@ -66,6 +66,14 @@ def slice_at_computed_place(b: Builder, node: Node) -> Rewrite:
     return slice_by_windows(b, node, window)
 
 
+@rule(Op("RELU6", "x"))
+def rescale_ahead_of_relu6(b: Builder, node: Node, x: Value) -> Rewrite:
+    """The kernel keeps its operand's encoding, whatever its result has. RELU's does not."""
+    if x.type.quantization == node.out.type.quantization:
+        return None
+    return b.RELU6(b.RELU(x, out=node.out.type), out=node.out.type)
+
+
 RULES = [
     widen_half_weights,
     concatenate_in_groups,
