@@ -7,7 +7,7 @@ import numpy as np
 from converter.compose.sizes import saturate
 from converter.ir import Node, Value
 from converter.ir.dims import normalize_axis
-from converter.ir.types import F16, F32, I32, I64, RESOURCE, STRING
+from converter.ir.types import F16, F32, I8, I16, I32, I64, RESOURCE, STRING
 from converter.ops import SPECS, Trait
 from converter.ops.versions import rank_of
 from converter.optimize.windows import drop_pool_of_one
@@ -230,6 +230,15 @@ def fill_empty_segments(b: Builder, node: Node, x: Value, ids: Value, count: Val
     return b.where(b.GREATER(members, 0), result[0], limits.min if "MAX" in node.op else limits.max)
 
 
+@rule(Op(("REDUCE_MAX", "REDUCE_MIN"), "x", "axes"))
+def reduce_no_small_integers(b: Builder, node: Node, x: Value, axes: Value) -> Rewrite:
+    """The extreme of nothing is the limit of the model's type, which int32's does not wrap to."""
+    if x.dtype not in (I8, I16) or x.type.quantization or x.type.size:
+        return None
+    wide = b.like(node, b.cast(x, I32), axes)
+    return b.cast(b.MINIMUM(b.MAXIMUM(wide, np.iinfo(x.dtype).min), np.iinfo(x.dtype).max), x.dtype)
+
+
 @rule(Op("CAST", Op("CAST", "x", bind="first")))
 def skip_rounding_to_half(b: Builder, node: Node, first: Node, x: Value) -> Rewrite:
     """For a runtime that does not cast to float16."""
@@ -265,6 +274,7 @@ RULES = [
     find_in_scalar,
     slice_up_to_zero,
     fill_empty_segments,
+    reduce_no_small_integers,
     avoid_missing_kernels(LITERT),
     stay_within_xnnpack,
 ]

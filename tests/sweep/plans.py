@@ -24,7 +24,7 @@ _ADDING_IN_ANY_ORDER = {
 # By a pattern for the cases' names, the twists under which TensorFlow's answer is no standard.
 _UNFIT = {
     # It checks nothing in an empty tensor, or returns whatever its memory held.
-    "FFT|Inplace|^(Depthwise|Conv3D).*Backprop": {"empty", "emptied"},
+    "FFT|Inplace|least_squares|^(Depthwise|Conv3D).*Backprop": {"empty", "emptied"},
     "^SparseSegment(Sum|Mean|SqrtN)$": {"emptied"},
     # It answers an empty batch with NaN for the stored statistics, or with a result of one axis.
     r"FusedBatchNorm(V\d)?$|function_that_a_server_batches": {"emptied"},
@@ -32,8 +32,10 @@ _UNFIT = {
     "ImageProjectiveTransform": {"empty", "emptied"},
     "reshape_by_shape_arithmetic": {"emptied"},
     "^ctc_": {"nan"},
+    "^LRN$|complex_arithmetic": {"infinite", "nan", "huge"},
+    "resize_keeps_large_labels": {"micro"},
     # It gives a filter without taps a span and a maximum all the same.
-    "^dilation$": {"emptied"},
+    "^dilation$": {"empty", "emptied"},
     # The answer would take gigabytes, or the inputs be no axes.
     "ragged_range|data_formats": {"extreme"},
     # Rounding the inputs already changes the length of the result.

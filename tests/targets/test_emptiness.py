@@ -138,6 +138,15 @@ def test_self_attention_over_an_empty_input():
     check(b, b.BATCH_MATMUL(weights, x), [np.empty((2, 0, 3), np.float32)])
 
 
+@pytest.mark.parametrize("dtype", ["int8", "int16"])
+@pytest.mark.parametrize("is_dynamic", [False, True])
+def test_the_extremes_of_no_small_integers(is_dynamic, dtype):
+    b, limits = Sketch(), np.iinfo(dtype)
+    x = b.given(np.empty((2, 0), dtype), dynamic=is_dynamic)
+    expected = [np.full(2, limit, dtype) for limit in (limits.min, limits.max)]
+    check(b, [b.REDUCE_MAX(x, [1]), b.REDUCE_MIN(x, [1])], expected)
+
+
 def test_a_count_that_is_computed_from_data_may_be_zero():
     b = Sketch()
     count = b.SUM(b.cast(b.given(np.zeros(3, bool)), I32), [0])
