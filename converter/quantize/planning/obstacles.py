@@ -21,9 +21,11 @@ _DROWNED = "a mask or other huge values would leave no steps for the rest"
 LONG_SUM = "it adds up so many terms that an integer could overflow"
 FINE_RESULT = "its result is so much finer than its operands that rescaling could overflow"
 _CHANGING_RESULT = "in int8 a change of sizes could crash XNNPACK, unless --input-shape pins them"
+_MEAN_OF_NOTHING = "the mean of no elements is NaN, on which the integer kernel would fail"
 STEEP = "integers are too coarse for a logarithm or root of values so near zero"
 _FEW_STEPS = "its results are too small for the steps that its kernel dictates"
 _LEAST_FIXED_DB = 20
+_MOST_OPS_AFTER_MEAN = 3
 _WIDEST_RANGE = 1e30
 # The first piece of a table covers about this part of the range that was seen.
 _STEEP_PART = 170
@@ -47,8 +49,22 @@ def kernel_obstacle(node: Node, dtype: DType) -> str | None:
 
 
 def size_obstacle(node: Node, dtype: DType, sources: SizeSources) -> str | None:
-    """The builtin kernel is safe, but far slower than XNNPACK is in float."""
+    """For a sum, the builtin kernel is safe, but far slower than XNNPACK is in float."""
+    if node.op == "RSQRT" and dtype != I8 and _follows_mean_of_found(node, sources):
+        return _MEAN_OF_NOTHING
     return _CHANGING_RESULT if dtype == I8 and may_outgrow_plan(node, sources) else None
+
+
+def _follows_mean_of_found(node: Node, sources: SizeSources) -> bool:
+    """Whether it is within a few ops of a mean over elements whose number data decides."""
+    makers = [node]
+    for _ in range(_MOST_OPS_AFTER_MEAN):
+        makers = [x.producer for each in makers for x in each.operands if x.producer]
+        for mean in (each for each in makers if each.op == "MEAN"):
+            reduced = set(mean.operands[0].type.dims or ()) - set(mean.out.type.dims or ())
+            if reduced & sources.by_data:
+                return True
+    return False
 
 
 def table_obstacle(node: Node, dtype: DType, ranges: Ranges) -> str | None:
