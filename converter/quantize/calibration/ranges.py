@@ -156,6 +156,9 @@ class Ranges:
             if node.op in ("SELECT", "SELECT_V2") and ordinary.any() and not value.constant:
                 # The samples held these, and the selection is there to take them out.
                 continue
+            if node.op == "STRIDED_SLICE" and value.producer and value.producer.op == "LOG_SOFTMAX":
+                # It cuts off the element that keeps a row from being empty.
+                continue
             if node.op == "MUL":
                 is_idle = self._observed(node.out) == (0, 0)
                 # Models multiply a positive constant by flags of either sign.
