@@ -26,6 +26,10 @@ def scale_channels_in_one_step(
     sizes = x.type.sizes or ()
     if x.dtype != F32 or x.constant or len(sizes) != 4 or add.out.type != x.type:
         return None
+    inputs = (each for signature in b.program.signatures for each in signature.graph.inputs)
+    if sizes[0] < 1 and not any(x.shape[0] in (each.type.dims or ()) for each in inputs):
+        # Data may empty this batch, and the guards for convolutions are already in place.
+        return None
     channels = sizes[-1]
     if any(
         x.shape[-1:] != each.shape[-1:] or each.type.size != channels for each in (factors, offsets)
