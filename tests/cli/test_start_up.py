@@ -26,6 +26,7 @@ MOST_OWN_MODULES = 240
 def imported(tmp_path_factory):
     script = """if True:
         import sys
+        import google.protobuf  # Old releases bring pkg_resources with them.
         before = set(sys.modules)
         from converter.cli.main import execute
         assert execute(sys.argv[1:]) == 0
