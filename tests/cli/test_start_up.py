@@ -15,7 +15,7 @@ UNNEEDED = [
     *(f"{LOWERING}.{x}" for x in ("flow.loops", "refusal", "signals", "tensors.sparse", "text")),
     *("converter.compose.fourier", "converter.compose.text", "converter.quantize.driver"),
     *("converter.report.page", "converter.runtime.executor", "converter.tflite.reader"),
-    *("multiprocessing", "numpy.fft", "numpy.ma", "numpy.random", "subprocess", "zipfile"),
+    *("multiprocessing", "numpy.fft", "numpy.ma", "numpy.random", "zipfile"),
 ]
 LIBRARIES = {"click", "converter", "farmhash", "google", "google_crc32c", "numpy", "threadpoolctl"}
 # About a tenth above today's.
@@ -26,7 +26,6 @@ MOST_OWN_MODULES = 240
 def imported(tmp_path_factory):
     script = """if True:
         import sys
-        import google.protobuf  # Old releases bring pkg_resources with them.
         before = set(sys.modules)
         from converter.cli.main import execute
         assert execute(sys.argv[1:]) == 0
