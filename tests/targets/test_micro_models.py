@@ -104,3 +104,9 @@ def test_a_softmax_of_many_classes_that_are_about_as_likely(on_device):
     decided = floats(1, 1000) + 12 * (np.arange(1000) == 7).astype(np.float32)
     samples = [decided, floats(1, 1000, size=0.3)]
     assert on_device(tf.nn.softmax, samples, quantize="int8")[1] > 20
+
+
+@pytest.mark.parametrize("function", [tf.nn.softmax, tf.nn.log_softmax])
+def test_a_softmax_of_logits_that_hardly_differ(on_device, function):
+    samples = [floats(2, 4, size=1e-7) for _ in range(4)]
+    assert on_device(function, samples, quantize="int8")[1] > 30

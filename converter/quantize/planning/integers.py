@@ -91,6 +91,8 @@ class IntegerPlanner:
                 reasons[node] = obstacles.FINE_RESULT
             elif overflow.rescaling_vanishes(node, *scales[node]):
                 reasons[node] = obstacles.LONG_SUM
+            elif overflow.logits_vanish(node, scales[node][0]):
+                reasons[node] = obstacles.FINE_INPUT
         treatments = {node: each for node, each in treatments.items() if node not in reasons}
         return treatments, reasons
 

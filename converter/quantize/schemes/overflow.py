@@ -25,6 +25,8 @@ _UNKNOWN_TERMS = 2**22
 # HARD_SWISH takes ratios below this, and XNNPACK's kernels below twice as much.
 _MOST_RATIO = 2**7
 _LEAST_RATIO = 2**-31
+# The fixed-point softmax on int8 aborts unless a step of its logits is above this.
+_LEAST_LOGIT_STEP = 2**-26
 # ADD and MUL on int8 narrow a result to 16 bits before they add the zero point and clamp it.
 _MOST_NARROWED = 2**15 - 2**8
 
@@ -135,6 +137,12 @@ def rescaling_vanishes(
     if node.op != "BATCH_MATMUL" or len(inputs) < 2 or not outputs or inputs[0].dtype == I8:
         return False
     return inputs[0].scale * inputs[1].scale / outputs[0].scale < _LEAST_RATIO
+
+
+def logits_vanish(node: Node, inputs: Mapping[int, Encoding]) -> bool:
+    if node.op not in ("SOFTMAX", "LOG_SOFTMAX") or 0 not in inputs or inputs[0].dtype != I8:
+        return False
+    return bool(inputs[0].scale * node.options.get("beta", 1) <= _LEAST_LOGIT_STEP)
 
 
 def can_requantize(source: Encoding, result: Encoding) -> bool:
