@@ -106,7 +106,7 @@ def test_a_softmax_of_many_classes_that_are_about_as_likely(on_device):
     assert on_device(tf.nn.softmax, samples, quantize="int8")[1] > 20
 
 
-@pytest.mark.parametrize("function", [tf.nn.softmax, tf.nn.log_softmax])
-def test_a_softmax_of_logits_that_hardly_differ(on_device, function):
+@pytest.mark.parametrize("name", ["softmax", "log_softmax"])
+def test_a_softmax_of_logits_that_hardly_differ(on_device, name):
     samples = [floats(2, 4, size=1e-7) for _ in range(4)]
-    assert on_device(function, samples, quantize="int8")[1] > 30
+    assert on_device(getattr(tf.nn, name), samples, quantize="int8")[1] > 30
