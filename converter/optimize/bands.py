@@ -16,7 +16,6 @@ from converter.ir import Array, Graph, Node, Program, Value
 from converter.ops import Trait, is_op
 from converter.ops.windows import KernelWindow
 from converter.optimize.costs import elements, uncached, work
-from converter.optimize.fastest_forms import MOST_JOINED, concat_in_fives
 from converter.optimize.layers import has_constant_parameters
 from converter.optimize.queries import is_float, size_of
 from converter.optimize.windows import CONVOLUTIONS
@@ -25,6 +24,8 @@ from converter.rewrite.driver import replace_nodes
 
 _BAND_COUNTS = np.array([3.0, 5.0, 9.0])
 _MOST_NODES = 24
+# XNNPACK joins no more tensors at once.
+_MOST_JOINED = 5
 # In the units of `costs`: an access to an element beyond the cache, and a copy within it.
 _MISS, _COPY = 8, 6
 # One more op in the file, and one more copy of a weight, which XNNPACK packs for each user.
@@ -191,7 +192,7 @@ def _slicing(x: Value) -> Array:
 def _joining(result: Value) -> Array:
     """It writes and reads the result once more, and of many bands half of it twice."""
     once = elements(result) * (_COPY + 2 * _MISS * uncached(elements(result)))
-    return np.where(_BAND_COUNTS > MOST_JOINED, 1.5 * once, once)
+    return np.where(_BAND_COUNTS > _MOST_JOINED, 1.5 * once, once)
 
 
 def _split(b: Builder, chain: _Chain) -> bool:
@@ -203,8 +204,15 @@ def _split(b: Builder, chain: _Chain) -> bool:
     if not all(needs):
         return False
     bands = [_band(b, reaches, needed)[result] for needed in needs]
-    replace_nodes(chain.nodes, concat_in_fives(b, bands, 1))
+    replace_nodes(chain.nodes, _joined(b, bands))
     return True
+
+
+def _joined(b: Builder, bands: list[Value]) -> Value:
+    while len(bands) > _MOST_JOINED:
+        count = min(_MOST_JOINED, len(bands) - _MOST_JOINED + 1)
+        bands = [b.concat(bands[:count], 1), *bands[count:]]
+    return b.concat(bands, 1)
 
 
 def _needs(reaches: dict[Node, _Reach], needed: dict[Value, range]) -> dict[Value, range]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
 
 from converter.ir import Node, Value
 from converter.optimize import depthwise, pointwise, upsampling
@@ -18,20 +17,11 @@ from converter.rewrite.patterns import Const, Decline, Op, Rewrite, rule
 
 # On fewer elements, starting several ops costs as much as their faster kernels save.
 _LEAST_ELEMENTS = 2048
-MOST_JOINED = 5
 _TOO_SMALL = Decline("the tensor is too small to gain")
 
 
 def _is_large(x: Value) -> bool:
     return elements(x) >= _LEAST_ELEMENTS
-
-
-def concat_in_fives(b: Builder, parts: Sequence[Value], axis: int) -> Value:
-    """XNNPACK joins no more than five tensors at once."""
-    while len(parts) > MOST_JOINED:
-        count = min(MOST_JOINED, len(parts) - MOST_JOINED + 1)
-        parts = [b.concat(parts[:count], axis), *parts[count:]]
-    return b.concat(parts, axis)
 
 
 @float_rule(Op("ADD_N"))
