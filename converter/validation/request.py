@@ -12,7 +12,7 @@ from converter.options import FLAGS, Options, parse_options
 from converter.parsers import Parser, Samples, file_path, number, parse_values, switch
 from converter.runtime.isolation import default_runtime
 
-TENSORFLOW, UNOPTIMIZED = "tensorflow", "unoptimized"
+UNOPTIMIZED = "unoptimized"
 _PARSERS: dict[str, Parser] = {
     "inputs": FLAGS["calibration"].parse,
     "against": FLAGS["against"].parse,
@@ -31,7 +31,7 @@ class Request:
     inputs: Mapping[str | None, Samples] = field(default_factory=dict)
     # Of each signature's samples.
     most_calls: int | None = None
-    # TENSORFLOW, UNOPTIMIZED, a recording, or None for the best that is at hand.
+    # "tensorflow", UNOPTIMIZED, a recording, or None for the best that is at hand.
     against: str | Path | None = None
     record: Path | None = None
     runtime: str = field(default_factory=default_runtime)
