@@ -127,20 +127,22 @@ _reduction("REDUCE_ANY", _folded_with(np.logical_or), dtypes=frozenset({BOOL}))
 _reduction("REDUCE_ALL", _folded_with(np.logical_and), dtypes=frozenset({BOOL}))
 
 
-def _position_of_extreme(name: str, find: Kernel) -> None:
+def _position_of_extreme(name: str, find: Kernel, pick: np.ufunc, loser: float) -> None:
     def infer(x: Value, axis: Value, *, output_type: DType) -> Type:
         require(x.type.dims != (), "the input must have at least one axis")
         return Type(output_type, _reduced_shape(x, axis, keep_dims=False))
 
     def run(x: Array, axis: Array, *, output_type: DType) -> Array:
-        return np.asarray(find(x, axis.item()), output_type)
+        # TensorFlow passes over NaN, where NumPy would pick it.
+        numbers = pick(x, loser) if x.dtype.kind == "f" else x
+        return np.asarray(find(numbers, axis.item()), output_type)
 
     facts = {"dtypes": FLOAT | {I8, U8, I32, BOOL}, "versions": {I8: 2, BOOL: 3}}
     define(name, infer, run, traits=Trait.RANKS, quant=Quant.RESCALES, int16=False, **facts)
 
 
-_position_of_extreme("ARG_MAX", np.argmax)
-_position_of_extreme("ARG_MIN", np.argmin)
+_position_of_extreme("ARG_MAX", np.argmax, np.fmax, -np.inf)
+_position_of_extreme("ARG_MIN", np.argmin, np.fmin, np.inf)
 
 
 @op("CUMSUM", traits=Trait.ADDS, dtypes=FLOAT | INDEX)

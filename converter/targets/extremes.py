@@ -113,6 +113,17 @@ def take_root_exactly(b: Builder, node: Node, x: Value) -> Rewrite:
     return b.POW(x, 0.5) if x.dtype == F32 and is_rounded_soon(node.out) else None
 
 
+def snap_whole_roots(program: Program) -> None:
+    """The same for targets whose POW is no better, or is missing. It mends only whole roots."""
+    for node in [x for x in program.nodes if x.op == "SQRT" and x.out.dtype == F32]:
+        if is_rounded_soon(node.out):
+            b, (x,) = Builder.at(program, node), node.operands
+            root = b.SQRT(x)
+            whole = b.FLOOR(b.ADD(root, 0.5))
+            is_whole = b.EQUAL(b.MUL(whole, whole), x)
+            b.graph.replace_uses(node.out, b.where(is_whole, whole, root))
+
+
 @rule(Op("MEAN", "x", Const("axes")))
 def take_mean_exactly(b: Builder, node: Node, x: Value, axes: Value) -> Rewrite:
     """XNNPACK multiplies by the count's inverse, so that the mean of 41 ones is below 1."""
@@ -123,5 +134,5 @@ def take_mean_exactly(b: Builder, node: Node, x: Value, axes: Value) -> Rewrite:
 
 
 RULES = [invert_root_of_zero, find_clamped_infinity, wrap_integer_power]
-# Other targets have no POW, and do not run on XNNPACK.
+# For the CPU alone: a sum may overflow a GPU's float16.
 EXACT_RULES = [take_root_exactly, take_mean_exactly]

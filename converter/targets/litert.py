@@ -136,12 +136,14 @@ def add_bias(b: Builder, node: Node, x: Value, weights: Value) -> Rewrite:
     return b.like(node, x, weights, b.fill([channels], 0, x.dtype))
 
 
-@rule(Op("CONV_2D", "x", "weights"))
+@rule(Op(("CONV_2D", "CONV_3D"), "x", "weights"))
 def convolve_without_filters(b: Builder, node: Node, x: Value, weights: Value) -> Rewrite:
     """The kernel needs one, even to give an empty result its dynamic sizes."""
-    if (weights.type.dims or ())[:1] != (0,):
+    axis = SPECS[node.op].channel_axis or 0
+    if not weights.type.dims or weights.shape[axis] != 0:
         return None
-    return b.slice(b.like(node, x, b.fill([1, *b.dims(weights)[1:]], 0, x.dtype)), 3, 0, 0)
+    sizes = [1 if at == axis else size for at, size in enumerate(b.dims(weights))]
+    return b.slice(b.like(node, x, b.fill(sizes, 0, x.dtype)), -1, 0, 0)
 
 
 @rule(Op("ATAN2", "y", "x"))

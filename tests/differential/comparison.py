@@ -7,9 +7,11 @@ _SPARE_DB = 6
 # A report above this is luck in rounding, which no other kernel owes.
 _BEST_DB = {"int8": 30, "dynamic": 30, "weights-int4": 30}
 _BEST_DB_OTHERWISE = 50
-# What a report says of an output that should be all zeros, and is not.
+# The least that a report says, as of an output that should be all zeros and is not.
 _NO_SIGNAL_DB = -200
 _LEAST_MASK = 1e8
+# How the faults that this module finds begin, as against errors and crashes.
+WRONG_ANSWERS = ("call", "noise")
 
 
 def _misfit(got, want):
@@ -83,7 +85,5 @@ def sqnr(pairs):
             signal, noise = signal + want.size, noise + np.sum(got != want)
     if noise == 0:
         return np.inf
-    if signal == 0 and np.isfinite(noise):
-        return _NO_SIGNAL_DB
     with np.errstate(all="ignore"):
-        return float(np.nan_to_num(10 * np.log10(signal / noise), nan=-np.inf, neginf=-np.inf))
+        return float(np.fmax(10 * np.log10(signal / noise), _NO_SIGNAL_DB))

@@ -127,7 +127,7 @@ class Draw:
         # The SQNR in dB that a quantized file must reach, whatever its report says.
         self.least_sqnr = -np.inf
         # If set, a draw whose answers hang on the last bits of its inputs is replaced by another.
-        self.may_be_unstable = "wide" in twists
+        self.may_be_unstable = "wide" in twists or "huge" in twists
         # Cleared where the inputs' sizes must suit each other, and the judge does not check that.
         self.is_resizable = True
         # An input grows by repeating its rows. Cleared where they must be distinct.

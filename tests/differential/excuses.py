@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from converter.runtime.engines import open_engine
+from tests.differential.comparison import WRONG_ANSWERS
 from tests.differential.runtimes import ports_of, stored
 
 _KERNELS = {"builtin kernels", "Micro", "old release"}
@@ -34,6 +35,7 @@ EXCUSES = [
     Excuse(_KERNELS, "QUANTIZE", lambda x, y: not (abs(x) < 1e6).all()),
     Excuse(_XNNPACK, "LOGISTIC", lambda x, y: (abs(x) > 4e26).any()),
     Excuse(_XNNPACK, "SIN COS", lambda x, y: (abs(x) > 1e8).any()),
+    Excuse(_XNNPACK, "EXP", lambda x, y: (np.isfinite(y) & (y > 2.4e38)).any()),
     Excuse(_KERNELS, "MEAN SUM", lambda x, y: x.size > 1e5 * y.size > 0),
     Excuse(_XNNPACK, "EXP AVERAGE_POOL_2D", lambda x, y: np.isnan(y).any()),
     Excuse(
@@ -50,6 +52,8 @@ EXCUSES = [
     Excuse(_ALL, "MAX_POOL_2D", lambda x, y: np.isneginf(y).any()),
     # The least deviation that a normalization for the GPU has.
     Excuse(_ALL, "MAXIMUM", lambda x, y: x.size and 0 < x.min() < x[-1] == np.float32(1e-4)),
+    # The lower bound in a GELU that is spelled out.
+    Excuse(_ALL, "MAXIMUM", lambda x, y: np.isneginf(x).any() and x[-1] == -5.5),
     Excuse(_ALL, "RESIZE_BILINEAR", lambda x, y: not np.isfinite(x).all()),
     Excuse(_ALL, "CAST", lambda x, y: not (y.size or (abs(x) < 2**31).all())),
 ]
@@ -58,18 +62,18 @@ _NEED_ELEMENTS = {
     *("CONV_2D", "CONV_3D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "BATCH_MATMUL", "UNPACK"),
     *("AVERAGE_POOL_2D", "MAX_POOL_2D", "DEPTH_TO_SPACE", "SPACE_TO_DEPTH"),
 }
-_WRONG_ANSWERS = ("call", "noise")
 
 
 def calls_with_something(faults, path, calls):
     """The places of the calls that must work, if an input's lack of elements may fail others."""
-    may_pass = (*_WRONG_ANSWERS, "RuntimeError", "ValueError")
+    may_pass = (*WRONG_ANSWERS, "RuntimeError", "ValueError")
     # Nothing excuses a crash.
     if not faults or not all(why.startswith(may_pass) for why in faults.values()):
         return None
-    if not faults.get("bundled", "call").startswith(_WRONG_ANSWERS):
+    if not faults.get("bundled", "call").startswith(WRONG_ANSWERS):
         return None
-    starved = set()
+    # The bundled interpreter must get the first kind right.
+    starved, lost = set(), set()
     for at, node, inputs, outputs in _observed(path, calls):
         has_empty_input = not all(x.size for x in calls[at].values())
         if node.op in _NEED_ELEMENTS and not all(x.size for x in (*inputs, *outputs)):
@@ -78,13 +82,20 @@ def calls_with_something(faults, path, calls):
                 starved.add(at)
         elif node.op == "QUANTIZE" and has_empty_input and np.isnan(_floats(inputs)).any():
             starved.add(at)
-    is_bundled_right = "bundled" not in faults or "bundled" in _excused_runtimes(path, calls)
-    return sorted({*range(len(calls))} - starved) if starved and is_bundled_right else None
+        elif _is_quantized_extreme(node) and not inputs[0].size:
+            lost.add(at)
+    if "bundled" in faults and not lost and "bundled" not in _excused_runtimes(path, calls):
+        return None
+    return sorted({*range(len(calls))} - starved - lost) if starved or lost else None
+
+
+def _is_quantized_extreme(node):
+    return node.op in ("REDUCE_MAX", "REDUCE_MIN") and node.out.type.quantization
 
 
 def unexcused(faults, path, calls):
     """Those of a file's faults, by runtime, that no row accounts for."""
-    if not faults or not faults.get("bundled", "call").startswith(_WRONG_ANSWERS):
+    if not faults or not faults.get("bundled", "call").startswith(WRONG_ANSWERS):
         return faults
     excused = _excused_runtimes(path, calls)
     if "bundled" in faults and "bundled" not in excused:
@@ -92,7 +103,7 @@ def unexcused(faults, path, calls):
     # XNNPACK hands the ops that it does not take to the builtin kernels.
     if "builtin kernels" in excused:
         excused |= {name for name in _XNNPACK if faults.get(name) == faults.get("builtin kernels")}
-    excused &= {name for name, why in faults.items() if why.startswith(_WRONG_ANSWERS)}
+    excused &= {name for name, why in faults.items() if why.startswith(WRONG_ANSWERS)}
     return {name: why for name, why in faults.items() if name not in excused}
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 import converter
 from tests.differential import gpu, judges
-from tests.differential.comparison import broken_promise, wrong_answer
+from tests.differential.comparison import WRONG_ANSWERS, broken_promise, wrong_answer
 from tests.differential.draw import CASES, Draw
 from tests.differential.excuses import calls_with_something, unexcused
 from tests.differential.isolation import run_isolated
@@ -103,6 +103,8 @@ def run(trial, folder):
         model = _with_calls(model, spared)
         findings = dict(_faults(model, path, draw, report)) if spared else {}
     findings = unexcused(findings, path, model.calls)
+    if _hangs_on_rounding(findings, model, draw, report):
+        return Outcome(trial, "rejected", {}, "rounding decides the answer")
     return Outcome(trial, "wrong" if findings else "excused" if faults else "right", findings, note)
 
 
@@ -110,6 +112,14 @@ def _misses_figure_of_other_calls(faults, report, model):
     """A report's SQNR is that of the calls which were held out, and others may be harder."""
     is_noisy = faults and all(why.startswith("noise") for why in faults.values())
     return is_noisy and 0 < report.quantization.measured_calls < len(model.calls)
+
+
+def _hangs_on_rounding(findings, model, draw, report):
+    """Whether the judge's own answers would fail the file's test, had it rounded otherwise."""
+    if not findings or not all(why.startswith(WRONG_ANSWERS) for why in findings.values()):
+        return False
+    others = (model._replace(answers=each) for each in model.rerounded(model.calls))
+    return any(_fault(_fitted(x, draw.options).answers, model, draw, report) for x in others)
 
 
 def trial(name, seed, folder):
@@ -163,7 +173,7 @@ def _fitted(model, options):
     kept = [at for at, call in enumerate(model.calls) if _shapes(call) == _shapes(model.calls[0])]
     if options["target"] in ("micro", "web") and not all(map(_fits_int32, model.calls)):
         kept = []
-    _, calls, answers, _ = _with_calls(model, kept)
+    _, calls, answers, *_ = _with_calls(model, kept)
     if options["target"] == "micro":
         calls, answers = ([_without_int64(x) for x in each] for each in (calls, answers))
     if options["target"] == "web":
@@ -228,11 +238,13 @@ def _faults(model, path, draw, report):
         if name == "GPU":
             draw = copy.copy(draw)
             draw.tolerance = max(draw.tolerance, gpu.TOLERANCE)
-        if not isinstance(results, list):
-            why = results
-        elif report.quantization:
-            why = broken_promise(results, model.answers, draw, report.quantization)
-        else:
-            why = wrong_answer(results, model.answers, draw)
-        if why:
+        if why := _fault(results, model, draw, report):
             yield name, why
+
+
+def _fault(results, model, draw, report):
+    if not isinstance(results, list):
+        return results
+    if report.quantization:
+        return broken_promise(results, model.answers, draw, report.quantization)
+    return wrong_answer(results, model.answers, draw)

@@ -5,6 +5,8 @@ folder once it has all the answers. It raises `Rejected` for a draw that it has 
 """
 
 import contextlib
+import functools
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,6 +28,8 @@ class Model(NamedTuple):
     answers: list[dict]
     # The names of the ops in it.
     ops: set[str]
+    # Gives, for a list of calls, answers that differ from the judge's own only by rounding.
+    rerounded: Callable = lambda calls: ()
 
 
 class Rejected(Exception):
@@ -45,7 +49,8 @@ def tensorflow(build, draw, folder):
         raise Rejected(error) from error
     builder.save()
     calls = [{tensor.op.name: value for tensor, value in feed.items()} for feed in feeds]
-    return Model(folder / "saved_model", calls, answers, _ops(graph))
+    rerounded = functools.partial(_rerounded, graph, outputs, draw)
+    return Model(folder / "saved_model", calls, answers, _ops(graph), rerounded)
 
 
 def _session_config():
@@ -143,6 +148,28 @@ def nudged(value, draw):
     if value.dtype.kind != "f":
         return value
     return (value * (1 + _ROUNDING * draw.rng.choice([-1, 1], value.shape))).astype(value.dtype)
+
+
+def _rerounded(graph, outputs, draw, calls):
+    """The answers if one float tensor at a time were off by a kernel's rounding."""
+    if not draw.may_be_unstable or graph.get_collection("variables"):
+        return
+    computed = (x for op in graph.get_operations() if op.type != "Const" for x in op.outputs)
+    feeds = [{f"{name}:0": x for name, x in call.items()} for call in calls]
+    with tf.compat.v1.Session(graph=graph, config=_session_config()) as session:
+        for tensor in [x for x in computed if x.dtype == tf.float32 and graph.is_feedable(x)] * 2:
+            with contextlib.suppress(tf.errors.OpError, ValueError):
+                values = [_blurred(session.run(tensor, feed), draw) for feed in feeds]
+                pairs = zip(feeds, values, strict=True)
+                yield [session.run(outputs, feed | {tensor.name: x}) for feed, x in pairs]
+
+
+def _blurred(value, draw):
+    """A kernel's error near 0 follows the size of its other results, though not that of a mask."""
+    sizes = np.abs(value[np.isfinite(value)])
+    floor = min(np.median(sizes), 1) if sizes.size else 0
+    noise = floor * np.finfo(np.float32).eps * draw.rng.choice([-1, 1], value.shape)
+    return np.float32(nudged(np.asarray(value), draw) + noise * (value != 0))
 
 
 def _ops(graph):

@@ -31,7 +31,7 @@ _UNFIT = {
     # Among the limits in docs/targets.md.
     "ImageProjectiveTransform": {"empty", "emptied"},
     "reshape_by_shape_arithmetic": {"emptied"},
-    "^ctc_": {"nan"},
+    "^ctc_|CumulativeLogsumexp": {"nan"},
     "^LRN$|complex_arithmetic": {"infinite", "nan", "huge"},
     "resize_keeps_large_labels": {"micro"},
     # It gives a filter without taps a span and a maximum all the same.

@@ -48,6 +48,19 @@ def test_roots_and_means_that_are_rounded_are_exact():
     check(b, [b.FLOOR(roots), b.FLOOR(means)], [whole, whole])
 
 
+@pytest.mark.parametrize("target", ["gpu", "web"])
+def test_whole_roots_are_exact_for_other_targets(target):
+    whole, b = np.arange(1, 999, dtype=np.float32), Sketch()
+    roots = b.SQRT(b.given(np.stack([whole**2, whole**2 - 1])))
+    check(b, b.FLOOR(roots), [np.stack([whole, whole - 1])], target=target)
+
+
+def test_a_constant_argmax_passes_over_nan():
+    b = Sketch()
+    best = b.ARG_MAX(floats(1, np.nan, 2), 0, output_type=np.dtype(np.int32))
+    check(b, b.ADD(b.given(0), best), [np.array(2, np.int32)])
+
+
 def test_an_int32_power_wraps_around():
     exponents, b = np.arange(12, dtype=np.int32), Sketch()
     check(b, b.POW(np.int32(31), b.given(exponents)), [np.int32(31) ** exponents])

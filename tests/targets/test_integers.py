@@ -69,9 +69,17 @@ def test_arithmetic_wraps_around_and_order_is_kept(dtype):
 
 
 def test_narrowing_warns():
-    b = Sketch("int64")
-    (warning,) = check(b, b.UNSORTED_SEGMENT_PROD(b.x(), [1, 1], 2)).warnings
-    assert "no UNSORTED_SEGMENT_PROD for int64, so it is computed in int32" in warning
+    b = Sketch()
+    total = b.MEAN(b.given(np.array([2, 4], np.uint64)), [0])
+    (warning,) = check(b, total, [np.array(3, np.uint64)]).warnings
+    assert "no MEAN for uint64, so it is computed in int64" in warning
+
+
+def test_segment_products_keep_64_bits():
+    b = Sketch()
+    x, ids = np.array([[2**31, 3], [5, 7], [9, 9], [-6, 2**40]]), np.int32([2, 0, -1, 2])
+    products = b.UNSORTED_SEGMENT_PROD(b.given(x), b.given(ids), 3)
+    assert not check(b, products, [np.array([[5, 7], [1, 1], [-6 * 2**31, 3 * 2**40]])]).warnings
 
 
 def test_uint64_is_divided_over_its_whole_range():

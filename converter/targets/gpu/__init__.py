@@ -3,6 +3,7 @@
 from converter.ir import Program
 from converter.options import Options
 from converter.rewrite.driver import apply_rules
+from converter.targets.extremes import snap_whole_roots
 from converter.targets.gpu import half_precision, weights
 from converter.targets.gpu.copies import separate_readers
 from converter.targets.gpu.lanes import clear_spare_lanes
@@ -16,6 +17,7 @@ from converter.targets.target import Limit, Target
 
 def _prepare(program: Program, options: Options) -> None:
     avoid_complex_numbers(program)
+    snap_whole_roots(program)
     apply_rules(program, half_precision.RULES)
     if options.calibration:
         warn_of_overflow(program, options.calibration)

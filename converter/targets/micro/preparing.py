@@ -7,6 +7,7 @@ from converter.ir import Program, Signature
 from converter.ir.program import DEFAULT_KEY, RESET_KEY
 from converter.ir.types import I64, STRING
 from converter.options import Options
+from converter.targets.extremes import snap_whole_roots
 from converter.targets.micro.kernels import NAME
 from converter.targets.narrowing import narrow_integers, refuse_wide_constants
 from converter.targets.real_parts import avoid_complex_numbers
@@ -27,6 +28,7 @@ def prepare(program: Program, options: Options) -> None:
     _keep_only(program, program.signatures[keys.index(DEFAULT_KEY) if len(keys) > 1 else 0])
     _refuse_strings(program)
     avoid_complex_numbers(program)
+    snap_whole_roots(program)
     _narrow_to_int32(program, options)
 
 

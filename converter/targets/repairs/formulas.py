@@ -200,5 +200,6 @@ FORMULAS: dict[str, Spelling] = {
     "SQUARED_DIFFERENCE": of_operands(_squared_difference),
     "UNSORTED_SEGMENT_MAX": integers.segment_extreme,
     "UNSORTED_SEGMENT_MIN": integers.segment_extreme,
+    "UNSORTED_SEGMENT_PROD": of_operands(integers.segment_product),
     "UNSORTED_SEGMENT_SUM": of_operands(integers.segment_sum),
 }

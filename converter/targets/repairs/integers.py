@@ -7,11 +7,12 @@ import functools
 import numpy as np
 
 from converter.compose.bitwise import unsigned_mod
-from converter.compose.layout import pad_axis
+from converter.compose.layout import align_leading, pad_axis
 from converter.compose.sizes import as_size, fits_int32
 from converter.ir import Node, Value
 from converter.ir.types import F32, I32, I64, U64
 from converter.rewrite.builder import Builder
+from converter.rewrite.control import while_loop
 from converter.rewrite.patterns import Rewrite
 
 # Keeps a float32 estimate of a quotient below the true one, so that nothing overflows.
@@ -118,6 +119,20 @@ def segment_sum(b: Builder, x: Value, ids: Value, count: Value) -> Rewrite:
     rows, sizes = b.expand(b.ADD(b.MAXIMUM(ids, -1), 1), 1), b.dims(x)[1:]
     sums = b.SCATTER_ND(rows, x, b.vector([b.ADD(as_size(b, count), 1), *sizes]))
     return b.reshape(b.GATHER(sums, b.ADD(b.iota(count), 1)), [as_size(b, count), *sizes])
+
+
+def segment_product(b: Builder, x: Value, ids: Value, count: Value) -> Rewrite:
+    """Of int64, in a loop over the rows: more than a few factors overflow anyway."""
+    if x.dtype != I64 or ids.rank != 1:
+        return None
+    segments = align_leading(b, b.iota(count), x.rank)
+
+    def multiply(b: Builder, at: Value, products: Value) -> list[Value]:
+        is_own = b.EQUAL(segments, b.GATHER(ids, at))
+        return [b.ADD(at, 1), b.where(is_own, b.MUL(products, b.GATHER(x, at)), products)]
+
+    rows, start = b.dim(ids, 0), [b.const(0), b.fill([as_size(b, count), *b.dims(x)[1:]], 1, I64)]
+    return while_loop(b, lambda b, at, _: b.LESS(at, rows), multiply, start)[1]
 
 
 def segment_extreme(b: Builder, node: Node) -> Rewrite:

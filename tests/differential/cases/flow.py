@@ -149,7 +149,7 @@ def array(d, style):
 @case
 def list_as_stack(d):
     shape = d.shape((0, 2))
-    x, y = d.floats([2, *shape]), d.floats(shape)
+    x, y, d.is_resizable = d.floats([2, *shape]), d.floats(shape), False
     typed = {"element_dtype": tf.float32, "element_shape": tf.constant(shape, tf.int32)}
     rows = raw.TensorListFromTensor(tensor=x, element_shape=-1)
     rows = raw.TensorListPushBack(input_handle=rows, tensor=y)

@@ -92,9 +92,11 @@ def _over_rows(d, x, earlier):
 
 def _growing(d, x, earlier):
     count, loose = _flag(earlier), tf.TensorShape([None, *x.shape[1:]])
+    # The body reads only this of the input, since it must suit the sizes even if it never runs.
+    flags = [tf.reshape(earlier[0], [1] * 6 + [-1])]
     return tf.while_loop(
         lambda i, _: i < count,
-        lambda i, y: (i + 1, tf.concat([_body(d, y, earlier[:1]), x[:1]], 0)),
+        lambda i, y: (i + 1, tf.concat([_body(d, y, flags), x[:1]], 0)),
         (0, x[: d.integer(0, 1)]),
         (tf.TensorShape([]), loose),
     )[1]

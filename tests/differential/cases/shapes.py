@@ -207,7 +207,9 @@ def strided_slice_update(d):
     x, shape = _any(d, (1, 4), "float32 int32 int64 bool")
     bounds, masks, taken = _subscript(d, shape)
     update = d.values(d.broadcastable(taken), x.dtype.name)
-    return call("TensorStridedSliceUpdate", x, *bounds, update, **masks)
+    # The op itself lets any update pass for an empty slice.
+    fitted = tf.broadcast_to(update, tf.shape(call("StridedSlice", x, *bounds, **masks)))
+    return call("TensorStridedSliceUpdate", x, *bounds, update, **masks), tf.size(fitted)
 
 
 @case

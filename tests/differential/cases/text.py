@@ -201,7 +201,7 @@ def moved_strings(d):
         x = d.choice(
             lambda x: tf.concat([x, y], 1)[:, 1 : columns + 1],
             lambda x: tf.where(d.bools([rows, columns]), x, d.choice(y, "none")),
-            lambda x: tf.gather(x, d.ints([rows], 0, rows - 1)),
+            lambda x: tf.gather(x, d.ints([rows], 0, rows - 1) % tf.shape(x)[0]),
             lambda x: tf.reshape(tf.transpose(x), tf.shape(x)),
             lambda x: tf.reverse(tf.stack([x, y]), [0, 2])[1],
             lambda x: tf.pad(x, [[0, 0], [1, 0]], constant_values=d.choice("", "<s>"))[:, :-1],
