@@ -177,6 +177,7 @@ _CASES: dict[str, tuple[Any, ...]] = {
     "Triangular solve": (tf.linalg.triangular_solve, _POSITIVE, _POSITIVE),
     "QR": (lambda x: tuple(tf.linalg.qr(x)), _POSITIVE),
     "Eigenvalues": (tf.linalg.eigvalsh, _POSITIVE),
+    "Eigenvectors": (lambda x: tuple(tf.linalg.eigh(x)), _POSITIVE),
     "Singular values": (partial(tf.linalg.svd, compute_uv=False), _POSITIVE),
 }
 

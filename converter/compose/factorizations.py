@@ -134,10 +134,15 @@ def _by_descending(b: Builder, keys: Value, *matrices: Value) -> list[Value]:
     return [values, *(b.GATHER(x, order, axis=rank - 1, batch_dims=rank - 2) for x in matrices)]
 
 
+def from_lower_triangle(b: Builder, x: Value) -> Value:
+    """The symmetric matrices that have it."""
+    require_real(x)
+    return b.where(b.LESS(row_indices(b, x), b.iota(b.dim(x, -1))), flip(b, x), x)
+
+
 def symmetric_eigen(b: Builder, x: Value) -> list[Value]:
     """From the lower triangle: the eigenvalues in ascending order, and the vectors as columns."""
-    x = b.where(b.LESS(row_indices(b, x), b.iota(b.dim(x, -1))), flip(b, x), x)
-    reduced, vectors = _jacobi(b, x, is_symmetric=True)
+    reduced, vectors = _jacobi(b, from_lower_triangle(b, x), is_symmetric=True)
     negated, vectors = _by_descending(b, b.NEG(diagonal(b, reduced)), vectors)
     return [b.NEG(negated), vectors]
 

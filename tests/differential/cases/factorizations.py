@@ -55,6 +55,21 @@ def symmetric_eigen(d):
 
 
 @case
+def eigenvalues(d):
+    size, scale, d.floor = d.choice(d.integer(1, 7), 20), d.choice(1, 1e25, 1e-25), 1
+    shape = [*d.shape((0, 2)), size, size]
+    x = d.floats(shape) if d.chance() else _gram(_of_rank(d, shape, d.integer(0, 3))) / size
+    return tf.linalg.eigvalsh(x * scale) / scale
+
+
+@case
+def eigenvalues_far_apart(d):
+    sizes = np.float32([1e-20, 1e-10, 1])
+    x = tf.linalg.diag(d.floats([2, 3], 1, 2) * sizes)
+    return [tf.linalg.eigvalsh(x) / sizes, tf.linalg.eigvalsh(-x) / sizes[::-1]]
+
+
+@case
 def qr(d):
     return list(tf.linalg.qr(_of_rank(d, _shape(d), 6), full_matrices=d.chance()))
 

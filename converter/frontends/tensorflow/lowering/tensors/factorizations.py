@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from converter.compose import factorizations, linalg
+from converter.compose.eigenvalues import eigenvalues
 from converter.compose.elementwise import zero_where_zero
 from converter.compose.loops import repeat
 from converter.compose.matmul import matmul
@@ -36,8 +37,9 @@ def _without_noise(b: Builder, values: Value) -> Value:
 
 @lowers("SelfAdjointEigV2", limits=_SIGNS)
 def self_adjoint_eigen(b: Builder, x: Value, *, compute_v: bool) -> list[Value]:
-    if compute_v:
-        factorizations.warn_of_signs(b, "TensorFlow")
+    if not compute_v:
+        return [eigenvalues(b, x), b.const([], x.dtype)]
+    factorizations.warn_of_signs(b, "TensorFlow")
     return factorizations.symmetric_eigen(b, x)
 
 
