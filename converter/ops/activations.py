@@ -31,9 +31,11 @@ _ERF_GELU = (
 )
 
 
-def _in_blocks(compute: Callable[[Array, Array], object], x: Array, row: int = 1) -> Array:
-    """`compute(block, out)` gets whole rows of this length."""
-    result = np.empty(x.shape, x.dtype)
+def _in_blocks(
+    compute: Callable[[Array, Array], object], x: Array, spare: int | None, row: int = 1
+) -> Array:
+    """`compute(block, out)` gets whole rows of this length. The two may be one array."""
+    result = x if spare == 0 and x.flags.c_contiguous else np.empty(x.shape, x.dtype)
     if x.size:
         source, target, step = x.reshape(-1, row), result.reshape(-1, row), _BLOCK // row or 1
         for start in range(0, len(source), step):
@@ -41,53 +43,52 @@ def _in_blocks(compute: Callable[[Array, Array], object], x: Array, row: int = 1
     return result
 
 
-def _over_one_plus_exp(numerator: Array | int, exponent: Array) -> None:
+def _over_one_plus_exp(numerator: Array | int, exponent: Array, out: Array) -> None:
     """Overwrites the exponent."""
     np.exp(exponent, out=exponent)
     exponent += 1
-    np.divide(numerator, exponent, out=exponent)
+    np.divide(numerator, exponent, out=out)
 
 
 def logistic(x: Array) -> Array:
-    return _in_blocks(lambda block, out: _over_one_plus_exp(1, np.negative(block, out=out)), x)
+    return _in_blocks(lambda block, out: _over_one_plus_exp(1, -block, out), x, None)
 
 
-def swish(x: Array) -> Array:
-    return _in_blocks(lambda block, out: _over_one_plus_exp(block, np.negative(block, out=out)), x)
+def swish(x: Array, spare: int | None) -> Array:
+    return _in_blocks(lambda block, out: _over_one_plus_exp(block, -block, out), x, spare)
 
 
-def _gated(x: Array, coefficients: Sequence[float]) -> Array:
+def _gated(x: Array, coefficients: Sequence[float], spare: int | None) -> Array:
     def compute(block: Array, out: Array) -> None:
         square = block * block
-        np.multiply(square, -coefficients[-1], out=out)
+        exponent = square * -coefficients[-1]
         for coefficient in coefficients[-2:0:-1]:
-            out -= coefficient
-            out *= square
-        out -= coefficients[0]
-        out *= block
-        _over_one_plus_exp(block, out)
+            exponent -= coefficient
+            exponent *= square
+        exponent -= coefficients[0]
+        exponent *= block
+        _over_one_plus_exp(block, exponent, out)
 
-    return _in_blocks(compute, x)
+    return _in_blocks(compute, x, spare)
 
 
-def gelu(x: Array, *, approximate: bool) -> Array:
+def gelu(x: Array, *, approximate: bool, spare: int | None = None) -> Array:
     if x.dtype == F64 and not approximate:
         return np.asarray(0.5 * x * np.vectorize(math.erfc, otypes=[F64])(x * -math.sqrt(0.5)))
     wide = x.astype(np.promote_types(x.dtype, np.float32), copy=False)
-    return _gated(wide, TANH_GELU if approximate else _ERF_GELU).astype(x.dtype, copy=False)
+    return _gated(wide, TANH_GELU if approximate else _ERF_GELU, spare).astype(x.dtype, copy=False)
 
 
-def hard_swish(x: Array) -> Array:
+def hard_swish(x: Array, *, spare: int | None = None) -> Array:
     def compute(block: Array, out: Array) -> None:
-        np.multiply(block, 1 / 6, out=out)
-        out += 0.5
-        out.clip(0, 1, out)
-        out *= block
+        gate = block * (1 / 6)
+        gate += 0.5
+        np.multiply(block, gate.clip(0, 1, gate), out=out)
 
-    return _in_blocks(compute, x)
+    return _in_blocks(compute, x, spare)
 
 
-def softmax(x: Array, *, beta: float) -> Array:
+def softmax(x: Array, *, beta: float, spare: int | None = None) -> Array:
     ones = np.ones(x.shape[-1], x.dtype)
 
     def compute(block: Array, out: Array) -> None:
@@ -104,4 +105,4 @@ def softmax(x: Array, *, beta: float) -> Array:
             np.exp(out, out=out)
         out /= (out @ ones)[:, None]
 
-    return _in_blocks(compute, x, x.shape[-1])
+    return _in_blocks(compute, x, spare, x.shape[-1])

@@ -14,7 +14,7 @@ from converter.ir.dims import broadcast
 from converter.ir.types import BOOL, C64, F32, F64, I8, I16, I32, I64, STRING, U8, U16, U32
 from converter.ops.facts import EVERY, FIRST_TWO, FLOAT, INDEX, NARROW, NUMERIC, PLAIN, Quant, Trait
 from converter.ops.inference import common_dtype, common_shape, require
-from converter.ops.runs import by_channel
+from converter.ops.runs import arithmetic
 from converter.ops.spec import Kernel, define, op
 from converter.ops.versions import OLD_RANK, rank_of, versions_by_rank
 
@@ -110,7 +110,7 @@ _BITS = NARROW | {I32, U16, U32}
 
 _binary(
     "ADD",
-    functools.partial(by_channel, np.add),
+    functools.partial(arithmetic, np.add),
     _SWAPS | _SIZES | Trait.ADDS,
     dtypes=FLOAT | INDEX | {I16},
     versions=_add_version,
@@ -118,7 +118,7 @@ _binary(
 )
 _binary(
     "SUB",
-    functools.partial(by_channel, np.subtract),
+    functools.partial(arithmetic, np.subtract),
     _SIZES | Trait.ADDS,
     dtypes=FLOAT | INDEX,
     versions=_subtract_version,
@@ -126,7 +126,7 @@ _binary(
 )
 _binary(
     "MUL",
-    functools.partial(by_channel, np.multiply),
+    functools.partial(arithmetic, np.multiply),
     _SWAPS | _SIZES,
     dtypes=FLOAT | INDEX | {I16, U32, C64},
     versions=_multiply_version,

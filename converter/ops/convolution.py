@@ -25,7 +25,7 @@ from converter.ops.dense import (
 from converter.ops.facts import FLOAT, Quant
 from converter.ops.inference import as_shape, ranked, require, unknown_shape
 from converter.ops.matrix import TILE_ROWS, Matrix, PackedMatrix, has_small_products
-from converter.ops.runs import by_channel, rows_per_run
+from converter.ops.runs import for_channels, rows_per_run
 from converter.ops.spec import Kernel, define
 from converter.ops.versions import is_hybrid, is_int4, is_per_channel
 from converter.ops.windows import KernelWindow, check_padding
@@ -146,6 +146,7 @@ def _depthwise_type(x: Value, weights: Value, bias: Value | None = None, *, node
 def _load_depthwise(weights: Array, node: Node, layout: Layout) -> Kernel:
     window, (_, *sizes, channels) = KernelWindow.of(node, weights.shape[1:3]), weights.shape
     repeated = functools.cache(lambda count: np.tile(weights[0], count))
+    scale = for_channels(np.multiply, weights)
     is_shared = min(sizes) == 1 and bool((weights == weights[..., :1]).all())
 
     def apply(x: Array) -> Array:
@@ -153,7 +154,7 @@ def _load_depthwise(weights: Array, node: Node, layout: Layout) -> Kernel:
         if channels != x.shape[3]:
             x = x.repeat(channels // x.shape[3], 3)
         if max(*sizes, *window.strides) == 1:
-            return by_channel(np.multiply, x, weights.ravel())
+            return scale(x)
         result, stride = window.result(x, channels), window.strides[1]
         if not result.size:
             return result

@@ -14,7 +14,7 @@ from converter.ir.types import F32, I8, I16, I32
 from converter.ops.facts import FIRST_TWO, FLOAT, Quant, Trait
 from converter.ops.inference import common_dtype, least_sizes, ranked, require
 from converter.ops.matrix import Matrix, PackedMatrix
-from converter.ops.runs import by_channel
+from converter.ops.runs import arithmetic, for_channels
 from converter.ops.spec import SPECS, Kernel, Prepared, define, op
 from converter.ops.versions import is_hybrid, is_int4, is_per_channel
 
@@ -35,7 +35,7 @@ def check_bias(bias: Value | None, channels: int | Sym) -> None:
 
 def biased(result: Array, bias: Array | None) -> Array:
     """Add the bias in place."""
-    return result if bias is None else by_channel(np.add, result, bias.ravel(), in_place=True)
+    return result if bias is None else arithmetic(np.add, result, bias.ravel(), spare=0)
 
 
 def define_layer(name: str, infer: Callable[..., Type], load: Load, **facts: Any) -> None:
@@ -51,8 +51,8 @@ def define_layer(name: str, infer: Callable[..., Type], load: Load, **facts: Any
         if not weights.constant or (bias and not bias.constant):
             return None
         apply = load(weights.array(), node, PackedMatrix)
-        offsets = bias.array() if bias else None
-        return Prepared(lambda x, *packed: biased(apply(x), offsets), packed=(1, 2))
+        shift = for_channels(np.add, bias.array(), in_place=True) if bias else np.asarray
+        return Prepared(lambda x, *packed: shift(apply(x)), packed=(1, 2))
 
     def cost(node: Node) -> int:
         return math.prod(least_sizes(node.out)[:-1] + least_sizes(node.operands[1]))

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
+from typing import Any
 
 import numpy as np
 
@@ -221,19 +223,28 @@ def _padded_type(x: Value, paddings: Value, element: Value | None = None) -> Typ
 
 def pad(x: Array, paddings: list[tuple[int, int]], element: Array | float | bytes = 0) -> Array:
     """As `np.pad` with a constant, which takes four times as long on a 14x14x64 image."""
-    pairs = list(zip(x.shape, paddings, strict=True))
-    result = np.empty([before + size + after for size, (before, after) in pairs], x.dtype)
-    inner = result
-    for axis, (size, (before, after)) in enumerate(pairs):
+    shape, inner, borders = _padded(x.shape, *map(tuple, paddings))
+    result = np.empty(shape, x.dtype)
+    for border in borders:
+        result[border] = element
+    result[inner] = x
+    return result
+
+
+@functools.lru_cache(1024)
+def _padded(shape: tuple[int, ...], *paddings: tuple[int, ...]) -> tuple[Any, ...]:
+    """The padded shape, the index of the data in it, and those of the borders."""
+    sizes: list[int] = []
+    inner: list[slice] = []
+    borders: list[tuple[slice, ...]] = []
+    for size, (before, after) in zip(shape, paddings, strict=True):
         if before < 0 or after < 0:
             raise ValueError("paddings must not be negative")
-        if before or after:
-            leading = (slice(None),) * axis
-            inner[(*leading, slice(before))] = element
-            inner[(*leading, slice(before + size, None))] = element
-            inner = inner[(*leading, slice(before, before + size))]
-    inner[...] = x
-    return result
+        sides = (slice(before), before), (slice(before + size, None), after)
+        borders += [(*inner, side) for side, width in sides if width]
+        sizes.append(before + size + after)
+        inner.append(slice(before, before + size))
+    return sizes, (*inner, ...), borders
 
 
 def _pad(x: Array, paddings: Array, element: Array | None = None) -> Array:

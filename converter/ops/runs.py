@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 
 from converter.ir import Array
+
+Apply: TypeAlias = Callable[[Array], Array]
 
 # NumPy is efficient on runs of this many elements. It copies shorter ones into a buffer of
 # `BUFFER` elements first, which by default is eight times as long.
@@ -23,11 +27,31 @@ def rows_per_run(rows: int, length: int, run: int = RUN) -> int:
     return next((n for n in range(least, min(rows, 8 * least) + 1) if not rows % n), 1)
 
 
-def by_channel(combine: np.ufunc, x: Array, y: Array, *, in_place: bool = False) -> Array:
-    """`combine(x, y)`, but faster where `y` has one element for each of a few channels."""
-    is_vector = x.size >= _FEWEST and y.ndim <= x.ndim and 1 < y.size == y.shape[-1] == x.shape[-1]
-    if not (is_vector and y.size < RUN and x.flags.c_contiguous):
-        return np.asarray(combine(x, y, x if in_place else None))
-    run = y.reshape(1, -1).repeat(rows_per_run(x.size // y.size, y.size, 4 * RUN), 0).ravel()
-    rows = x.reshape(-1, run.size)
-    return np.asarray(combine(rows, run, rows if in_place else None)).reshape(x.shape)
+def for_channels(combine: np.ufunc, vector: Array, *, in_place: bool = False) -> Apply:
+    """`combine(x, vector)` for any x with as many channels. It keeps the repeated vector."""
+
+    @functools.lru_cache(2)
+    def run_for(size: int) -> Array:
+        count = rows_per_run(size // vector.size, vector.size, 4 * RUN)
+        return vector.reshape(1, -1).repeat(count, 0).ravel()
+
+    def apply(x: Array) -> Array:
+        if not x.size or x.shape[-1] != vector.size:
+            return np.asarray(combine(x, vector.ravel()))
+        run = run_for(x.size)
+        rows = x.reshape(-1, run.size)
+        return np.asarray(combine(rows, run, rows if in_place else None)).reshape(x.shape)
+
+    return apply
+
+
+def arithmetic(combine: np.ufunc, x: Array, y: Array, *, spare: int | None = None) -> Array:
+    """`combine(x, y)`, but faster in place, or where `y` is a vector of a few channels."""
+    if max(x.size, y.size) < _FEWEST:
+        return np.asarray(combine(x, y))
+    is_vector = y.ndim <= x.ndim and 1 < y.size == y.shape[-1] == x.shape[-1]
+    if is_vector and y.size < RUN and x.flags.c_contiguous:
+        return for_channels(combine, y, in_place=spare == 0)(x)
+    out = None if spare is None else (x, y)[spare]
+    fits = out is not None and out.shape == np.broadcast(x, y).shape
+    return np.asarray(combine(x, y, out if fits else None))

@@ -4,7 +4,8 @@
 is None. Each also gets those of the node's options that it names as keyword-only parameters,
 and may name `node` for the node itself. A kernel may name `state`, the interpreter's dictionary
 of variables and tables, and gets a subgraph option as a function from arrays to a list of arrays.
-Kernels change no operand but those that are variables, and may return views of their operands.
+Kernels may return views of their operands. They change none but those that are variables, and the
+one at the position `spare`, which a kernel may name too.
 An op with a fused activation returns a new array, to which the spec applies it in place.
 """
 

@@ -76,29 +76,9 @@ class KernelWindow(NamedTuple):
         Each comes as its index in the result and its patches, with the axes
         (batch, *positions, *window, channels). It is padded on its own, and so within the cache.
         """
-        (height, *rest), paddings = _geometry(self, x.shape[1:-1])
-        rows = max(most // max(math.prod(rest), 1) // unit, 1) * unit
-        images, cuts = max(rows // max(height, 1), 1), {*range(0, height, rows), height}
-        if x[:1].size >= _WORTH_A_CUT and not any(map(any, paddings[2:])):
-            # Then only the first and the last rows need a copy.
-            before, after = (min(-(-n // self.strides[0]), height) for n in paddings[1])
-            images, cuts = 1, cuts | {before, height - after}
-        bands = itertools.pairwise(sorted(cuts))
-        for image, (start, stop) in itertools.product(range(0, len(x), images), bands):
-            count = stop - start
-            top = start * self.strides[0] - paddings[1][0]
-            bottom = top + (count - 1) * self.strides[0] + self.extents[0]
-            part = x[image : image + images, max(top, 0) : bottom]
-            ends = [(0, 0), (max(-top, 0), max(bottom - x.shape[1], 0)), *paddings[2:]]
-            part = pad(part, ends) if any(map(any, ends)) else np.ascontiguousarray(part)
-            index = slice(image, image + images), slice(start, stop)
-            yield index, self._patches(part, (count, *rest))
-
-    def _patches(self, padded: Array, positions: Sequence[int]) -> Array:
-        shape = (len(padded), *positions, *self.sizes, padded.shape[-1])
-        batch, *spatial, channel = padded.strides
-        between, within = (map(operator.mul, spatial, by) for by in (self.strides, self.dilations))
-        return np.ndarray(shape, padded.dtype, padded, 0, (batch, *between, *within, channel))
+        for written, read, ends, shape, strides in _blocks(self, x.shape, x.itemsize, most, unit):
+            part = pad(x[read], ends) if ends else np.ascontiguousarray(x[read])
+            yield written, np.ndarray(shape, x.dtype, part, 0, strides)
 
     def result(self, x: Array, channels: int) -> Array:
         """An array to be filled, with this many channels at each position."""
@@ -127,3 +107,45 @@ def _geometry(
     ends = window.paddings(spatial)
     check_padding(spatial, [size + sum(pair) for size, pair in zip(spatial, ends, strict=True)])
     return window.output_sizes(spatial), [(0, 0), *ends, (0, 0)]
+
+
+class _Block(NamedTuple):
+    written: tuple[slice, slice]
+    # The part of the input, and the paddings of that, if there are any.
+    read: tuple[slice, slice]
+    ends: list[tuple[int, int]]
+    # Of its patches, as a view of the padded part.
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+
+@functools.lru_cache(1024)
+def _blocks(
+    window: KernelWindow, shape: tuple[int, ...], itemsize: int, most: int, unit: int
+) -> list[_Block]:
+    (height, *rest), paddings = _geometry(window, shape[1:-1])
+    rows = max(most // max(math.prod(rest), 1) // unit, 1) * unit
+    images, cuts = max(rows // max(height, 1), 1), {*range(0, height, rows), height}
+    if math.prod(shape[1:]) >= _WORTH_A_CUT and not any(map(any, paddings[2:])):
+        # Then only the first and the last rows need a copy.
+        before, after = (min(-(-n // window.strides[0]), height) for n in paddings[1])
+        images, cuts = 1, cuts | {before, height - after}
+    inner = [size + sum(pair) for size, pair in zip(shape[2:], paddings[2:], strict=True)]
+    *spatial, channel = (itemsize * math.prod(inner[axis:]) for axis in range(len(inner) + 1))
+    steps = [*map(operator.mul, spatial * 2, (*window.strides, *window.dilations)), channel]
+
+    def block(image: int, band: tuple[int, int]) -> _Block:
+        batch, count = slice(image, image + images), band[1] - band[0]
+        top = band[0] * window.strides[0] - paddings[1][0]
+        bottom = top + (count - 1) * window.strides[0] + window.extents[0]
+        ends = [(0, 0), (max(-top, 0), max(bottom - shape[1], 0)), *paddings[2:]]
+        return _Block(
+            (batch, slice(*band)),
+            (batch, slice(max(top, 0), bottom)),
+            ends if any(map(any, ends)) else [],
+            (min(images, shape[0] - image), count, *rest, *window.sizes, shape[-1]),
+            ((bottom - top) * spatial[0], *steps),
+        )
+
+    bands = list(itertools.pairwise(sorted(cuts)))
+    return [block(image, band) for image in range(0, shape[0], images) for band in bands]

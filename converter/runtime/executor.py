@@ -16,7 +16,7 @@ from converter.memory import reuse_freed_blocks
 from converter.ops.inference import least_sizes
 from converter.ops.runs import BUFFER
 from converter.ops.spec import Kernel, Prepared
-from converter.runtime.kernels import CustomOps, fused_kernels, kernel_for
+from converter.runtime.kernels import CustomOps, fused_kernels, kernel_for, spare_operand
 
 # Called after each node with its inputs and outputs. An input that the kernel packed is None.
 Observer: TypeAlias = "Callable[[Node, Sequence[Array | None], Sequence[Array]], object]"
@@ -80,7 +80,8 @@ class Executor:
     def _kernel(self, node: Node) -> Prepared:
         node = _unsealed(node)
         called = {name: self._plan(x) for name, x in node.options.items() if isinstance(x, Graph)}
-        return kernel_for(node, self._custom_ops, {"state": self._state, **called})
+        spare = None if self._observe else spare_operand(node)
+        return kernel_for(node, self._custom_ops, {"state": self._state, "spare": spare, **called})
 
     def _held(self, value: Value) -> Array:
         """The array of a value that nothing computes."""

@@ -9,10 +9,10 @@ from typing import TypeAlias
 import numpy as np
 
 from converter.errors import ConverterError
-from converter.ir import Array, Graph, Node
+from converter.ir import Array, Graph, Node, Value
 from converter.ir.graph import CUSTOM
 from converter.ir.types import F32
-from converter.ops import OpSpec, Trait, spec_of
+from converter.ops import OpSpec, Trait, is_op, spec_of
 from converter.ops.activations import swish
 from converter.ops.spec import Prepared
 from converter.tflite import custom_options
@@ -22,6 +22,7 @@ CustomOps: TypeAlias = "Mapping[str, Callable[..., object]]"
 
 # Making a result of up to this many elements takes too little time to be worth preventing.
 _MOST_UNCHECKED = 2**22
+_MAKE_NEW_ARRAYS = ("ADD", "SUB", "MUL", "BATCH_MATMUL")
 
 
 def kernel_for(node: Node, custom_ops: CustomOps, context: Mapping[str, object]) -> Prepared:
@@ -60,16 +61,32 @@ def fused_kernels(graph: Graph) -> dict[Node, Prepared]:
             (user,), pair = gate.out.users, {*gate.inputs, gate.out}
             if user.op == "MUL" and _is_plain_float(user) and set(user.inputs) == pair:
                 kernels[gate] = Prepared(lambda x: [x])
-                kernels[user] = Prepared(lambda x, same: [swish(x)])
+                spare = 0 if _is_private(gate.operands[0], uses=2) else None
+                kernels[user] = Prepared(lambda x, same, spare=spare: [swish(x, spare)])
     return kernels
 
 
+def spare_operand(node: Node) -> int | None:
+    """The position of an operand whose array nothing else can see, and so may be overwritten."""
+    candidates = enumerate(node.inputs if _is_float(node) else ())
+    return next((position for position, x in candidates if x and _is_private(x)), None)
+
+
+def _is_private(x: Value, uses: int = 1) -> bool:
+    """Whether it is a new array on each run, which a result of only constants is not."""
+    node = x.producer
+    if not node or len(x.uses) > uses or all(each.constant for each in node.operands):
+        return False
+    return is_op(node, Trait.AFFINE) or node.op in _MAKE_NEW_ARRAYS
+
+
+def _is_float(node: Node) -> bool:
+    return all(x.dtype == F32 and not x.type.quantization for x in (*node.operands, *node.outputs))
+
+
 def _is_plain_float(node: Node) -> bool:
-    is_float = all(
-        x.dtype == F32 and not x.type.quantization for x in (*node.operands, *node.outputs)
-    )
     is_activated = node.options.get("fused_activation_function", "NONE") != "NONE"
-    return is_float and len(node.outputs) == 1 and not (is_activated or node.unsupported)
+    return _is_float(node) and len(node.outputs) == 1 and not (is_activated or node.unsupported)
 
 
 def _check_size(spec: OpSpec, node: Node) -> None:

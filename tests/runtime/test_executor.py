@@ -4,6 +4,7 @@ import weakref
 
 import numpy as np
 import pytest
+from ai_edge_litert.interpreter import Interpreter as LiteRT
 
 from converter.errors import ConverterError
 from converter.ir import Constant, Type
@@ -53,6 +54,33 @@ def test_weights_are_loaded_once_and_dropped_once_widened():
     for _ in range(2):
         np.testing.assert_array_equal(executor.run(program.graphs[0], [X])[0], X + 1)
     assert [each() for each in loaded] == [None]
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda b, y, x: b.SUB(y, x),
+        lambda b, y, x: b.SUB(x, y),
+        lambda b, y, x: b.MUL(y, np.linspace(1, 2, 200, dtype=F32)),
+        lambda b, y, x: b.ADD(y, b.concat([x, x], 0)),
+        lambda b, y, x: b.MUL(y, b.LOGISTIC(y)),
+        lambda b, y, x: b.GELU(y),
+        lambda b, y, x: b.HARD_SWISH(y),
+        lambda b, y, x: b.SOFTMAX(y, beta=2.0),
+    ],
+)
+def test_only_an_array_that_nothing_else_reads_is_overwritten(step):
+    def body(b, x):
+        private, returned, viewed, reread = (b.MUL(x, factor) for factor in (2, 3, 4, 5))
+        operands = (private, returned, b.RESHAPE(viewed, [-1, 200]), reread, x)
+        return [*(step(b, y, x) for y in operands), returned, b.NEG(viewed), b.NEG(reread)]
+
+    program = program_of(body, x=(F32, [1, 200, 200]))
+    x = np.random.default_rng(0).standard_normal((1, 200, 200), F32)
+    expected = LiteRT(model_content=small.file_of(program)).get_signature_runner()(x=x)
+    x.flags.writeable = False
+    for at, result in enumerate(run(program, x)):
+        np.testing.assert_allclose(result, expected[f"y{at}"], rtol=1e-4, atol=1e-5)
 
 
 def test_a_failure_names_the_node_and_the_shapes():
