@@ -36,6 +36,8 @@ class Value:
     contents: Array | None = None
     # State that starts as zeros and that its one user, such as a fused LSTM, updates in place.
     is_variable: bool = False
+    # Whether the file gives its dynamic sizes as 0, and not as 1, until the runtime sets them.
+    starts_empty: bool = False
 
     @property
     def dtype(self) -> DType:

@@ -223,6 +223,13 @@ def real_copy(b: Builder, x: Value) -> Value:
     return _idle(b, "CAST", x, in_data_type=x.dtype, out_data_type=x.dtype)
 
 
+def sliced_copy(b: Builder, x: Value) -> Value:
+    if x.rank > OLD_RANK:
+        return _reshaped_copy(b, x)
+    zeros, ones, whole = b.const([0] * x.rank), b.const([1] * x.rank), 2**x.rank - 1
+    return _idle(b, "STRIDED_SLICE", x, zeros, zeros, ones, begin_mask=whole, end_mask=whole)
+
+
 def _idle(b: Builder, op: str, x: Value, *others: Value, **options: object) -> Value:
     """An op that changes nothing, which the builder would fold or skip."""
     node = Node(op, [x, *others], [Value(x.type)], {**option_defaults(op), **options}, b.source)

@@ -18,6 +18,7 @@ from converter.compose.layout import pad
 from converter.ir import Dim, Node, Program, Sym, Value
 from converter.ir.dims import is_broadcast_of, is_size, may_be_zero
 from converter.ir.types import F32, STRING
+from converter.ops.versions import is_hybrid
 from converter.rewrite.builder import Builder, Size
 from converter.targets.repairs.layouts import LAYOUTS
 from converter.targets.size_sources import SizeSources
@@ -55,6 +56,38 @@ def guard_empty_axes(program: Program, *, is_quantized: bool) -> None:
             slices = LAYOUTS[node.op](b, node)
             assert isinstance(slices, Value | list)
             _replace(b, node, [slices] if isinstance(slices, Value) else slices)
+
+
+def check_pixels_first(program: Program) -> None:
+    """Make a call fail where XNNPACK would die of quantizing an image without pixels.
+
+    Any float convolution or pool fails on one, so only a network's first layer needs this.
+    """
+    if not any(_is_hybrid_convolution(node) for node in program.nodes):
+        return
+    sources = SizeSources(program)
+    # For each tensor, the sizes that an op on the way to it would have failed on.
+    checked: dict[Value, set[Dim]] = {}
+    for node in list(program.nodes):
+        known = set[Dim]().union(*(checked.get(x, ()) for x in node.operands))
+        if _GUARDS.get(node.op) is _windowed and (x := node.operands[0]).type.dims:
+            sides = {x.shape[at] for at in {1, 2}.difference(_windowed_axes(x, sources))}
+            if _is_hybrid_convolution(node) and any(map(may_be_zero, sides - known)):
+                _pass_through_convolution(Builder.at(program, node), node)
+            known |= {*sides, *node.out.shape[1:-1]}
+        checked |= dict.fromkeys(node.outputs, known)
+
+
+def _is_hybrid_convolution(node: Node) -> bool:
+    return node.op == "CONV_2D" and is_hybrid(*node.operands[:2])
+
+
+def _pass_through_convolution(b: Builder, node: Node) -> None:
+    x = node.operands[0]
+    ones = b.fill([1, 1, 1, b.dim(x, 3)], 1, F32)
+    window = {"stride_h": 1, "stride_w": 1, "depth_multiplier": 1}
+    same = b.DEPTHWISE_CONV_2D(x, ones, b.fill([b.dim(x, 3)], 0, F32), out=x.type, **window)
+    b.graph.set_input(node, 0, same)
 
 
 def _pad_and_trim(b: Builder, node: Node, guard: _Guard) -> None:

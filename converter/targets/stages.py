@@ -18,12 +18,12 @@ from converter.targets.copies import (
     protect_shared_buffers,
     separate_outputs,
 )
-from converter.targets.emptiness import guard_empty_axes
+from converter.targets.emptiness import check_pixels_first, guard_empty_axes
 from converter.targets.loops import steer_loops
 from converter.targets.randomness import keep_draws_apart
 from converter.targets.repairs.kernels import CUT, LITERT
 from converter.targets.repairs.missing_kernels import check_kernels
-from converter.targets.sums import keep_sums_from_xnnpack
+from converter.targets.sums import protect_integer_sums
 from converter.targets.target import Target
 from converter.targets.variables import free_resized_variables
 
@@ -52,7 +52,8 @@ def finish(program: Program, target: Target) -> None:
     if target.final_rules:
         apply_rules(program, target.final_rules)
     target.finish(program)
-    keep_sums_from_xnnpack(program)
+    protect_integer_sums(program)
+    check_pixels_first(program)
     defer_branches(program)
     keep_branches_unequal(program)
     separate_outputs(program)

@@ -1,4 +1,4 @@
-"""Keeping XNNPACK from the int8 sums and means for which it would plan too little memory.
+"""Keeping XNNPACK from planning too little memory for an int8 sum or mean.
 
 It plans anew only when a tensor outgrows the largest size that it ever had, and then gives a sum
 just the accumulators of that call. A later call with a larger result writes beyond them.
@@ -10,32 +10,39 @@ from converter.ir import Node, Program
 from converter.ir.dims import may_be_zero
 from converter.ir.types import I8, U8
 from converter.rewrite.builder import Builder
-from converter.targets.copies import real_copy
+from converter.targets.copies import real_copy, sliced_copy
 from converter.targets.size_sources import SizeSources
 
 
 def may_outgrow_plan(node: Node, sources: SizeSources) -> bool:
-    """Where all sizes move together, only an empty first call leaves too small a plan.
-
-    Every pooled network would pay for a guard against that, so none behind weights has one.
-    """
+    """Where all sizes move together, each plan is for the largest result so far."""
     if node.op not in ("MEAN", "SUM"):
         return False
-    dims = node.out.type.dims
-    if dims is None or not sources.untied.isdisjoint(dims):
-        return True
-    return node.out not in sources.learned and any(map(may_be_zero, dims))
+    return node.out.type.dims is None or not sources.untied.isdisjoint(node.out.type.dims)
 
 
-def keep_sums_from_xnnpack(program: Program) -> None:
-    """For those that must be in integers. The quantizer leaves the others in float."""
+def protect_integer_sums(program: Program) -> None:
+    """The quantizer leaves in float those that may outgrow the plan, unless all must be integer."""
     sums = [x for x in program.nodes if x.op in ("MEAN", "SUM") and x.out.dtype in (I8, U8)]
     if not sums:
         return
     sources = SizeSources(program)
-    for node in sums:
-        axes = node.operands[1]
-        if axes.constant and may_outgrow_plan(node, sources):
+    for node in (node for node in sums if node.operands[1].constant):
+        b = Builder.at(program, node)
+        if may_outgrow_plan(node, sources):
             # XNNPACK takes only constant axes.
-            b = Builder.at(program, node)
-            b.graph.set_input(node, 1, real_copy(b, axes))
+            b.graph.set_input(node, 1, real_copy(b, node.operands[1]))
+        elif any(map(may_be_zero, node.out.shape)):
+            _grow_from_nothing(b, node)
+
+
+def _grow_from_nothing(b: Builder, node: Node) -> None:
+    """The file's own shapes count as sizes once had, so one row after none would be no growth."""
+    result, readers = node.out, list(node.out.uses)
+    result.starts_empty = True
+    # XNNPACK declines most other readers of an empty shape.
+    if any(reader.op != "FULLY_CONNECTED" for reader, _ in readers):
+        b.before = next((x for x in b.graph.nodes if result in x.operands), None)
+        copy = sliced_copy(b, result)
+        for reader, position in readers:
+            b.graph.set_input(reader, position, copy)

@@ -178,8 +178,9 @@ class _Subgraph:
             raise ConverterError(f"{value.type} has a dimension that the format cannot hold")
         bits = quantization.bits if quantization else None
         is_dynamic = sizes is not None and -1 in sizes
+        at_first = 0 if value.starts_empty else 1
         fields = {
-            "shape": [abs(size) for size in sizes or ()],
+            "shape": [at_first if size < 0 else size for size in sizes or ()],
             "shape_signature": sizes if is_dynamic else None,
             "has_rank": sizes is not None,
             "type": INT4 if bits == 4 else code_of(value.dtype),

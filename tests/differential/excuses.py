@@ -49,6 +49,7 @@ EXCUSES = [
         "FULLY_CONNECTED BATCH_MATMUL CONV_2D DEPTHWISE_CONV_2D TRANSPOSE_CONV CONV_3D",
         lambda x, y: np.isfinite(x).all() and not np.isfinite(y).all(),
     ),
+    Excuse(_XNNPACK, "CONV_2D DEPTHWISE_CONV_2D", lambda x, y: not np.isfinite(x).all()),
     Excuse(_ALL, "MAX_POOL_2D", lambda x, y: np.isneginf(y).any()),
     # The least deviation that a normalization for the GPU has.
     Excuse(_ALL, "MAXIMUM", lambda x, y: x.size and 0 < x.min() < x[-1] == np.float32(1e-4)),

@@ -108,6 +108,19 @@ def test_quantized_reductions_of_what_was_found(tmp_path):
             np.testing.assert_allclose(result["y1"], np.tanh(x[mask]).mean((1, 3)), atol=0.1)
 
 
+def test_dynamically_quantized_convolutions_survive_an_empty_sequence(out):
+    b = Sketch()
+    x = b.x((1, 1, 5, 32))
+    x.type = x.type.with_shape((1, 1, Sym(), 32))
+    for _ in range(3):
+        x = b.CONV_2D(x, b.draw((32, 1, 3, 32)), b.draw((32,)), **WINDOW)
+    program = built(b.finish(x), Options(quantize="dynamic")).program
+    assert ops_of(program) == ["DEPTHWISE_CONV_2D", *["CONV_2D"] * 3]
+    out.write_bytes(file_of(program))
+    (why,) = run_isolated({"XNNPACK": on_xnnpack}, out, [{"x0": b.samples[0][:, :, :0]}]).values()
+    assert why.startswith("RuntimeError")
+
+
 @pytest.mark.parametrize("op", ["ADD", "MUL"])
 def test_positions_of_an_empty_sequence(op, out):
     b = Sketch()

@@ -17,12 +17,11 @@ from tests.support.small_programs import file_of
 RUNTIMES = {"XNNPACK": on_xnnpack, "builtin kernels": on_builtin_kernels, "bundled": on_bundled}
 
 
-def check_int8(b, result, inputs, formula, path, all_integer):
+def check_int8(b, result, inputs, formula, path, all_integer=False):
     samples = [{"x0": x} for x in inputs]
     calibration = {"serving_default": lambda: samples}
     options = Options(quantize="int8", calibration=calibration, all_integer=all_integer)
     done = built(b.finish(result), options)
-    assert bool(done.quantization.float_ops) != all_integer
     path.write_bytes(file_of(done.program))
     answers = [formula(x) for x in inputs]
     slack = max(abs(y).max(initial=0) for y in answers) / 20
@@ -30,17 +29,18 @@ def check_int8(b, result, inputs, formula, path, all_integer):
         assert isinstance(results, list), f"{name}: {results}"
         for got, answer in zip(results, answers, strict=True):
             np.testing.assert_allclose(got["y0"], answer, atol=slack, strict=True)
+    return done.quantization
 
 
-@pytest.mark.parametrize("all_integer", [False, True])
 @pytest.mark.parametrize("op", ["MEAN", "SUM"])
-def test_one_row_after_an_empty_batch(op, all_integer, out):
+def test_one_row_after_an_empty_batch(op, out):
     b = Sketch()
-    x = b.draw((1, 6, 512), low=-1, high=1)
+    x = b.draw((1, 2, 8192), low=-1, high=1)
     batch = b.given(x)
-    batch.type = batch.type.with_shape([Sym(), 6, 512])
-    result, reduce = b.emit(op, b.TANH(batch), [1]), getattr(np, op.lower())
-    check_int8(b, result, [x[:0], x], lambda x: reduce(np.tanh(x), 1), out, all_integer)
+    batch.type = batch.type.with_shape([Sym(), 2, 8192])
+    result, reduce = b.TANH(b.emit(op, b.TANH(batch), [1])), getattr(np, op.lower())
+    report = check_int8(b, result, [x[:0], x], lambda x: np.tanh(reduce(np.tanh(x), 1)), out)
+    assert not report.float_ops
 
 
 @pytest.mark.parametrize("all_integer", [False, True])
@@ -50,7 +50,9 @@ def test_many_short_sequences_after_one_long_one(all_integer, out):
     batch = b.given(short)
     batch.type = batch.type.with_shape([Sym(), Sym(), 16])
     result = b.MEAN(b.FULLY_CONNECTED(batch, weights, keep_num_dims=True), [1])
-    check_int8(b, result, [short, long, short], lambda x: (x @ weights.T).mean(1), out, all_integer)
+    inputs = [short, long, short]
+    report = check_int8(b, result, inputs, lambda x: (x @ weights.T).mean(1), out, all_integer)
+    assert bool(report.float_ops) != all_integer
 
 
 def test_batches_that_meet_move_together():
