@@ -10,6 +10,8 @@ _BEST_DB_OTHERWISE = 50
 # The least that a report says, as of an output that should be all zeros and is not.
 _NO_SIGNAL_DB = -200
 _LEAST_MASK = 1e8
+# Kernels may flush anything smaller to zero.
+_DENORMAL = float(np.finfo(np.float32).tiny)
 # How the faults that this module finds begin, as against errors and crashes.
 WRONG_ANSWERS = ("call", "noise")
 
@@ -36,7 +38,7 @@ def mismatch(got, want, draw):
         sizes = sizes[sizes < (_LEAST_MASK if "huge" in draw.twists else np.finfo(want.dtype).max)]
         rms = np.sqrt(np.mean(sizes**2)) if sizes.size else 0.0
         slack = draw.tolerance * (rms if draw.floor is None else draw.floor)
-        wrong = ~np.isclose(got, want, draw.tolerance, slack, equal_nan=True)
+        wrong = ~np.isclose(got, want, draw.tolerance, max(slack, _DENORMAL), equal_nan=True)
     else:
         wrong = np.asarray(got != want)
     if not wrong.any():

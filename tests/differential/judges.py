@@ -85,9 +85,8 @@ def _ask(session, outputs, draw):
     count = max(draw.calls, CALIBRATION_CALLS * ("quantize" in draw.options))
     feeds = [sample() for _ in range(count)]
     answers = [session.run(outputs, feed) for feed in feeds]
-    for key, y in (pair for answer in answers for pair in answer.items()):
-        if not (np.size(y) or outputs[key].shape.is_compatible_with(np.shape(y))):
-            raise Rejected("an empty answer contradicts the shape that its graph states")
+    if not all(_has_stated_shapes(answer, outputs) for answer in answers):
+        raise Rejected("an empty answer contradicts the shape that its graph states")
     # A call that fails half way, or one that the file does not get, would leave other state behind.
     if tf.compat.v1.global_variables() or not draw.is_resizable:
         return feeds, answers
@@ -95,14 +94,22 @@ def _ask(session, outputs, draw):
         with contextlib.suppress(tf.errors.OpError, ValueError):
             if probe:
                 session.run(outputs, probe)
-            answers.insert(place, session.run(outputs, feed))
-            feeds.insert(place, feed)
+            if _has_stated_shapes(answer := session.run(outputs, feed), outputs):
+                answers.insert(place, answer)
+                feeds.insert(place, feed)
     if draw.may_be_unstable and "quantize" not in draw.options:
         for feed, answer in zip(feeds * 2, answers * 2, strict=True):
             nearby = session.run(outputs, {x: nudged(value, draw) for x, value in feed.items()})
             if any(mismatch(nearby[key], answer[key], draw) for key in answer):
                 raise Rejected("rounding decides the answer")
     return feeds, answers
+
+
+def _has_stated_shapes(answer, outputs):
+    return all(
+        np.size(y) or outputs[key].shape.is_compatible_with(np.shape(y))
+        for key, y in answer.items()
+    )
 
 
 def _other_calls(sample, draw):

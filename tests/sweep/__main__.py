@@ -27,7 +27,7 @@ def _parse():
     add("--seeds", default="0:200", help="FIRST:STOP; each seed is one trial")
     add("--only", **twists, default=TWISTS, help=f"draw no others of: {' '.join(TWISTS)}")
     add("--without", **twists, default=[], help="never draw these")
-    add("--always", **twists, help="give each trial exactly these")
+    add("--always", **twists, help="give each trial these, where they fit")
     add("--replay", nargs="+", type=Trial.parse, metavar="TRIAL", help="run these instead")
     add("--shrink", type=int, metavar="RUNS", help="spent on each finding: 60, or 0 in a replay")
     add("--gpu", action="store_true", help="also run on LiteRT's GPU accelerator")
@@ -50,8 +50,7 @@ def _trials(arguments):
         sys.exit(f"no case matches {' '.join(arguments.patterns)}")
     allowed = set(arguments.only) - set(arguments.without)
     for seed in range(*map(int, arguments.seeds.split(":"))):
-        trial = plan(seed, names, allowed)
-        yield trial if arguments.always is None else trial._replace(twists=tuple(arguments.always))
+        yield plan(seed, names, allowed, arguments.always)
 
 
 def _describe(outcome):

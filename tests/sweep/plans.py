@@ -24,10 +24,11 @@ _ADDING_IN_ANY_ORDER = {
 # By a pattern for the cases' names, the twists under which TensorFlow's answer is no standard.
 _UNFIT = {
     # It checks nothing in an empty tensor, or returns whatever its memory held.
-    "FFT|Inplace|least_squares|^(Depthwise|Conv3D).*Backprop": {"empty", "emptied"},
-    "^SparseSegment(Sum|Mean|SqrtN)$": {"emptied"},
-    # It answers an empty batch with NaN for the stored statistics, or with a result of one axis.
-    r"FusedBatchNorm(V\d)?$|function_that_a_server_batches": {"emptied"},
+    "FFT|Inplace|least_squares": {"empty", "emptied"},
+    "^(Depthwise|Conv3D).*Backprop|^Conv2DBackpropFilter": {"empty", "emptied"},
+    "^SparseSegment(Sum|Mean|SqrtN)$|^LSTMBlockCell": {"emptied"},
+    # It answers an empty batch with NaN for the stored statistics.
+    r"FusedBatchNorm(V\d)?$": {"emptied"},
     # Among the limits in docs/targets.md.
     "ImageProjectiveTransform": {"empty", "emptied"},
     "reshape_by_shape_arithmetic": {"emptied"},
@@ -44,11 +45,11 @@ _UNFIT = {
 _INTEGER_IO = {"int8": ["int8-io", "uint8-io"], "int16x8": ["int16-io"]}
 
 
-def plan(seed, names, allowed):
+def plan(seed, names, allowed, always=None):
     """A trial of one of these cases, with some of the allowed twists."""
     # Each case draws a lot of its own, so that a new one leaves most seeds as they were.
     name = min(names, key=lambda name: -math.log(_lot(seed, name)) / _weight(name))
-    twists = _twists(random.Random(seed), CASES[name].family)
+    twists = _twists(random.Random(seed), CASES[name].family) if always is None else always
     if CASES[name].family in _ADDING_IN_ANY_ORDER or "Apply" in name or "Grad" in name:
         allowed = set(allowed) - {"infinite", "nan", "huge"}
     for pattern, unfit in _UNFIT.items():
