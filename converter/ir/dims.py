@@ -118,8 +118,8 @@ def is_size(dim: Dim) -> bool:
 
 
 def may_be_zero(dim: Dim) -> bool:
-    """Whether a size that is only known at run time may turn out to be 0."""
-    return isinstance(dim, Sym) and not is_size(dim - 1)
+    """Whether a size is 0, or may turn out to be."""
+    return not is_size(dim - 1)
 
 
 def products(dim: Sym) -> list[list[Dim]]:
