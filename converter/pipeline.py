@@ -33,7 +33,7 @@ class Built(NamedTuple):
 
 def build(source: Source, options: Options, progress: Progress = silent) -> Built:
     target = target_of(options)
-    options = _settled(source, target, options)
+    options = target.settled(options)
     log, numbers, quantization = RuleLog(), count(1), None
 
     @contextmanager
@@ -48,7 +48,7 @@ def build(source: Source, options: Options, progress: Progress = silent) -> Buil
             verify(program)
 
     with stage("lower"):
-        program = source.lower(options)
+        program, options = _lowered(source, target, options)
         if _stores_halves_anew(program, target):
             options = dataclasses.replace(options, quantize="float16")
             program = source.lower(options)
@@ -115,29 +115,28 @@ def _attach(program: Program, task: TaskMetadata | None, options: Options) -> No
         (tasks.attach if options.task else tasks.recheck)(program, task)
 
 
-def _settled(source: Source, target: Target, options: Options) -> Options:
-    options = target.settled(options)
-    if target.is_static and options.rnn == "loop" and not _runs_loops(source, target, options):
-        return dataclasses.replace(options, rnn="unroll")
-    return options
-
-
 def _stores_halves_anew(program: Program, target: Target) -> bool:
     """Such a target's rules lay weights out, which they can do only with plain constants."""
     is_particular = "float16" in target.modes and not target.has_float16
     return is_particular and any(map(is_half_weight, program.nodes))
 
 
-def _runs_loops(source: Source, target: Target, options: Options) -> bool:
-    """A trial in float. Unrolling fixes sizes and indices, so it converts some that fail here."""
-    try:
-        program = source.lower(options)
-        if any(node.op == "WHILE" for node in program.nodes):
-            narrow_floats(program)
-            optimize(program, options, target.speed_rules, RuleLog(), saves_memory=True)
-            conform(program, target, options)
-            finish(program, target)
-            check(program, target)
-    except ConverterError:
-        return False
-    return True
+def _lowered(source: Source, target: Target, options: Options) -> tuple[Program, Options]:
+    """Unrolling fixes sizes and indices, so it converts some loops that a static target refuses."""
+    if target.is_static and options.rnn == "loop":
+        try:
+            program = source.lower(options)
+            if not any(node.op == "WHILE" for node in program.nodes):
+                return program, options
+            _try_in_float(program, target, options)
+        except ConverterError:
+            options = dataclasses.replace(options, rnn="unroll")
+    return source.lower(options), options
+
+
+def _try_in_float(program: Program, target: Target, options: Options) -> None:
+    narrow_floats(program)
+    optimize(program, options, target.speed_rules, RuleLog(), saves_memory=True)
+    conform(program, target, options)
+    finish(program, target)
+    check(program, target)
