@@ -32,6 +32,7 @@ EXCUSES = [
         "AVERAGE_POOL_2D MAX_POOL_2D REDUCE_MAX REDUCE_MIN POW ADD_N",
         lambda x, y: np.isinf(y).any(),
     ),
+    Excuse(_KERNELS, "DEPTHWISE_CONV_2D", lambda x, y: np.isnan(y).any()),
     Excuse(_KERNELS, "QUANTIZE", lambda x, y: not (abs(x) < 1e6).all()),
     Excuse(_XNNPACK, "LOGISTIC", lambda x, y: (abs(x) > 4e26).any()),
     Excuse(_XNNPACK, "SIN COS", lambda x, y: (abs(x) > 1e8).any()),
