@@ -76,8 +76,15 @@ def sqnr(pairs):
     """In dB, as docs/quantization.md defines it. An infinity is either kept or lost."""
     signal = noise = 0.0
     for got, want in pairs:
-        if _misfit(got, want):
+        if (
+            got.dtype != want.dtype
+            or got.ndim != want.ndim
+            or (not want.size and _misfit(got, want))
+        ):
             return -np.inf
+        if got.shape != want.shape:
+            # Rounding has changed how much was found, and all of this answer is lost.
+            got = np.zeros_like(want) if want.dtype.kind in "fc" else np.full(want.shape, None)
         if want.dtype.kind in "fc":
             got, want = (x.astype(np.result_type(x, np.float64)) for x in (got, want))
             differs = (got != want) & ~np.isnan(want)

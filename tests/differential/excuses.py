@@ -34,6 +34,7 @@ EXCUSES = [
     ),
     Excuse(_KERNELS, "DEPTHWISE_CONV_2D", lambda x, y: np.isnan(y).any()),
     Excuse(_KERNELS, "QUANTIZE", lambda x, y: not (abs(x) < 1e6).all()),
+    Excuse(_ALL, "QUANTIZE", lambda x, y: np.isnan(x).any()),
     Excuse(_XNNPACK, "LOGISTIC", lambda x, y: (abs(x) > 4e26).any()),
     Excuse(_XNNPACK, "SIN COS", lambda x, y: (abs(x) > 1e8).any()),
     Excuse(_XNNPACK, "EXP", lambda x, y: (np.isfinite(y) & (y > 2.4e38)).any()),

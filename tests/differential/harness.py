@@ -63,7 +63,8 @@ class Trial(NamedTuple):
 class Outcome(NamedTuple):
     # With the choices that it made.
     trial: Trial
-    # "right", "wrong", "excused", "refused", or "rejected" where the judge had no answer.
+    # "right", "wrong", "excused" or "refused". "unstable" where the file's answer differs as
+    # rounding makes the judge's differ, and "rejected" where the judge had no answer.
     verdict: str
     # By runtime, or under "convert".
     faults: dict[str, str]
@@ -93,24 +94,29 @@ def run(trial, folder):
     note = f"{inputs} -> {' '.join(report.ops)}"
     if draw.refusal and not draw.twists:
         return Outcome(trial, "wrong", {"convert": f"should refuse with {draw.refusal!r}"}, note)
-    faults = dict(_faults(model, path, draw, report))
-    if _misses_figure_of_other_calls(faults, report, model):
+    verdict, findings = _judged(model, path, draw, report)
+    if _misses_figure_of_other_calls(findings, report, model):
         repeated = [call for call in model.calls for _ in range(_HELD_OUT_PERIOD)]
         report = _convert(model, path, draw.options | {"calibration": lambda: repeated})
-        faults = dict(_faults(model, path, draw, report))
-    findings = faults
+        verdict, findings = _judged(model, path, draw, report)
+    return Outcome(trial, verdict, findings, note)
+
+
+def _judged(model, path, draw, report):
+    """The verdict on a file, and its faults that nothing accounts for."""
+    faults = findings = dict(_faults(model, path, draw, report))
     if (spared := calls_with_something(faults, path, model.calls)) is not None:
         model = _with_calls(model, spared)
         findings = dict(_faults(model, path, draw, report)) if spared else {}
     findings = unexcused(findings, path, model.calls)
     if _hangs_on_rounding(findings, model, draw, report):
-        return Outcome(trial, "rejected", {}, "rounding decides the answer")
-    return Outcome(trial, "wrong" if findings else "excused" if faults else "right", findings, note)
+        return "unstable", {}
+    return "wrong" if findings else "excused" if faults else "right", findings
 
 
 def _misses_figure_of_other_calls(faults, report, model):
     """A report's SQNR is that of the calls which were held out, and others may be harder."""
-    is_noisy = faults and all(why.startswith("noise") for why in faults.values())
+    is_noisy = any(why.startswith("noise") for why in faults.values())
     return is_noisy and 0 < report.quantization.measured_calls < len(model.calls)
 
 
@@ -227,7 +233,7 @@ def _may_refuse(model, draw, error):
         return True
     if re.search("holds NaN|no finite range|holds no samples", error.cause):
         arrays = [np.asarray(x) for each in (*model.calls, *model.answers) for x in each.values()]
-        if not all(x.size and (x.dtype.kind != "f" or np.isfinite(x).all()) for x in arrays):
+        if not all(x.size and (x.dtype.kind != "f" or (abs(x) < 1e29).all()) for x in arrays):
             return True
     return bool(draw.twists and draw.options.keys() & {"target", "runtime_version"})
 

@@ -166,15 +166,18 @@ def _rerounded(graph, outputs, draw, calls):
     with tf.compat.v1.Session(graph=graph, config=_session_config()) as session:
         for tensor in [x for x in computed if x.dtype == tf.float32 and graph.is_feedable(x)] * 2:
             with contextlib.suppress(tf.errors.OpError, ValueError):
-                values = [_blurred(session.run(tensor, feed), draw) for feed in feeds]
+                values = [
+                    _blurred(session.run(tensor, feed), tensor.op.type, draw) for feed in feeds
+                ]
                 pairs = zip(feeds, values, strict=True)
                 yield [session.run(outputs, feed | {tensor.name: x}) for feed, x in pairs]
 
 
-def _blurred(value, draw):
+def _blurred(value, op, draw):
     """A kernel's error near 0 follows the size of its other results, though not that of a mask."""
     sizes = np.abs(value[np.isfinite(value)])
-    floor = min(np.median(sizes), 1) if sizes.size else 0
+    # GELU's kernels get this from 1 + erf(x).
+    floor = 1 if op == "Erfc" or not sizes.size else min(np.median(sizes), 1)
     noise = floor * np.finfo(np.float32).eps * draw.rng.choice([-1, 1], value.shape)
     return np.float32(nudged(np.asarray(value), draw) + noise * (value != 0))
 

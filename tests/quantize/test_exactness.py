@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+from converter.compose.linalg import inverse
+from converter.errors import ConverterError
 from converter.ir.types import F32, I32
 from converter.options import QUANTIZE_MODES, Options
 from converter.rewrite.control import choose, while_loop
@@ -56,6 +58,29 @@ def test_boxes_are_decoded_in_float(mode):
     result = b.quantized([chosen, count, b.GATHER(boxes, chosen)], mode)
     assert run_real(result.model, b.samples)["y1"] == 128
     assert result.sqnr() > 100
+
+
+@pytest.mark.parametrize("mode", ["int8", "int16x8"])
+def test_a_factorization_is_computed_in_float(mode):
+    b = Net()
+    x = b.input(6, 6)
+    model = b.quantized(inverse(b, x, adjoint=False), mode).model
+    assert decibels(np.linalg.inv(b.samples[0]), run_real(model, b.samples)["y0"]) > 100
+
+
+def test_a_mask_that_no_sample_sets_leaves_an_output_its_steps():
+    b = Net()
+    x = b.input(64)
+    masked = b.where(b.given(np.ones(64, bool)), x, -np.inf)
+    model = b.quantized(masked, output_type="int8").model
+    assert decibels(b.samples[0], run_real(model, b.samples)["y0"]) > 35
+
+
+def test_an_output_that_holds_the_lowest_float_cannot_be_an_integer():
+    b = Net()
+    x = b.input(64)
+    with pytest.raises(ConverterError, match="no finite range\nClip it"):
+        b.quantized(b.where(b.GREATER(x, 0), x, np.finfo(F32).min), output_type="int8")
 
 
 def in_a_branch(b, x, use):

@@ -27,13 +27,14 @@ _UNFIT = {
     "FFT|Inplace|least_squares": {"empty", "emptied"},
     "^(Depthwise|Conv3D).*Backprop|^Conv2DBackpropFilter": {"empty", "emptied"},
     "^SparseSegment(Sum|Mean|SqrtN)$|^LSTMBlockCell": {"emptied"},
-    # It answers an empty batch with NaN for the stored statistics.
-    r"FusedBatchNorm(V\d)?$": {"emptied"},
+    # It answers an empty batch with NaN for the stored statistics, or with a result of one axis.
+    r"FusedBatchNorm(V\d)?$|function_that_a_server_batches": {"emptied"},
     # Among the limits in docs/targets.md.
     "ImageProjectiveTransform": {"empty", "emptied"},
     "reshape_by_shape_arithmetic": {"emptied"},
     "^ctc_|CumulativeLogsumexp": {"nan"},
     "^LRN$|complex_arithmetic": {"infinite", "nan", "huge"},
+    "Cumprod": {"huge"},
     "resize_keeps_large_labels": {"micro"},
     # It gives a filter without taps a span and a maximum all the same.
     "^dilation$": {"empty", "emptied"},

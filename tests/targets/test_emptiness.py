@@ -12,6 +12,7 @@ from tests.differential.isolation import run_isolated
 from tests.differential.runtimes import on_builtin_kernels, on_xnnpack
 from tests.support.conformed import check, conformed, ops_of
 from tests.support.pipeline import built
+from tests.support.quantized import Net, run_real
 from tests.support.single_ops import Sketch
 from tests.support.small_programs import file_of
 
@@ -106,6 +107,14 @@ def test_quantized_reductions_of_what_was_found(tmp_path):
         for mask, result in zip(masks, results, strict=True):
             np.testing.assert_allclose(result["y0"], np.tanh(x[mask]).sum(0), atol=0.1)
             np.testing.assert_allclose(result["y1"], np.tanh(x[mask]).mean((1, 3)), atol=0.1)
+
+
+def test_a_lone_batch_normalization_in_int8_takes_an_empty_batch():
+    b = Net()
+    x = b.input(2, 3, 3, 4)
+    x.type = x.type.with_shape((Sym(), 3, 3, 4))
+    model = b.quantized(b.ADD(b.MUL(x, b.normal(4)), b.normal(4))).model
+    assert run_real(model, [b.samples[0][:0]])["y0"].shape == (0, 3, 3, 4)
 
 
 def test_dynamically_quantized_convolutions_survive_an_empty_sequence(out):

@@ -6,6 +6,7 @@ import math
 
 from converter.compose.windows import Window
 from converter.ir import Node, Value
+from converter.ir.dims import may_be_zero
 from converter.ir.types import F32
 from converter.ops.windows import KernelWindow
 from converter.quantize.modes import INT8, WEIGHTS_INT4
@@ -26,9 +27,10 @@ def scale_channels_in_one_step(
     sizes = x.type.sizes or ()
     if x.dtype != F32 or x.constant or len(sizes) != 4 or add.out.type != x.type:
         return None
-    inputs = (each for signature in b.program.signatures for each in signature.graph.inputs)
-    if sizes[0] < 1 and not any(x.shape[0] in (each.type.dims or ()) for each in inputs):
-        # Data may empty this batch, and the guards for convolutions are already in place.
+    free = set(filter(may_be_zero, x.shape))
+    convolved = (node.out.type.dims or () for node in b.graph.nodes if node.op == "CONV_2D")
+    if free and not any(map(free.issubset, convolved)):
+        # A convolution fails on an empty axis, on which this model does not fail yet.
         return None
     channels = sizes[-1]
     if any(

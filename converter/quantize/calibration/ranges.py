@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 
 import numpy as np
@@ -54,6 +55,13 @@ class Ranges:
         limits = self._tolerated(reader, reader.inputs.index(value))
         kept = Range(ordinary.min(initial=0), ordinary.max(initial=0))
         return self._observed(value).clipped(limits.hull(kept))
+
+    def of_port(self, value: Value, end: Node) -> Range:
+        """A mask that no sample set may saturate in an input or output."""
+        needed, seen = self.of(value, end), self._calibration.statistics.get(value)
+        return (
+            needed.clipped(Range(seen.low, seen.high)) if seen and seen.low <= seen.high else needed
+        )
 
     def histogram(self, value: Value, reader: Node) -> tuple[Array, Array]:
         values, shares = self.statistics(value).histogram()
@@ -165,7 +173,8 @@ class Ranges:
                 masks = np.append(masks, -np.abs(masks)) if is_idle else masks[:0]
             elif node.op in ("ADD", "SUB") and not ordinary.size:
                 continue
-            self.statistics(node.out).add(-masks if (node.op, position) == ("SUB", 1) else masks)
+            expected = self._statistics[node.out] = copy.deepcopy(self.statistics(node.out))
+            expected.add(-masks if (node.op, position) == ("SUB", 1) else masks)
 
     def _infer_unobserved(self, node: Node) -> None:
         """Without samples, trained ranges carry through the ops that cannot widen them."""

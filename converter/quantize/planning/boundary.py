@@ -13,7 +13,10 @@ from converter.options import Options
 from converter.quantize.applying.treatments import Treatment
 from converter.quantize.calibration.ranges import Ranges
 from converter.quantize.modes import FLOAT32
+from converter.quantize.planning.obstacles import WIDEST_RANGE
 from converter.quantize.schemes.encodings import Encoding
+
+_GIVE_SAMPLES = "Give samples with --calibration"
 
 
 def boundary_encodings(
@@ -36,12 +39,13 @@ def boundary_encodings(
                 if type_name == FLOAT32 or value.dtype != F32:
                     continue
                 dtype = I8 if type_name == U8.name else np.dtype(type_name)
-                span = ranges.of(value, graph.end)
+                span = ranges.of_port(value, graph.end)
                 encoding = next((e for e in _in_use(value, treatments) if e.dtype == dtype), None)
-                if encoding is None and not np.isfinite(span.width):
+                if encoding is None and not span.width < WIDEST_RANGE:
+                    mend = "Clip it in the model" if ranges.is_known(value) else _GIVE_SAMPLES
                     raise ConverterError(
                         f"{side} {port.key} cannot be {type_name}, since it has no finite range",
-                        f"Give samples with --calibration, or leave out --{side}-type.",
+                        f"{mend}, or leave out --{side}-type.",
                     )
                 encoding = encoding or Encoding.covering(span, dtype)
                 encodings[value] = encoding.unsigned() if type_name == U8.name else encoding

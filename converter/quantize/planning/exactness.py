@@ -60,7 +60,7 @@ def exact_nodes(program: Program) -> dict[Node, str]:
 
 
 def _formulas(graph: Graph) -> Iterator[Node]:
-    """The steps that spell out one TensorFlow op, such as Erf, if one has no integer kernel."""
+    """The steps that spell out one TensorFlow op, if they iterate or one has no integer kernel."""
     by_source = defaultdict(list)
     for node in graph.nodes:
         by_source[node.source].append(node)
@@ -68,6 +68,16 @@ def _formulas(graph: Graph) -> Iterator[Node]:
         is_formula = all(is_op(node, Trait.ELEMENTWISE) for node in nodes)
         if is_formula and any(SPECS[node.op].quant is Quant.FLOAT_ONLY for node in nodes):
             yield from nodes
+        elif inner := _iterations(nodes):
+            yield from (*nodes, *inner)
+
+
+def _iterations(nodes: list[Node]) -> list[Node]:
+    """The loops of an algorithm such as a factorization or a beam search, but not of a layer."""
+    loops = reachable(nodes, lambda x: [each for graph in x.subgraphs for each in graph.nodes])
+    inner = [node for node in loops if node.graph is not nodes[0].graph]
+    is_one_op = all(node.source == nodes[0].source for node in inner)
+    return inner if is_one_op and not any(map(stored_weights, (*nodes, *inner))) else []
 
 
 def _divisors(graph: Graph) -> Iterator[Node]:

@@ -27,7 +27,7 @@ STEEP = "integers are too coarse for a logarithm or root of values so near zero"
 _FEW_STEPS = "its results are too small for the steps that its kernel dictates"
 _LEAST_FIXED_DB = 20
 _MOST_OPS_AFTER_MEAN = 3
-_WIDEST_RANGE = 1e30
+WIDEST_RANGE = 1e30
 # The first piece of a table covers about this part of the range that was seen.
 _STEEP_PART = 170
 _MOST_STEEP_SHARE = 0.01
@@ -93,7 +93,7 @@ def range_obstacle(node: Node, ranges: Ranges) -> str | None:
         return None
     layer = LayerOperands.of(node)
     for value in (*activations(node).values(), *results(node).values()):
-        if not ranges.of(value, node).width < _WIDEST_RANGE:
+        if not ranges.of(value, node).width < WIDEST_RANGE:
             return "its values are infinite or nearly so" if ranges.is_known(value) else NO_RANGE
         if ranges.drowns(value, node):
             return _DROWNED
