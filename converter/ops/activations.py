@@ -11,7 +11,7 @@ from converter.ir import Array
 from converter.ir.types import F32, F64
 
 # Elements of which a few arrays fit the cache.
-_BLOCK = 2**15
+_BLOCK = 2**16
 # Below this, float32's exponential is subnormal, and takes twelve times as long.
 _LEAST_EXPONENT = -87.33
 # The exponentials of such logits, their sums and their ratios are all normal.
@@ -60,7 +60,7 @@ def swish(x: Array, spare: int | None) -> Array:
 
 def _gated(x: Array, coefficients: Sequence[float], spare: int | None) -> Array:
     def compute(block: Array, out: Array) -> None:
-        square = block * block
+        square = np.square(block)
         exponent = square * -coefficients[-1]
         for coefficient in coefficients[-2:0:-1]:
             exponent -= coefficient

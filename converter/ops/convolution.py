@@ -56,9 +56,6 @@ def _check_multiple(channels: Dim, unit: Dim) -> None:
 
 def _correlate(x: Array, matrix: Matrix, window: KernelWindow) -> Array:
     """`matrix` has a row for each element of a patch, and a column for each output channel."""
-    if x.shape[-1] == matrix.depth and max(window.strides) == 1:
-        rows = x.reshape(math.prod(x.shape[:-1]), matrix.depth)
-        return matrix.multiply(rows).reshape(*x.shape[:-1], matrix.width)
     result = window.result(x, matrix.width)
     # Patches are copied a block at a time, so that they are still in the cache when multiplied.
     most = max(2 * _BLOCK // max(matrix.depth, 1), 4 * matrix.width)
@@ -103,8 +100,11 @@ def _load_conv(weights: Array, node: Node, layout: Layout) -> Kernel:
     columns = weights.reshape(width, math.prod(weights.shape[1:])).T
     groups = functools.cache(lambda count: list(map(layout, np.split(columns, count, 1))))
     rows = functools.cache(lambda: list(map(layout, np.split(columns, height))))
+    is_pointwise = max(*window.sizes, *window.strides) == 1
 
     def apply(x: Array) -> Array:
+        if is_pointwise and x.shape[3] == depth:
+            return groups(1)[0].multiply(x.reshape(-1, depth)).reshape(*x.shape[:3], width)
         if layout is PackedMatrix and x.shape[3] == depth and _is_faster_by_rows(x, window, width):
             return _correlate_by_rows(x, rows(), window)
         matrices = groups(x.shape[3] // depth)

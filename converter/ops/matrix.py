@@ -75,6 +75,8 @@ class Panels(Matrix):
 
     def multiply(self, rows: Array, out: Array | None = None) -> Array:
         result = np.empty((*rows.shape[:-1], self.width), rows.dtype) if out is None else out
+        if len(self._panels) == 1 and not self._last:
+            return self._multiply(rows, self._panels[0], result)
         total = result[..., : self._whole]
         self._multiply(rows[..., : self._slice], self._panels[0], total)
         for number, panels in enumerate(self._panels[1:], 1):

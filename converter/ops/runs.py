@@ -27,20 +27,26 @@ def rows_per_run(rows: int, length: int, run: int = RUN) -> int:
     return next((n for n in range(least, min(rows, 8 * least) + 1) if not rows % n), 1)
 
 
+def _repeated(vector: Array, size: int) -> Array:
+    """As a run that divides so many elements."""
+    count = rows_per_run(size // vector.size, vector.size, 4 * RUN)
+    return vector.reshape(1, -1).repeat(count, 0).ravel()
+
+
+def _in_runs(combine: np.ufunc, x: Array, run: Array, in_place: bool) -> Array:
+    rows = x.reshape(-1, run.size)
+    result: Array = combine(rows, run, rows if in_place else None)
+    return result.reshape(x.shape)
+
+
 def for_channels(combine: np.ufunc, vector: Array, *, in_place: bool = False) -> Apply:
     """`combine(x, vector)` for any x with as many channels. It keeps the repeated vector."""
-
-    @functools.lru_cache(2)
-    def run_for(size: int) -> Array:
-        count = rows_per_run(size // vector.size, vector.size, 4 * RUN)
-        return vector.reshape(1, -1).repeat(count, 0).ravel()
+    run_for = functools.lru_cache(2)(functools.partial(_repeated, vector))
 
     def apply(x: Array) -> Array:
         if not x.size or x.shape[-1] != vector.size:
             return np.asarray(combine(x, vector.ravel()))
-        run = run_for(x.size)
-        rows = x.reshape(-1, run.size)
-        return np.asarray(combine(rows, run, rows if in_place else None)).reshape(x.shape)
+        return _in_runs(combine, x, run_for(x.size), in_place)
 
     return apply
 
@@ -51,7 +57,7 @@ def arithmetic(combine: np.ufunc, x: Array, y: Array, *, spare: int | None = Non
         return np.asarray(combine(x, y))
     is_vector = y.ndim <= x.ndim and 1 < y.size == y.shape[-1] == x.shape[-1]
     if is_vector and y.size < RUN and x.flags.c_contiguous:
-        return for_channels(combine, y, in_place=spare == 0)(x)
+        return _in_runs(combine, x, _repeated(y, x.size), spare == 0)
     out = None if spare is None else (x, y)[spare]
     fits = out is not None and out.shape == np.broadcast(x, y).shape
     return np.asarray(combine(x, y, out if fits else None))
