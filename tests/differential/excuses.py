@@ -77,8 +77,12 @@ def calls_with_something(faults, path, calls):
         return None
     # The bundled interpreter must get the first kind right.
     starved, lost = set(), set()
+    # The calls in which a fixed slice leaves nothing of an input's axis.
+    cut_away = set()
     for at, node, inputs, outputs in _observed(path, calls):
-        has_empty_input = not all(x.size for x in calls[at].values())
+        if node.op == "STRIDED_SLICE" and node.operands[1].constant and node.operands[2].constant:
+            cut_away |= {at} if inputs[0].size and not outputs[0].size else set()
+        has_empty_input = at in cut_away or not all(x.size for x in calls[at].values())
         if node.op in _NEED_ELEMENTS and not all(x.size for x in (*inputs, *outputs)):
             is_outgrown = node.options.get("padding") == "VALID" and all(x.size for x in inputs)
             if is_outgrown or has_empty_input:

@@ -28,7 +28,10 @@ def reshape(d, x, earlier):
     if factor := next((n for n in (2, 3, 5) if (x.shape[axis] or 1) % n == 0), None):
         sizes[axis : axis + 1] = factor, sizes[axis] // factor
     elif axis:
-        sizes[axis - 1 : axis + 1] = [d.choice(sizes[axis - 1] * sizes[axis], -1)]
+        # What -1 stands for beside a 0 is among the limits in docs/targets.md.
+        is_clear = all([*x.shape[: axis - 1], *x.shape[axis + 1 :]]) or "emptied" not in d.twists
+        merged = sizes[axis - 1] * sizes[axis]
+        sizes[axis - 1 : axis + 1] = [d.choice(merged, -1 if is_clear else merged)]
     return tf.reshape(x, sizes)
 
 

@@ -123,6 +123,8 @@ def suppression_with_overlaps(d):
 @case
 def combined_suppression(d):
     batch, count, classes = d.integer(1, 3), d.choice(1, 5, 12), d.integer(1, 4)
+    # It sorts equal scores in no fixed order.
+    d.may_grow = False
     return call(
         "CombinedNonMaxSuppression",
         boxes(d, [batch, count, d.choice(1, classes)]),

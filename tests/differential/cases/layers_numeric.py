@@ -192,6 +192,8 @@ def quantize_and_dequantize(d, op):
 @cases("QuantizeV2 Dequantize")
 def quantized_types(d, op):
     shape, low, high, axis = ranges(d)
+    # It returns the range of a single channel as scalars.
+    d.is_resizable = axis == -1
     kind = d.choice("int8", "uint8", *(["int16", "uint16", "int32"] if op == "Dequantize" else []))
     mode = d.choice("SCALED", "MIN_COMBINED", *(["MIN_FIRST"] if axis == -1 else []))
     options = {"mode": mode, "narrow_range": d.chance(), "axis": axis}
