@@ -105,13 +105,18 @@ def _reshaped_copy(b: Builder, x: Value) -> Value:
 
 
 def defer_branches(program: Program) -> None:
-    """Hide the sizes that a condition tests from its branches, until one of them runs.
+    """Hide dynamic sizes from a condition's branches, until one of them runs.
 
-    LiteRT prepares both, and would fail on the one that is not meant for the present sizes.
+    LiteRT prepares both, and would fail on the one that is not meant for the present sizes. Only
+    a batch that the condition does not test is taken to suit both.
     """
+    inputs = (x for signature in program.signatures for x in signature.graph.inputs)
+    batches = {x.shape[0] for x in inputs if x.type.dims}
     for node in [node for node in program.nodes if node.op == "IF"]:
         assert node.graph
-        for position, x in enumerate(node.operands[1:] if _tests_sizes(node) else ()):
+        free = {dim for x in node.operands for dim in x.type.dims or () if isinstance(dim, Sym)}
+        suits_both = len(free) <= 1 and free <= batches and not _tests_sizes(node)
+        for position, x in enumerate(() if suits_both else node.operands[1:]):
             if not x.type.is_static:
                 sizes = Builder.at(program, node).shape(x)
                 node.graph.set_inputs(node, [*node.inputs, sizes])

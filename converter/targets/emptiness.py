@@ -18,7 +18,6 @@ from converter.compose.layout import pad
 from converter.ir import Dim, Node, Program, Sym, Value
 from converter.ir.dims import is_broadcast_of, is_size, may_be_zero
 from converter.ir.types import F32, STRING
-from converter.ops.versions import is_hybrid
 from converter.rewrite.builder import Builder, Size
 from converter.targets.repairs.layouts import LAYOUTS
 from converter.targets.size_sources import SizeSources
@@ -58,38 +57,6 @@ def guard_empty_axes(program: Program, *, is_quantized: bool) -> None:
             _replace(b, node, [slices] if isinstance(slices, Value) else slices)
 
 
-def check_pixels_first(program: Program) -> None:
-    """Make a call fail where XNNPACK would die of quantizing an image without pixels.
-
-    Any float convolution or pool fails on one, so only a network's first layer needs this.
-    """
-    if not any(_is_hybrid_convolution(node) for node in program.nodes):
-        return
-    sources = SizeSources(program)
-    # For each tensor, the sizes that an op on the way to it would have failed on.
-    checked: dict[Value, set[Dim]] = {}
-    for node in list(program.nodes):
-        known = set[Dim]().union(*(checked.get(x, ()) for x in node.operands))
-        if _GUARDS.get(node.op) is _windowed and (x := node.operands[0]).type.dims:
-            sides = {x.shape[at] for at in {1, 2}.difference(_windowed_axes(x, sources))}
-            if _is_hybrid_convolution(node) and any(map(may_be_zero, sides - known)):
-                _pass_through_convolution(Builder.at(program, node), node)
-            known |= {*sides, *node.out.shape[1:-1]}
-        checked |= dict.fromkeys(node.outputs, known)
-
-
-def _is_hybrid_convolution(node: Node) -> bool:
-    return node.op == "CONV_2D" and is_hybrid(*node.operands[:2])
-
-
-def _pass_through_convolution(b: Builder, node: Node) -> None:
-    x = node.operands[0]
-    ones = b.fill([1, 1, 1, b.dim(x, 3)], 1, F32)
-    window = {"stride_h": 1, "stride_w": 1, "depth_multiplier": 1}
-    same = b.DEPTHWISE_CONV_2D(x, ones, b.fill([b.dim(x, 3)], 0, F32), out=x.type, **window)
-    b.graph.set_input(node, 0, same)
-
-
 def _pad_and_trim(b: Builder, node: Node, guard: _Guard) -> None:
     extended, stretched = (
         [each for each in axes if may_be_zero(node.operands[each.operand].shape[each.axis])]
@@ -126,7 +93,7 @@ def _spread_zeros(b: Builder, node: Node, sources: SizeSources) -> None:
     """A transposed convolution is told its result's sizes, which must not be 0 either."""
     sizes, weights, x, *bias = node.inputs
     assert sizes and x
-    axes = [axis for axis in _windowed_axes(x, sources) if may_be_zero(x.shape[axis])]
+    axes = [axis for axis in guarded_axes(x, sources) if may_be_zero(x.shape[axis])]
     if not axes:
         return
     widths = [
@@ -192,10 +159,10 @@ def _batched(node: Node, sources: SizeSources) -> _Guard:
 
 
 def _windowed(node: Node, sources: SizeSources) -> _Guard:
-    return _Guard(stretched=[_Axis(0, at, at) for at in _windowed_axes(node.operands[0], sources)])
+    return _Guard(stretched=[_Axis(0, at, at) for at in guarded_axes(node.operands[0], sources)])
 
 
-def _windowed_axes(x: Value, sources: SizeSources) -> list[int]:
+def guarded_axes(x: Value, sources: SizeSources) -> list[int]:
     """The kernels also refuse an empty sequence: an image with one side that data decides."""
     sides = [axis for axis in range(1, x.rank - 1) if x.shape[axis] in sources.by_data]
     return [0] * (x.shape[0] in sources.by_data) + sides * (len(sides) == 1)

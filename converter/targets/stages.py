@@ -18,7 +18,8 @@ from converter.targets.copies import (
     protect_shared_buffers,
     separate_outputs,
 )
-from converter.targets.emptiness import check_pixels_first, guard_empty_axes
+from converter.targets.emptiness import guard_empty_axes
+from converter.targets.hybrid_convolutions import fail_ahead_of_crashes
 from converter.targets.loops import steer_loops
 from converter.targets.randomness import keep_draws_apart
 from converter.targets.repairs.kernels import CUT, LITERT
@@ -53,7 +54,7 @@ def finish(program: Program, target: Target) -> None:
         apply_rules(program, target.final_rules)
     target.finish(program)
     protect_integer_sums(program)
-    check_pixels_first(program)
+    fail_ahead_of_crashes(program)
     defer_branches(program)
     keep_branches_unequal(program)
     separate_outputs(program)

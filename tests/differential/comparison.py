@@ -65,7 +65,8 @@ def broken_promise(results, answers, draw, report):
         if not examples:
             continue
         said = reported.get(key, np.inf)
-        least = max(min(said, best) - _SPARE_DB, draw.least_sqnr)
+        # A report of more noise than signal promises only the shape.
+        least = max(min(said, best) - _SPARE_DB if said > 0 else _NO_SIGNAL_DB, draw.least_sqnr)
         if not (measured := sqnr(pairs)) >= least:
             figures = f"{measured:.1f} dB, not {least:.1f}, and {said} in the report"
             return f"noise in {key}: {figures}; {examples[0]}"

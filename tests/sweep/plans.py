@@ -29,6 +29,8 @@ _UNFIT = {
     "^SparseSegment(Sum|Mean|SqrtN)$|^LSTMBlockCell": {"emptied"},
     # It answers an empty batch with NaN for the stored statistics, or with a result of one axis.
     r"FusedBatchNorm(V\d)?$|function_that_a_server_batches": {"emptied"},
+    # It leaves out the bias where there is nothing to multiply.
+    "fused_matrix_product": {"empty", "emptied"},
     # Among the limits in docs/targets.md.
     "ImageProjectiveTransform": {"empty", "emptied"},
     "reshape_by_shape_arithmetic": {"emptied"},

@@ -6,7 +6,7 @@ import pytest
 from converter.ir import Sym
 from converter.ir.types import I32
 from converter.options import Options
-from converter.rewrite.control import while_loop
+from converter.rewrite.control import choose, while_loop
 from converter.targets.size_sources import SizeSources
 from tests.differential.isolation import run_isolated
 from tests.differential.runtimes import on_builtin_kernels, on_xnnpack
@@ -117,17 +117,27 @@ def test_a_lone_batch_normalization_in_int8_takes_an_empty_batch():
     assert run_real(model, [b.samples[0][:0]])["y0"].shape == (0, 3, 3, 4)
 
 
-def test_dynamically_quantized_convolutions_survive_an_empty_sequence(out):
-    b = Sketch()
-    x = b.x((1, 1, 5, 32))
-    x.type = x.type.with_shape((1, 1, Sym(), 32))
+@pytest.mark.parametrize("axes", [[0], [2], [0, 2], [2, 0, 1]])
+def test_dynamically_quantized_convolutions_survive_an_empty_input(axes, out):
+    b = Net()
+    x = b.input(2, 3, 5, 32)
+    x.type = x.type.with_shape(Sym() if at in axes else n for at, n in enumerate(x.shape))
     for _ in range(3):
-        x = b.CONV_2D(x, b.draw((32, 1, 3, 32)), b.draw((32,)), **WINDOW)
-    program = built(b.finish(x), Options(quantize="dynamic")).program
-    assert ops_of(program) == ["DEPTHWISE_CONV_2D", *["CONV_2D"] * 3]
-    out.write_bytes(file_of(program))
-    (why,) = run_isolated({"XNNPACK": on_xnnpack}, out, [{"x0": b.samples[0][:, :, :0]}]).values()
-    assert why.startswith("RuntimeError")
+        x = b.conv(x, b.normal(32, 1, 3, 32), b.normal(32))
+    result = b.quantized(x, "dynamic", samples=None)
+    assert result.sqnr() > 30
+    assert len(result.nodes("DEPTHWISE_CONV_2D")) == 1
+    out.write_bytes(result.model)
+    runtimes = {"XNNPACK": on_xnnpack, "builtin kernels": on_builtin_kernels}
+    for why in run_isolated(runtimes, out, [{"x0": b.samples[0].take([], axes[0])}]).values():
+        assert why.startswith("RuntimeError")
+
+
+def test_a_branch_that_is_not_taken_need_not_suit_the_sizes():
+    b = Sketch(dynamic=True)
+    x, mask = b.x((2, 3)), b.x((0, 3))
+    (y,) = choose(b, b.given(np.False_), lambda b: [b.MUL(x, mask)], lambda b: [b.NEG(x)])
+    check(b, y, [-b.samples[0]])
 
 
 @pytest.mark.parametrize("op", ["ADD", "MUL"])

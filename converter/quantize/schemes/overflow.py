@@ -29,6 +29,7 @@ _LEAST_RATIO = 2**-31
 _LEAST_LOGIT_STEP = 2**-26
 # ADD and MUL on int8 narrow a result to 16 bits before they add the zero point and clamp it.
 _MOST_NARROWED = 2**15 - 2**8
+_CLAMPS = {"RELU6": 6, "RELU_N1_TO_1": 1, "RELU_0_TO_1": 1}
 
 
 def term_count(node: Node) -> int:
@@ -127,7 +128,10 @@ def least_result_scale(
         gain = term_count(node) if is_sum else 2 if node.op in ("ADD", "SUB") else 1
     largest = spec.step([_largest(each) for each in encodings]) * gain
     is_narrowed = node.op in ("ADD", "SUB", "MUL") and encodings[0].dtype == I8
-    return max(step / _MOST_RATIO, largest / (_MOST_NARROWED if is_narrowed else MOST_SUM))
+    # A kernel refuses an activation whose bounds are more steps away than int32 holds.
+    bound = _CLAMPS.get(node.options.get("fused_activation_function", node.op), 0)
+    least = max(step / _MOST_RATIO, bound / MOST_SUM)
+    return max(least, largest / (_MOST_NARROWED if is_narrowed else MOST_SUM))
 
 
 def rescaling_vanishes(
