@@ -41,7 +41,7 @@ def _grow_from_nothing(b: Builder, node: Node) -> None:
     result, readers = node.out, list(node.out.uses)
     result.starts_empty = True
     # XNNPACK declines most other readers of an empty shape.
-    if any(reader.op != "FULLY_CONNECTED" for reader, _ in readers):
+    if any(reader.op not in ("FULLY_CONNECTED", "STRIDED_SLICE") for reader, _ in readers):
         b.before = next((x for x in b.graph.nodes if result in x.operands), None)
         copy = sliced_copy(b, result)
         for reader, position in readers:

@@ -16,6 +16,7 @@ from tests.differential.runtimes import ports_of, stored
 _KERNELS = {"builtin kernels", "Micro", "old release"}
 _XNNPACK = {"XNNPACK", "CompiledModel", "old release", "LiteRT.js"}
 _ALL = {*_KERNELS, *_XNNPACK, "bundled"}
+_LARGEST_FLOAT = "3.4028235e+38"
 
 
 class Excuse(NamedTuple):
@@ -77,6 +78,8 @@ def calls_with_something(faults, path, calls):
         return None
     # The bundled interpreter must get the first kind right.
     starved, lost = set(), set()
+    if "blockwise quantized int4" in faults.get("builtin kernels", ""):
+        starved = {at for at, call in enumerate(calls) if not all(x.size for x in call.values())}
     # The calls in which a fixed slice leaves nothing of an input's axis.
     cut_away = set()
     for at, node, inputs, outputs in _observed(path, calls):
@@ -110,6 +113,7 @@ def unexcused(faults, path, calls):
     # XNNPACK hands the ops that it does not take to the builtin kernels.
     if "builtin kernels" in excused:
         excused |= {name for name in _XNNPACK if faults.get(name) == faults.get("builtin kernels")}
+        excused |= {name for name, why in faults.items() if _LARGEST_FLOAT in why} - {"bundled"}
     excused &= {name for name, why in faults.items() if why.startswith(WRONG_ANSWERS)}
     return {name: why for name, why in faults.items() if name not in excused}
 

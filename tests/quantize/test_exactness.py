@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from converter.compose.eigenvalues import eigenvalues
 from converter.compose.linalg import inverse
 from converter.errors import ConverterError
 from converter.ir.types import F32, I32
@@ -66,6 +67,15 @@ def test_a_factorization_is_computed_in_float(mode):
     x = b.input(6, 6)
     model = b.quantized(inverse(b, x, adjoint=False), mode).model
     assert decibels(np.linalg.inv(b.samples[0]), run_real(model, b.samples)["y0"]) > 100
+
+
+def test_eigenvalues_are_found_in_float():
+    b = Net()
+    x = b.normal(5, 5)
+    program = b.finish(eigenvalues(b, b.given(x + x.T)))
+    options = Options(quantize="int8", calibration={None: lambda: [b.samples]})
+    model = file_of(built(program, options).program)
+    assert decibels(np.linalg.eigvalsh(x + x.T), run_real(model, b.samples)["y0"]) > 100
 
 
 def test_a_mask_that_no_sample_sets_leaves_an_output_its_steps():

@@ -40,6 +40,8 @@ _UNFIT = {
     "resize_keeps_large_labels": {"micro"},
     # It gives a filter without taps a span and a maximum all the same.
     "^dilation$": {"empty", "emptied"},
+    # Its sum of the shifts for one axis overflows.
+    "^roll": {"extreme"},
     # The answer would take gigabytes, or the inputs be no axes.
     "ragged_range|data_formats": {"extreme"},
     # Rounding the inputs already changes the length of the result.

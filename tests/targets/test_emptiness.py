@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import converter
 from converter.ir import Sym
 from converter.ir.types import I32
 from converter.options import Options
@@ -127,7 +128,8 @@ def test_dynamically_quantized_convolutions_survive_an_empty_input(axes, out):
     result = b.quantized(x, "dynamic", samples=None)
     assert result.sqnr() > 30
     assert len(result.nodes("DEPTHWISE_CONV_2D")) == 1
-    out.write_bytes(result.model)
+    out.with_name("first.tflite").write_bytes(result.model)
+    assert converter.convert(out.with_name("first.tflite"), out).ops["DEPTHWISE_CONV_2D"] == 1
     runtimes = {"XNNPACK": on_xnnpack, "builtin kernels": on_builtin_kernels}
     for why in run_isolated(runtimes, out, [{"x0": b.samples[0].take([], axes[0])}]).values():
         assert why.startswith("RuntimeError")

@@ -77,7 +77,8 @@ def _iterations(nodes: list[Node]) -> list[Node]:
     loops = reachable(nodes, lambda x: [each for graph in x.subgraphs for each in graph.nodes])
     inner = [node for node in loops if node.graph is not nodes[0].graph]
     is_one_op = all(node.source == nodes[0].source for node in inner)
-    return inner if is_one_op and not any(map(stored_weights, (*nodes, *inner))) else []
+    is_layer = any(stored_weights(node) for node in (*nodes, *inner) if node.op != "GATHER")
+    return inner if is_one_op and not is_layer else []
 
 
 def _divisors(graph: Graph) -> Iterator[Node]:
