@@ -18,6 +18,7 @@ from converter.compose.layout import pad
 from converter.ir import Dim, Node, Program, Sym, Value
 from converter.ir.dims import is_broadcast_of, is_size, may_be_zero
 from converter.ir.types import F32, STRING
+from converter.options import Options
 from converter.rewrite.builder import Builder, Size
 from converter.targets.repairs.layouts import LAYOUTS
 from converter.targets.size_sources import SizeSources
@@ -40,8 +41,10 @@ class _Guard(NamedTuple):
     filler: float | None = None
 
 
-def guard_empty_axes(program: Program, *, is_quantized: bool) -> None:
-    sources, guards = SizeSources(program), _GUARDS | (_QUANTIZED_GUARDS if is_quantized else {})
+def guard_empty_axes(program: Program, options: Options) -> None:
+    guards = _GUARDS | (_QUANTIZED_GUARDS if options.is_quantized else {})
+    guards |= _INT4_GUARDS if options.quantize == "weights-int4" else {}
+    sources = SizeSources(program)
     for node in list(program.nodes):
         types = [x.type for x in (*node.operands, *node.outputs)]
         if any(type.dims is None or type.dtype == STRING or type.quantization for type in types):
@@ -201,6 +204,13 @@ def _quantized_sum(node: Node, sources: SizeSources) -> _Guard:
     return _Guard([_Axis(0, axis, None) for axis in {axis % x.rank for axis in axes.ints()}])
 
 
+def _dense_with_blocks(node: Node, sources: SizeSources) -> _Guard:
+    """The builtin kernel takes no rows for no columns, and refuses those."""
+    x = node.operands[0]
+    is_by_row = x.shape[:-1] == node.out.shape[:-1]
+    return _Guard(stretched=list(_by_data(node, sources, range(x.rank - 1) if is_by_row else ())))
+
+
 def _by_data(
     node: Node, sources: SizeSources, axes: Iterable[int], operand: int = 0
 ) -> Iterator[_Axis]:
@@ -235,5 +245,6 @@ _GUARDS: dict[str, Callable[[Node, SizeSources], _Guard]] = {
     **dict.fromkeys(["CONV_2D", "CONV_3D", "DEPTHWISE_CONV_2D"], _windowed),
 }
 _QUANTIZED_GUARDS = {"SUM": _quantized_sum}
+_INT4_GUARDS = {"FULLY_CONNECTED": _dense_with_blocks}
 # Where one of these holds, strided slices take the op's place.
 _NEEDS_SLICES = {"REVERSE_V2": _reverses_empty_rows, "UNPACK": _unpacks_nothing}

@@ -37,7 +37,7 @@ def conform(program: Program, target: Target, options: Options) -> None:
     target.prepare(program, options)
     if target.is_static:
         _require_static_inputs(program, target)
-    guard_empty_axes(program, is_quantized=options.is_quantized)
+    guard_empty_axes(program, options)
     free_resized_variables(program)
     extremes.clamp_masked_logits(program)
     first = [] if target.has_float16 else [litert.skip_rounding_to_half]

@@ -177,6 +177,9 @@ def _fitted(model, options):
     if "target" not in options:
         return model
     kept = [at for at, call in enumerate(model.calls) if _shapes(call) == _shapes(model.calls[0])]
+    if not model.ops.isdisjoint({"VarHandleOp", "VariableV2"}):
+        # Later answers hang on the state that a skipped call left.
+        kept = [at for place, at in enumerate(kept) if at == place]
     if options["target"] in ("micro", "web") and not all(map(_fits_int32, model.calls)):
         kept = []
     _, calls, answers, *_ = _with_calls(model, kept)

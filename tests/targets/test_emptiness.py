@@ -135,6 +135,15 @@ def test_dynamically_quantized_convolutions_survive_an_empty_input(axes, out):
         assert why.startswith("RuntimeError")
 
 
+def test_a_dense_layer_in_int4_takes_what_was_found():
+    b = Net()
+    found = b.reshape(b.WHERE(b.given(np.ones(3, bool))), [-1])
+    result = b.quantized(b.dense(b.GATHER(b.input(3, 64), found), 32), "weights-int4")
+    assert result.sqnr() > 15
+    nothing = [np.zeros(3, bool), b.samples[1]]
+    assert run_real(result.model, nothing, xnnpack=False)["y0"].shape == (0, 32)
+
+
 def test_a_branch_that_is_not_taken_need_not_suit_the_sizes():
     b = Sketch(dynamic=True)
     x, mask = b.x((2, 3)), b.x((0, 3))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -39,14 +39,18 @@ class Rounded(NamedTuple):
 class Rounder:
     """Rounds each set of weights once for each form."""
 
-    def __init__(self, calibration: Calibration) -> None:
+    def __init__(self, calibration: Calibration, spared: Iterable[Node]) -> None:
+        """The `spared` layers must keep their zeros and signs, which a corrected bias would not."""
         self._calibration = calibration
+        self._spared = {node.operands[1] for node in spared}
         self._known: dict[Hashable, Rounded] = {}
 
     def knows(self, node: Node) -> bool:
         """Whether the node is a layer with stored weights, whose input some sample reached."""
         layer = LayerOperands.of(node)
         if not (layer and layer.weights.constant and layer.weights.constant.size):
+            return False
+        if layer.weights in self._spared:
             return False
         if overflow.is_deep(overflow.term_count(node)):
             # Its sum is only shown to fit for weights that are rounded to the nearest step.

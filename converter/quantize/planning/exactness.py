@@ -83,7 +83,10 @@ def _iterations(nodes: list[Node]) -> list[Node]:
 
 def _divisors(graph: Graph) -> Iterator[Node]:
     """The arithmetic that only serves to be divided by, such as a variance and its epsilon."""
-    return only_serving(graph.nodes, lambda user, value: divisor_of(user) is value)
+    found = set(only_serving(graph.nodes, lambda user, value: divisor_of(user) is value))
+    yield from found
+    # As in a softmax that is written out. A row may hold only the smallest powers.
+    yield from (x for x in graph.nodes if x.op == "EXP" and not found.isdisjoint(x.out.users))
 
 
 def divisor_of(node: Node) -> Value | None:

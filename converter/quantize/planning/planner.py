@@ -27,7 +27,7 @@ from converter.quantize.modes import (
 from converter.quantize.planning.boundary import boundary_encodings
 from converter.quantize.planning.exactness import OF_DECISIONS, exact_nodes, quantized_nodes
 from converter.quantize.planning.integers import IntegerPlanner
-from converter.quantize.planning.poles import epsilons
+from converter.quantize.planning.poles import epsilons, positive_layers, zero_keeping_layers
 from converter.quantize.planning.tied import tied_table
 from converter.quantize.planning.weight_forms import WeightForms
 from converter.quantize.recipe import Recipe
@@ -54,8 +54,10 @@ class Planner:
         self.calibration = calibration
         self._exact = exact_nodes(program)
         self._quantized = quantized_nodes(program)
+        self._positive = positive_layers(program)
+        spared = self._positive | zero_keeping_layers(program)
         # Weights that training rounded are right as they are.
-        rounder = None if has_trained_ranges(program) else Rounder(calibration)
+        rounder = None if has_trained_ranges(program) else Rounder(calibration, spared)
         self._forms = WeightForms(calibration, rounder, options.per_tensor)
         bits = 16 if INT16X8 in recipe.modes else 8
         self._integers = IntegerPlanner(program, target, options, self._forms, self._exact, bits)
@@ -104,6 +106,10 @@ class Planner:
         if self._exact.get(node) in OF_DECISIONS:
             has_constants = weights.stored_weights(node) or self._forms.halves(node).weights
             return Treatment(FLOAT32, reason or (self._exact[node] if has_constants else None))
+        if node in self._positive and mode != FLOAT16:
+            return Treatment(
+                FLOAT32, reason or "a logarithm, root or divisor needs its smallest results"
+            )
         why = self._forms.obstacle(node, mode) if weights.stored_weights(node) else None
         forms = itertools.chain(tied_table(node, mode, others), self._forms.of(node, mode))
         for treatment in () if why else forms:
