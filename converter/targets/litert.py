@@ -66,7 +66,9 @@ def fold_empty_tensors(b: Builder, node: Node) -> Rewrite:
     operands = [_empty(b, x) if x and _is_empty(x) else x for x in node.inputs]
     if operands == list(node.inputs):
         return None
-    return b.emit_all(node.op, *operands, out=[x.type for x in node.outputs], **node.options)
+    results = b.emit_all(node.op, *operands, out=[x.type for x in node.outputs], **node.options)
+    # A folded WHERE gives int64, also for a target that has narrowed it.
+    return [b.cast(new, old.dtype) for old, new in zip(node.outputs, results, strict=True)]
 
 
 @rule(Op("SPLIT_V", "x", Const("sizes"), "axis"))

@@ -41,6 +41,7 @@ _FOUND = [
     "Zeta/94653/int16x8+int16-io/0/1,0,0,0,0,1",
     "network/104225/int16x8+emptied/0/0,2,4,1,0,3,0,1,7,1,5,0,0,0,1,10,1,15,4,0,1,27,0,1,1,0,1,22,0"
     ",3,0,0,0,4,0,0,1,0,1,9,1,0,1,0,1,29,0,0,1,1,8,1,1,5,2,0,1,22,1,2,0,0,1,10,2,0,0,0,1,1,7,0,0,0,0",
+    "network/126621/int8+micro/0/1,2,0,2,3,2,0,0,5,1,4,1,1,0,15,6,0,1,20,0,0,1,1,16,1,0,9,0,0",
     "lin_space/5/infinite/0/0,1,0,1,0,1,1",
 ]
 
@@ -57,6 +58,13 @@ def test_a_twisted_case_is_right_on_every_runtime(seed, tmp_path):
 def test_what_it_once_found_is_right(text, tmp_path):
     all_cases()
     assert run(Trial.parse(text), tmp_path).verdict == "right"
+
+
+@pytest.mark.tensorflow
+def test_a_search_in_nothing_is_refused_for_micro(tmp_path):
+    all_cases()
+    trial = Trial.parse("where/126580/micro/0/1,4,2,3,3,2,1,3,1,0,1,1,1,0")
+    assert run(trial, tmp_path).verdict == "refused"
 
 
 @pytest.mark.tensorflow

@@ -91,8 +91,8 @@ class IntegerPlanner:
                 reasons[node] = obstacles.FINE_RESULT
             elif overflow.rescaling_vanishes(node, *scales[node]):
                 reasons[node] = obstacles.LONG_SUM
-            elif overflow.logits_vanish(node, scales[node][0]):
-                reasons[node] = obstacles.FINE_INPUT
+            elif overflow.misreads_logits(node, scales[node][0]):
+                reasons[node] = obstacles.ODD_STEPS
         treatments = {node: each for node, each in treatments.items() if node not in reasons}
         return treatments, reasons
 

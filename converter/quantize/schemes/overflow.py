@@ -27,6 +27,8 @@ _MOST_RATIO = 2**7
 _LEAST_RATIO = 2**-31
 # The fixed-point softmax on int8 aborts unless a step of its logits is above this.
 _LEAST_LOGIT_STEP = 2**-26
+# From this step on, the fixed-point sigmoid and tanh take 0 for a very negative number.
+_MOST_LOGIT_STEP = 8
 # ADD and MUL on int8 narrow a result to 16 bits before they add the zero point and clamp it.
 _MOST_NARROWED = 2**15 - 2**8
 _CLAMPS = {"RELU6": 6, "RELU_N1_TO_1": 1, "RELU_0_TO_1": 1}
@@ -143,10 +145,12 @@ def rescaling_vanishes(
     return inputs[0].scale * inputs[1].scale / outputs[0].scale < _LEAST_RATIO
 
 
-def logits_vanish(node: Node, inputs: Mapping[int, Encoding]) -> bool:
-    if node.op not in ("SOFTMAX", "LOG_SOFTMAX") or 0 not in inputs or inputs[0].dtype != I8:
+def misreads_logits(node: Node, inputs: Mapping[int, Encoding]) -> bool:
+    if 0 not in inputs or inputs[0].dtype != I8:
         return False
-    return bool(inputs[0].scale * node.options.get("beta", 1) <= _LEAST_LOGIT_STEP)
+    if node.op in ("SOFTMAX", "LOG_SOFTMAX"):
+        return bool(inputs[0].scale * node.options.get("beta", 1) <= _LEAST_LOGIT_STEP)
+    return node.op in ("LOGISTIC", "TANH") and inputs[0].scale >= _MOST_LOGIT_STEP
 
 
 def can_requantize(source: Encoding, result: Encoding) -> bool:
