@@ -10,7 +10,8 @@ import numpy as np
 from converter.compose.elementwise import clip
 from converter.compose.sizes import as_float
 from converter.ir import Graph, Node, Program, Value
-from converter.ir.types import F32
+from converter.ir.dims import is_size
+from converter.ir.types import F32, I32, I64
 from converter.ops import SPECS, Trait, is_op
 from converter.optimize.queries import is_rounded_soon
 from converter.rewrite.builder import Builder
@@ -105,6 +106,27 @@ def find_clamped_infinity(b: Builder, node: Node, size: Node) -> Rewrite:
 def wrap_integer_power(b: Builder, node: Node) -> Rewrite:
     """The kernel saturates, where TensorFlow wraps around."""
     return None if node.out.type.quantization else integers.power(b, node)
+
+
+def avoid_dividing_by_minus_one(program: Program) -> None:
+    """The lowest integer over -1 overflows, on which the processor ends the process."""
+    for node in [x for x in program.nodes if x.op in ("DIV", "FLOOR_MOD")]:
+        x, y = node.operands
+        if x.dtype in (I32, I64) and _may_hold(x, np.iinfo(x.dtype).min) and _may_hold(y, -1):
+            b = Builder.at(program, node)
+            is_minus_one = b.EQUAL(y, -1)
+            b.graph.set_input(node, 1, b.where(is_minus_one, 1, y))
+            if node.op == "DIV":
+                b.graph.set_input(node, 0, b.where(is_minus_one, b.SUB(0, x), x))
+
+
+def _may_hold(x: Value, negative: int) -> bool:
+    if x.constant:
+        return negative in x.array()
+    if x.contents is not None:
+        return not all(dim is not None and is_size(dim) for dim in x.contents.flat)
+    floors = x.producer.operands if x.producer and x.producer.op == "MAXIMUM" else ()
+    return not any(floor.constant and (floor.array() >= 0).all() for floor in floors)
 
 
 @rule(Op("SQRT", "x"))

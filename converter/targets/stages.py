@@ -40,6 +40,7 @@ def conform(program: Program, target: Target, options: Options) -> None:
     guard_empty_axes(program, options)
     free_resized_variables(program)
     extremes.clamp_masked_logits(program)
+    extremes.avoid_dividing_by_minus_one(program)
     first = [] if target.has_float16 else [litert.skip_rounding_to_half]
     apply_rules(program, [*first, *extremes.RULES, *litert.RULES, *target.rules])
     _prune(program)

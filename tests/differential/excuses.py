@@ -86,7 +86,9 @@ def calls_with_something(faults, path, calls):
         if node.op == "STRIDED_SLICE" and node.operands[1].constant and node.operands[2].constant:
             cut_away |= {at} if inputs[0].size and not outputs[0].size else set()
         has_empty_input = at in cut_away or not all(x.size for x in calls[at].values())
-        if node.op in _NEED_ELEMENTS and not all(x.size for x in (*inputs, *outputs)):
+        # XNNPACK folds padding into the op that reads it.
+        ops = {user.op for user in node.out.users} if node.op == "PAD" else {node.op}
+        if ops & _NEED_ELEMENTS and not all(x.size for x in (*inputs, *outputs)):
             is_outgrown = node.options.get("padding") == "VALID" and all(x.size for x in inputs)
             if is_outgrown or has_empty_input:
                 starved.add(at)

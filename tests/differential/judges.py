@@ -90,9 +90,9 @@ def _ask(session, outputs, draw):
     # A call that fails half way, or one that the file does not get, would leave other state behind.
     if tf.compat.v1.global_variables() or not draw.is_resizable:
         return feeds, answers
-    for probe, feed, place in _other_calls(sample, draw):
+    for probes, feed, place in _other_calls(sample, draw):
         with contextlib.suppress(tf.errors.OpError, ValueError):
-            if probe:
+            for probe in probes:
                 session.run(outputs, probe)
             if _has_stated_shapes(answer := session.run(outputs, feed), outputs):
                 answers.insert(place, answer)
@@ -115,18 +115,25 @@ def _has_stated_shapes(answer, outputs):
 def _other_calls(sample, draw):
     """Feeds with other dynamic sizes, each with its place among the calls.
 
-    Ahead of each comes a probe, or None: a feed that the judge must take too. Many kernels
-    check no sizes once a tensor is empty, so a size becomes 0 only if it could also be another.
+    Ahead of each come probes: feeds that the judge must take too. Many kernels check no sizes or
+    indices once a tensor is empty, so a size becomes 0 only if it could also be another, and two
+    axes of a tensor only if either could alone.
     """
     for new in [1, 3, 6] * ("resized" in draw.twists) + [0, 0] * ("emptied" in draw.twists):
         sizes = _dynamic_sizes(feed := sample())
         old = draw.choice(*sizes) if sizes else 0
-        probe = None if new else _resized(feed, {old: old + 1})
-        yield probe, _resized(feed, {old: new}, draw.may_grow), draw.choice(0, -1)
+        probes = [] if new else [_resized(feed, {old: old + 1}), *_half_emptied(feed, old)]
+        yield probes, _resized(feed, {old: new}, draw.may_grow), draw.choice(0, -1)
     if "traded" in draw.twists and len(sizes := [*dict.fromkeys(_dynamic_sizes(sample()))]) > 1:
         pair = [sizes.pop(draw.axis(len(sizes))) for _ in range(2)]
         for new in (24, 1), (1, 50), (24, 1):
-            yield None, _resized(sample(), dict(zip(pair, new, strict=True)), draw.may_grow), -1
+            yield [], _resized(sample(), dict(zip(pair, new, strict=True)), draw.may_grow), -1
+
+
+def _half_emptied(feed, size):
+    axes = {x: [at for at in _dynamic_axes(x) if feed[x].shape[at] == size] for x in feed}
+    for end in (0, -1) if any(each[1:] for each in axes.values()) else ():
+        yield {x: value.take([], axes[x][end]) if axes[x] else value for x, value in feed.items()}
 
 
 def _dynamic_axes(tensor):

@@ -66,6 +66,14 @@ def test_an_int32_power_wraps_around():
     check(b, b.POW(np.int32(31), b.given(exponents)), [np.int32(31) ** exponents])
 
 
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_the_lowest_integer_is_divided_by_minus_one(dtype):
+    b, lowest = Sketch(), np.iinfo(dtype).min
+    x, y = b.given(dtype([lowest, 7, 7])), b.given(dtype([-1, -1, -2]))
+    quotients = [b.DIV(x, y), b.FLOOR_DIV(x, y), b.FLOOR_MOD(x, y)]
+    check(b, quotients, [dtype(each) for each in ([lowest, -7, -3], [lowest, -7, -4], [0, 0, -1])])
+
+
 def test_an_index_beyond_int32_stays_out_of_range():
     b = Sketch()
     rows = b.ONE_HOT(b.given(np.array([2**32 + 1, 1])), 2, b.const(1.0), b.const(0.0), axis=-1)

@@ -8,9 +8,10 @@ from converter.compose.sizes import fits_int32
 from converter.ir import Node, Value
 from converter.ir.types import BOOL, I8, I16, I32, I64, U8, U16
 from converter.ops import SPECS, Trait, is_op
+from converter.ops.versions import rank_of
 from converter.rewrite.builder import Builder
 from converter.rewrite.patterns import Number, Op, Rewrite, matches, rule
-from converter.targets.gpu.support import is_static
+from converter.targets.gpu.support import MOST_AXES, is_static
 from converter.targets.repairs.dtypes import in_type, only_copies
 from converter.targets.repairs.kernels import LITERT
 from converter.targets.repairs.missing_kernels import ANY_OP
@@ -27,7 +28,8 @@ def skip_int64(b: Builder, node: Node, x: Value) -> Rewrite:
 def handle_positions_as_int32(b: Builder, node: Node) -> Rewrite:
     """Such as those of an argmax. None of these ops makes a number larger."""
     data = SPECS[node.op].data_operands(node)
-    is_small = all(x.dtype == I64 and fits_int32(x) for x in data)
+    # A cast of more axes is itself put between reshapes.
+    is_small = all(x.dtype == I64 and fits_int32(x) for x in data) and rank_of(node) <= MOST_AXES
     if not (is_small and any(x.producer for x in data) and LITERT.takes(node.op, I32)):
         return None
     return in_type(b, node, I64, I32, b.cast)

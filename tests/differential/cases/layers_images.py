@@ -53,7 +53,8 @@ def resize_with_antialias(d):
 def crop_and_resize(d):
     count = d.integer(0, 4)
     x = d.values([2, *d.shape(2, high=9), 2], d.dtype("float32 uint8"))
-    boxes = d.floats([count, 4], -0.2, 1.2, special=[0, 1])
+    # It takes no boxes in any shape.
+    boxes = d.floats([count, 4], -0.2, 1.2, special=[0, 1], dynamic=None if count else [0])
     options = {"method": d.choice("bilinear", "nearest"), "extrapolation_value": d.choice(0.0, 7.0)}
     size = d.parameter(d.shape(2, high=6))
     return call("CropAndResize", x, boxes, d.ints([count], 0, 1), size, **options)
