@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from converter.compose.sizes import as_pairs, as_size, as_sizes
 from converter.ir import Value
+from converter.ir.dims import may_be_zero
 from converter.rewrite.builder import Builder, Size
 from converter.rewrite.emitter import Operand
 
@@ -92,3 +93,8 @@ def batch_to_space(b: Builder, x: Value, blocks: Value, crops: Value) -> Value:
 def merge_axes(b: Builder, x: Value, groups: Iterable[Iterable[int]]) -> Value:
     """With one axis for each group of neighbouring axes. An empty group gives an axis of size 1."""
     return b.reshape(x, [b.product([b.dim(x, axis) for axis in group]) for group in groups])
+
+
+def never_empty(b: Builder, x: Value, axis: int) -> Value:
+    """For a gather in which the indices that are not wanted read position 0."""
+    return pad_axis(b, x, axis, 0, 1) if may_be_zero(x.shape[axis]) else x

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from converter.compose.elementwise import is_within, zero
-from converter.compose.layout import flatten
+from converter.compose.layout import flatten, never_empty
 from converter.compose.linalg import diagonal_of_cells
 from converter.compose.sizes import as_size
 from converter.errors import ConverterError
@@ -68,7 +68,8 @@ def _merge_last_two(b: Builder, x: Value) -> Value:
 
 
 def _pick(b: Builder, x: Value, indices: Value, is_wanted: Value, rest: Operand) -> Value:
-    return b.where(is_wanted, b.GATHER(x, b.where(is_wanted, indices, 0), axis=x.rank - 1), rest)
+    picked = b.GATHER(never_empty(b, x, -1), b.where(is_wanted, indices, 0), axis=x.rank - 1)
+    return b.where(is_wanted, picked, rest)
 
 
 @lowers("MatrixDiag", "MatrixDiagV2", "MatrixDiagV3", limits=_CONSTANT_K)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from converter.compose.elementwise import is_finite, is_within
 from converter.compose.indexing import extent, true_positions
-from converter.compose.layout import flatten, pad_axis
+from converter.compose.layout import flatten, never_empty
 from converter.compose.loops import repeat
 from converter.compose.segments import segment_sizes
 from converter.compose.sizes import axis_of, saturate
@@ -12,7 +12,6 @@ from converter.compose.sorting import bisect
 from converter.frontends.tensorflow.format import TfNode
 from converter.frontends.tensorflow.lowering.registry import lowers
 from converter.ir import DType, Value
-from converter.ir.dims import is_size
 from converter.ir.types import I32, I64
 from converter.rewrite.builder import Builder
 
@@ -46,9 +45,8 @@ def nth_element(b: Builder, x: Value, n: Value, *, reverse: bool) -> Value:
 @lowers("InTopK", "InTopKV2")
 def in_top_k(b: Builder, scores: Value, targets: Value, *operands: Value, k: int = 0) -> Value:
     is_class = is_within(b, targets, b.cast(b.const(b.dim(scores, 1)), targets.dtype))
-    # A target that is no class reads the first column, so there must be one.
-    columns = scores if is_size(scores.shape[1] - 1) else pad_axis(b, scores, 1, 0, 1)
-    own = b.GATHER(columns, b.expand(b.where(is_class, targets, 0), 1), axis=1, batch_dims=1)
+    columns = b.expand(b.where(is_class, targets, 0), 1)
+    own = b.GATHER(never_empty(b, scores, 1), columns, axis=1, batch_dims=1)
     better = b.SUM(b.cast(b.GREATER(scores, own), I32), [1])
     is_sound = b.LOGICAL_AND(is_class, b.REDUCE_ALL(is_finite(b, scores), [1]))
     return b.LOGICAL_AND(is_sound, b.LESS(better, saturate(b, operands[0]) if operands else k))
