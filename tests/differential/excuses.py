@@ -56,8 +56,8 @@ EXCUSES = [
     Excuse(_ALL, "MAX_POOL_2D", lambda x, y: np.isneginf(y).any()),
     # The least deviation that a normalization for the GPU has.
     Excuse(_ALL, "MAXIMUM", lambda x, y: x.size and 0 < x.min() < x[-1] == np.float32(1e-4)),
-    # It is also right where TensorFlow's squares overflow.
-    Excuse(_ALL, "MAXIMUM", lambda x, y: (x > 1e19).any() and x[-1] == np.float32(1e-4)),
+    # It divides a row by its largest element, and so is right where TensorFlow's squares overflow.
+    Excuse(_ALL, "DIV", lambda x, y: (abs(x) > 1e19).any() and abs(y).max(initial=0) == 1),
     # The lower bound in a GELU that is spelled out.
     Excuse(_ALL, "MAXIMUM", lambda x, y: (x < -1e8).any() and x[-1] == -5.5),
     Excuse(_ALL, "RESIZE_BILINEAR", lambda x, y: not np.isfinite(x).all()),
