@@ -8,11 +8,11 @@ import numpy as np
 
 from converter.compose.bitwise import unsigned_mod
 from converter.compose.layout import align_leading, pad_axis
+from converter.compose.loops import repeat
 from converter.compose.sizes import as_size, fits_int32
 from converter.ir import Node, Value
 from converter.ir.types import F32, I32, I64, U64
 from converter.rewrite.builder import Builder
-from converter.rewrite.control import while_loop
 from converter.rewrite.patterns import Rewrite
 
 # Keeps a float32 estimate of a quotient below the true one, so that nothing overflows.
@@ -129,10 +129,10 @@ def segment_product(b: Builder, x: Value, ids: Value, count: Value) -> Rewrite:
 
     def multiply(b: Builder, at: Value, products: Value) -> list[Value]:
         is_own = b.EQUAL(segments, b.GATHER(ids, at))
-        return [b.ADD(at, 1), b.where(is_own, b.MUL(products, b.GATHER(x, at)), products)]
+        return [b.where(is_own, b.MUL(products, b.GATHER(x, at)), products)]
 
-    rows, start = b.dim(ids, 0), [b.const(0), b.fill([as_size(b, count), *b.dims(x)[1:]], 1, I64)]
-    return while_loop(b, lambda b, at, _: b.LESS(at, rows), multiply, start)[1]
+    ones = b.fill([as_size(b, count), *b.dims(x)[1:]], 1, I64)
+    return repeat(b, b.dim(ids, 0), multiply, [ones])[0]
 
 
 def segment_extreme(b: Builder, node: Node) -> Rewrite:
